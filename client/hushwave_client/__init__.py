@@ -1,0 +1,1 @@
+"""The device client and the analyst's client."""

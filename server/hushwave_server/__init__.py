@@ -1,0 +1,1 @@
+"""The Hushwave server. Importing this package pulls in none of its parts."""

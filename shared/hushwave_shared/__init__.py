@@ -1,0 +1,19 @@
+"""What devices, analysts and the server must agree on."""
+
+from hushwave_shared.errors import HushwaveError, InvalidInput, LimitExceeded
+from hushwave_shared.kernels import LaplaceKernel, QuantileKernel, RangeKernel
+from hushwave_shared.stream import Stream, StreamInfo
+from hushwave_shared.wire import BATCH_MEDIA_TYPE, encode_batch
+
+__all__ = [
+    "BATCH_MEDIA_TYPE",
+    "HushwaveError",
+    "InvalidInput",
+    "LaplaceKernel",
+    "LimitExceeded",
+    "QuantileKernel",
+    "RangeKernel",
+    "Stream",
+    "StreamInfo",
+    "encode_batch",
+]

@@ -1,0 +1,50 @@
+"""Tokens, as the API describes them."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from hushwave_shared.errors import InvalidInput
+from hushwave_shared.names import check_device_name, check_stream_name
+
+
+class Grant(BaseModel):
+    """What a token may do."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    role: Literal["admin", "read", "ingest"]
+    stream: Annotated[str, AfterValidator(check_stream_name)] | None = Field(
+        default=None, description="Required for ingest. For read, leave it out to grant all."
+    )
+    device: Annotated[str, AfterValidator(check_device_name)] | None = Field(
+        default=None, description="For ingest: the only device that the token may write as."
+    )
+    export: bool = Field(
+        default=False, strict=True, description="For read: also export, and pick out one device."
+    )
+    label: str | None = Field(default=None, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+
+    @model_validator(mode="after")
+    def _check_role(self) -> Self:
+        if self.role == "ingest" and self.stream is None:
+            raise InvalidInput("stream", "is required for an ingest token")
+        if self.role == "admin" and self.stream is not None:
+            raise InvalidInput("stream", "an admin token covers every stream; leave it out")
+        if self.role != "ingest" and self.device is not None:
+            raise InvalidInput("device", "applies to ingest tokens only")
+        if self.role != "read" and self.export:
+            raise InvalidInput("export", "applies to read tokens only")
+        return self
+
+
+class TokenInfo(Grant):
+    model_config = ConfigDict(extra="ignore", frozen=True)
+
+    id: str
+    created: datetime
+
+
+class IssuedToken(TokenInfo):
+    token: str = Field(repr=False, description="Shown this once; the server keeps only its hash.")

@@ -1,0 +1,64 @@
+"""Randomized response on the reading's cell among k equally likely cells of a normal law.
+
+z1 names the question, drawn without looking at the reading, so it costs nothing. z2 answers it by
+randomized response with the whole of α.
+"""
+
+from fractions import Fraction
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Scale, Steps
+from hushwave_shared.kernels.table import RandomBytes, RandomizedResponse
+
+CELL_QUESTION = 0
+SCALE_QUESTION = 1
+
+# (least α, cells): more cells say more, but each makes a lie more likely.
+_CELLS = ((7.5, 16), (5.5, 8), (4.5, 6), (3.5, 4), (2.0, 3), (0.0, 2))
+# Two cells say nothing of scale, so this many reports in 128 ask about it instead.
+_SCALE_QUESTIONS_IN_128 = 9
+
+
+class QuantileKernel(KernelParameters):
+    """The least noise that α allows, for bell-shaped signals. Assumes Gaussian readings."""
+
+    name: Literal["quantile"] = "quantile"
+    center: Number = 0.0
+    scale: Scale = 1.0
+
+    def mechanism(self, alpha: float) -> "QuantileMechanism":
+        return QuantileMechanism(self, alpha)
+
+
+class QuantileMechanism(Mechanism):
+    step_type = np.dtype("u1")
+
+    def __init__(self, kernel: QuantileKernel, alpha: float) -> None:
+        self.kernel = kernel
+        self.cells = next(cells for least, cells in _CELLS if alpha >= least)
+        self.response = RandomizedResponse(self.cells, alpha)
+        self.standard_edges = [NormalDist().inv_cdf(j / self.cells) for j in range(1, self.cells)]
+        self._scale_questions = _SCALE_QUESTIONS_IN_128 if self.cells == 2 else 0
+        self.scale_question_probability = self._scale_questions / 128
+        self.z1 = Axis(0, SCALE_QUESTION if self._scale_questions else CELL_QUESTION)
+        self.z2 = Axis(0, self.cells - 1)
+
+    def draw(self, readings: NDArray[np.float64], random_bytes: RandomBytes) -> tuple[Steps, Steps]:
+        center, scale = self.kernel.center, self.kernel.scale
+        chance = np.frombuffer(random_bytes(readings.size), dtype=np.uint8)
+        asks_scale = chance >> 1 < self._scale_questions
+        tie_goes_up = (chance & 1).view(np.bool_)
+        cell = np.zeros(readings.size, dtype=np.uint8)
+        for standard_edge in self.standard_edges:
+            edge = center + scale * standard_edge
+            cell += (readings > edge) | ((readings == edge) & tie_goes_up)
+        far = (readings > center + scale) | (readings < center - scale)
+        truth = np.where(asks_scale, far, cell)
+        return asks_scale.view(np.uint8), self.response.answer(truth, random_bytes)
+
+    def largest_ratio(self) -> Fraction:
+        return self.response.largest_ratio()

@@ -1,0 +1,40 @@
+"""Every limit of the service, each with its reason."""
+
+# Below this, no fleet on Earth is large enough; above it, the promise means nothing.
+MIN_ALPHA = 0.05
+MAX_ALPHA = 10.0
+
+# Stream names stand in URLs and file names; device names hold any serial number or digest.
+MAX_STREAM_NAME_LENGTH = 64
+MAX_DEVICE_NAME_LENGTH = 128
+MAX_UNIT_LENGTH = 32
+
+# Keeps the square of a kernel's parameter, and sums of such squares, well inside a float.
+MAX_MAGNITUDE = 1e50
+
+# Room for Unix time in milliseconds, and exact as a JSON number.
+MAX_INDEX = 4 * 10**12
+
+# A year: slower clocks have no use for a spectrum.
+MAX_INTERVAL_SECONDS = 366 * 86400
+
+# The cost of a fold and of an estimate grows with the longest lag. This is two weeks of 5 minutes.
+MAX_LAG = 4096
+
+# Four frequencies for each lag of the longest spectrum.
+MAX_POINTS = 16385
+
+# A body is held whole while it is checked. The limit holds after gzip too.
+MAX_BODY_BYTES = 32 * 2**20
+MAX_BATCH_REPORTS = 2_000_000
+
+# A stretch is one device's share of a tile: 256 slots from a multiple of 256. Scattered reports
+# cost a stretch each, so this bounds the tiles that one batch touches.
+STRETCH_SLOTS = 256
+MAX_BATCH_STRETCHES = 250_000
+
+# Reports acknowledged but not yet folded, in a stream. Past it, ingest answers 429.
+MAX_BACKLOG_REPORTS = 12_000_000
+
+# Each scan holds a database connection and about 100 MB. Past it, a scan answers 429.
+MAX_CONCURRENT_SCANS = 4

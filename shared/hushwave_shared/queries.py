@@ -1,0 +1,130 @@
+"""The questions that an analyst can ask of a stream."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from hushwave_shared import limits
+from hushwave_shared.clock import to_utc
+from hushwave_shared.errors import InvalidInput
+from hushwave_shared.names import check_device_name
+from hushwave_shared.stream import Stream
+
+Level = Annotated[float, Field(gt=0, lt=1, description="The confidence level of every interval.")]
+Method = Literal["efficient", "paper"]
+
+
+class Selection(NamedTuple):
+    """Which reports to use: indices from `start` up to but not including `stop`."""
+
+    start: int = 0
+    stop: int = limits.MAX_INDEX + 1
+    device: str | None = None
+
+
+EVERYTHING = Selection()
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class SelectionQuery(Query):
+    """Selects the slots that start at or after `from` and before `to`."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    start: str | None = Field(
+        default=None, alias="from", description="An index or an ISO 8601 time, included."
+    )
+    stop: str | None = Field(
+        default=None, alias="to", description="An index or an ISO 8601 time, excluded."
+    )
+    device: Annotated[str, AfterValidator(check_device_name)] | None = None
+
+    def selection(self, stream: Stream) -> Selection:
+        start = EVERYTHING.start if self.start is None else index_from(stream, self.start, "from")
+        stop = EVERYTHING.stop if self.stop is None else index_from(stream, self.stop, "to")
+        if self.start is not None and self.stop is not None and start > stop:
+            raise InvalidInput("from", "is after to; swap them")
+        start, stop = (min(max(end, 0), EVERYTHING.stop) for end in (start, stop))
+        return Selection(start, stop, self.device)
+
+
+def index_from(stream: Stream, bound: str | int | datetime, field: str) -> int:
+    """The first slot that starts at or after `bound`, an index or a time."""
+    if isinstance(bound, int) or (isinstance(bound, str) and re.fullmatch(r"-?\d{1,30}", bound)):
+        if int(bound) < 0:
+            raise InvalidInput(field, "an index cannot be negative")
+        return int(bound)
+    index = int(stream.index_at(bound, field))
+    return index + bool(stream.time_at(index) < to_utc(bound, stream.timezone, field))
+
+
+class EstimateOptions(Query):
+    method: Method = "efficient"
+    max_lag: int | None = Field(
+        default=None, ge=0, le=limits.MAX_LAG, description="The last lag listed; the stream's own."
+    )
+    points: int | None = Field(
+        default=None, ge=2, le=limits.MAX_POINTS, description="Frequencies from 0 to π, inclusive."
+    )
+    level: Level = 0.95
+    s: float | None = Field(
+        default=None, gt=0.5, description="With method=paper, the smoothness that sets H*; 1."
+    )
+    cutoff: int | None = Field(
+        default=None, ge=0, le=limits.MAX_LAG, description="The last lag used in the spectrum."
+    )
+    units: Literal["radians", "hertz"] = Field(
+        default="radians", description="Two-sided per radian, or one-sided per hertz."
+    )
+    within_device: bool = Field(default=False, description="Take out each device's own level.")
+
+
+class ProfileOptions(Query):
+    period: Literal["day", "week"] = "day"
+    level: Level = 0.95
+
+
+class LagTestOptions(Query):
+    """State either the autocorrelation or the autocovariance; with neither, it is 0."""
+
+    lag: int = Field(ge=1, le=limits.MAX_LAG)
+    autocorrelation: float | None = Field(default=None, gt=-1, lt=1)
+    autocovariance: float | None = None
+    method: Method = "efficient"
+    level: Level = 0.95
+
+    @model_validator(mode="after")
+    def _check_one_value(self) -> Self:
+        if self.autocorrelation is not None and self.autocovariance is not None:
+            raise InvalidInput("autocovariance", "state this or autocorrelation, not both")
+        return self
+
+
+class IndependenceTestOptions(Query):
+    max_lag: int | None = Field(default=None, ge=1, le=limits.MAX_LAG)
+    level: Level = 0.95
+
+
+class PlanOptions(Query):
+    """Give the wanted `margin` of ρ(h), or a number of `reports`."""
+
+    alpha: float = Field(ge=limits.MIN_ALPHA, le=limits.MAX_ALPHA)
+    margin: float | None = Field(default=None, ge=1e-6, le=1)
+    reports: int | None = Field(default=None, ge=2, le=10**18)
+    kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
+    mean: float = Field(default=0.0, description="A rough mean of the readings.")
+    deviation: float = Field(default=1.0, gt=0, description="Their rough standard deviation.")
+    low: float | None = Field(default=None, description="For range; suggested if left out.")
+    high: float | None = None
+    level: Level = 0.95
+
+    @model_validator(mode="after")
+    def _check_one_goal(self) -> Self:
+        if (self.margin is None) == (self.reports is None):
+            raise InvalidInput("margin", "give either margin or reports")
+        return self

@@ -1,0 +1,154 @@
+"""The answers of the service. In arrays, NaN stands for JSON's null: the reports cannot tell."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, WithJsonSchema
+
+from hushwave_shared.kernels import Kernel
+from hushwave_shared.queries import Method
+
+_AS_LIST = PlainSerializer(lambda array: array.tolist(), return_type=list[Any], when_used="json")
+
+Floats = Annotated[
+    NDArray[np.float64],
+    PlainValidator(lambda values: np.asarray(values, dtype=np.float64)),
+    _AS_LIST,
+    WithJsonSchema({"type": "array", "items": {"type": ["number", "null"]}}),
+]
+Integers = Annotated[
+    NDArray[np.int64],
+    PlainValidator(lambda values: np.asarray(values, dtype=np.int64)),
+    _AS_LIST,
+    WithJsonSchema({"type": "array", "items": {"type": "integer"}}),
+]
+
+Status = Annotated[
+    Literal["ok", "partial", "insufficient", "empty"],
+    Field(description="partial: some parts are null. insufficient: the dependence is unknown."),
+]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+
+
+class Interval(Part):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Band(Part):
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+class Autocovariance(Band):
+    lag: Integers
+
+
+class Autocorrelation(Autocovariance):
+    pairs: Integers
+
+
+class Peak(Part):
+    """A peak of the spectrum that noise does not explain."""
+
+    frequency: float
+    period_slots: float
+    period_seconds: float | None = None
+    label: str = Field(description='The period in words, such as "24 h".')
+    value: float
+
+
+class Spectrum(Band):
+    frequency: Floats
+    cutoff: int
+    units: Literal["radians", "hertz"] = "radians"
+    peaks: list[Peak] = Field(default_factory=list, description="The strongest first.")
+
+
+class Histogram(Band):
+    """The share of readings between neighbouring edges. The end bins hold all that was clipped."""
+
+    edges: Floats
+
+
+class Answer(Part):
+    status: Status
+    reason: str | None = Field(default=None, description="Why it is not ok, and what would help.")
+    level: float
+    reports: int
+    devices: int
+    pending: int = Field(default=0, description="Reports acknowledged but not yet included.")
+    unit: str | None = None
+    interval_seconds: int | None = None
+
+
+class Estimate(Answer):
+    method: Method
+    model: Literal["gaussian", "none"]
+    within_device: bool = False
+    reports_needed: int | None = Field(
+        default=None, description="When there are too few, roughly how many more would do."
+    )
+    mean: Interval | None = None
+    variance: Interval | None = None
+    between_devices: Interval | None = Field(
+        default=None, description="The share of the variance that lies between devices."
+    )
+    autocorrelation: Autocorrelation | None = None
+    autocovariance: Autocovariance | None = None
+    spectrum: Spectrum | None = None
+    histogram: Histogram | None = None
+
+
+class ProfileCurve(Band):
+    seconds: Integers = Field(description="Each bin's start, from local midnight (of Monday).")
+    label: list[str] = Field(description='Such as "18:30" or "Mon 18:30".')
+    reports: Integers
+
+
+class Profile(Answer):
+    period: Literal["day", "week"]
+    timezone: str
+    mean: ProfileCurve | None = None
+
+
+class LagTest(Answer):
+    method: Method
+    lag: int
+    quantity: Literal["autocorrelation", "autocovariance"]
+    stated: float
+    estimate: Interval | None = None
+    decision: Literal[0, 1] | None = Field(
+        default=None, description="The paper's (20): 1 if the estimate is at least as stated."
+    )
+    p_value: float | None = Field(default=None, description="Two-sided, by Wald's test.")
+    rejected: bool | None = None
+    detectable: float | None = Field(
+        default=None, description="The smallest difference now found four times in five."
+    )
+
+
+class IndependenceTest(Answer):
+    max_lag: int
+    statistic: float | None = None
+    p_value: float | None = None
+    rejected: bool | None = None
+
+
+class KernelPlan(Part):
+    kernel: Kernel
+    model: Literal["gaussian", "none"]
+    reports: int
+    margin: float
+
+
+class Plan(Part):
+    alpha: float
+    level: float
+    kernels: list[KernelPlan]

@@ -1,0 +1,180 @@
+"""A stream: the public parameters that devices and the server agree on."""
+
+import os
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from typing import Annotated, Any, Self
+from zoneinfo import available_timezones
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from hushwave_shared import limits
+from hushwave_shared.clock import Instants, to_utc
+from hushwave_shared.errors import InvalidInput
+from hushwave_shared.kernels import Kernel, Mechanism
+from hushwave_shared.kernels.base import KernelParameters, Steps
+from hushwave_shared.kernels.table import RandomBytes
+from hushwave_shared.names import check_stream_name
+from hushwave_shared.readings import as_readings
+
+Alpha = Annotated[
+    float, Field(strict=True, allow_inf_nan=False, ge=limits.MIN_ALPHA, le=limits.MAX_ALPHA)
+]
+
+_DEFAULT_MAX_LAG = 512
+_LONGEST_DEFAULT_MAX_LAG = 2048
+# Small enough for a kernel's temporaries to stay in the processor's cache.
+_READINGS_PER_DRAW = 2**15
+
+_known_timezones = cache(available_timezones)
+
+
+class Stream(BaseModel):
+    """A named, immutable set of public parameters."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: Annotated[str, Field(strict=True), AfterValidator(check_stream_name)]
+    alpha: Alpha = Field(description="The privacy loss of one reading.")
+    kernel: Kernel
+    unit: str | None = Field(
+        default=None, max_length=limits.MAX_UNIT_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
+    )
+    timezone: str | None = Field(default=None, description="An IANA zone, for local times.")
+    interval_seconds: int | None = Field(
+        default=None,
+        strict=True,
+        ge=1,
+        le=limits.MAX_INTERVAL_SECONDS,
+        description="The length of a slot. It makes the stream timed.",
+    )
+    origin: datetime | None = Field(
+        default=None,
+        validate_default=True,
+        description="When slot 0 starts. On a timed stream, 1970-01-01T00:00:00Z by default.",
+    )
+    max_lag: int = Field(
+        default_factory=lambda given: _default_max_lag(given.get("interval_seconds")),
+        strict=True,
+        ge=1,
+        le=limits.MAX_LAG,
+        description="The longest lag: by default 512, or eight days if that is 513 to 2048 slots.",
+    )
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, timezone: str | None) -> str | None:
+        if timezone is not None and timezone not in _known_timezones():
+            raise InvalidInput("timezone", "unknown; use an IANA name such as Europe/London")
+        return timezone
+
+    @field_validator("origin", mode="before")
+    @classmethod
+    def _origin_in_utc(cls, origin: object, info: ValidationInfo) -> datetime | None:
+        if origin is None:
+            timed = info.data.get("interval_seconds") is not None
+            return datetime.fromtimestamp(0, UTC) if timed else None
+        if not isinstance(origin, str | datetime):
+            raise InvalidInput("origin", "must be a time such as 2024-01-01T00:00:00Z")
+        instant = to_utc(origin, info.data.get("timezone"), "origin").item()
+        if not isinstance(instant, datetime) or not 1800 <= instant.year <= 3000:
+            raise InvalidInput("origin", "must lie in the years 1800 to 3000")
+        return instant.replace(tzinfo=UTC)
+
+    @model_validator(mode="after")
+    def _check_clock(self) -> Self:
+        if self.origin is not None and self.interval_seconds is None:
+            raise InvalidInput("interval_seconds", "is required with origin")
+        return self
+
+    @property
+    def mechanism(self) -> Mechanism:
+        return _mechanism(self.kernel, self.alpha)
+
+    def privatize(
+        self, readings: object, *, random_bytes: RandomBytes | None = None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return (z1, z2) in the shape of `readings` and the units of the JSON form.
+
+        Each call spends α on every reading, so never pass a reading twice: `Reporter` sees to
+        that. `random_bytes` replaces the operating system's noise, for tests and studies alone.
+        """
+        z1, z2 = self.privatize_steps(readings, random_bytes=random_bytes)
+        per_unit = self.mechanism.z1.steps_per_unit
+        if per_unit == 1:
+            return z1.astype(np.int64), z2.astype(np.int64)
+        return z1 / per_unit, z2 / per_unit
+
+    def privatize_steps(
+        self, readings: object, *, random_bytes: RandomBytes | None = None
+    ) -> tuple[Steps, Steps]:
+        """As `privatize`, in the whole steps of the binary form."""
+        values = as_readings(readings)
+        flat = values.ravel()
+        if np.isnan(flat).any():
+            raise InvalidInput("readings", "some are missing (None or NaN); leave those slots out")
+        mechanism = self.mechanism
+        z1, z2 = np.empty((2, flat.size), dtype=mechanism.step_type)
+        for start in range(0, flat.size, _READINGS_PER_DRAW):
+            part = slice(start, start + _READINGS_PER_DRAW)
+            z1[part], z2[part] = mechanism.draw(flat[part], random_bytes or os.urandom)
+        return z1.reshape(values.shape), z2.reshape(values.shape)
+
+    def index_at(self, times: object, field: str = "at") -> NDArray[np.int64]:
+        """The slot that holds each time. It is negative before the origin."""
+        origin, interval = self._clock(field)
+        return np.asarray((to_utc(times, self.timezone, field) - origin) // interval, np.int64)
+
+    def time_at(self, index: object) -> Instants:
+        """When each slot starts, in UTC."""
+        origin, interval = self._clock("index")
+        return np.asarray(origin + np.asarray(index, dtype=np.int64) * interval)
+
+    def _clock(self, field: str) -> tuple[np.datetime64, np.timedelta64]:
+        if self.origin is None or self.interval_seconds is None:
+            raise InvalidInput(
+                field, f"stream {self.name!r} has no clock (interval_seconds); use indices"
+            )
+        origin = np.datetime64(self.origin.replace(tzinfo=None), "us")
+        return origin, np.timedelta64(self.interval_seconds, "s")
+
+
+class StreamInfo(Stream):
+    """A stream as the server holds it. The counts are null for a token that may only ingest."""
+
+    # A newer server may count more things.
+    model_config = ConfigDict(extra="ignore", frozen=True)
+
+    id: str = Field(description="Differs between a stream and one made again under its name.")
+    reports: int | None = None
+    devices: int | None = None
+    repeats: int | None = Field(default=None, description="Reports for a slot already filled.")
+    conflicts: int | None = Field(default=None, description="Repeats that differ from the first.")
+    first_index: int | None = None
+    last_index: int | None = None
+    pending: int | None = Field(default=None, description="Acknowledged, but not yet counted.")
+
+    def parameters(self) -> Stream:
+        return Stream(**{name: getattr(self, name) for name in Stream.model_fields})
+
+
+def _default_max_lag(interval_seconds: int | None) -> int:
+    """Eight days where that is affordable, so that the weekly lag is within reach."""
+    eight_days = 8 * 86400 // interval_seconds if interval_seconds else 0
+    affordable = _DEFAULT_MAX_LAG < eight_days <= _LONGEST_DEFAULT_MAX_LAG
+    return eight_days if affordable else _DEFAULT_MAX_LAG
+
+
+@lru_cache(maxsize=128)
+def _mechanism(kernel: KernelParameters, alpha: float) -> Mechanism:
+    return kernel.mechanism(alpha)

@@ -1,0 +1,144 @@
+"""The two forms of a batch on the wire. docs/protocol.md describes them byte by byte."""
+
+import struct
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, ValidationError
+
+from hushwave_shared import limits
+from hushwave_shared.batch import (
+    EMPTY_BATCH,
+    INDEX_PROBLEM,
+    LENGTH_TYPE,
+    START_TYPE,
+    Batch,
+    batch_of_columns,
+    check_batch_limits,
+    check_on_axis,
+    is_within,
+)
+from hushwave_shared.errors import InvalidInput, invalid_input
+from hushwave_shared.kernels import Mechanism
+from hushwave_shared.names import check_device_names
+from hushwave_shared.stream import Stream
+
+BATCH_MEDIA_TYPE = "application/vnd.hushwave.batch"
+# A client that sends the id it privatized for is refused by a stream made again under that name.
+STREAM_ID_HEADER = "Hushwave-Stream-Id"
+
+_MAGIC = b"HWB\x01"
+# Magic, reports, runs, then the size in bytes of names, starts, lengths, and of z1 (as of z2).
+_HEADER = struct.Struct("<4s6I")
+
+_SHAPE = Discriminator(lambda value: "<column>" if isinstance(value, list) else "<one>")
+_One, _Column = Tag("<one>"), Tag("<column>")
+# Stopping at the first fault keeps a million bad values from becoming a million errors.
+_Bounded = Field(fail_fast=True)
+_Z = Annotated[Annotated[float, _One] | Annotated[list[float], _Bounded, _Column], _SHAPE]
+
+
+class JsonBatch(BaseModel):
+    """Reports as columns. Each field is one value for all rows, or a value for each."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    device: Annotated[Annotated[str, _One] | Annotated[list[str], _Bounded, _Column], _SHAPE]
+    index: Annotated[Annotated[int, _One] | Annotated[list[int], _Bounded, _Column], _SHAPE]
+    z1: _Z
+    z2: _Z
+
+
+def encode_batch(stream: Stream, device: Any, index: Any, z1: Any, z2: Any) -> bytes:
+    """The binary body for these columns, given as in the JSON form."""
+    return pack_batch(batch_of_columns(stream.mechanism, device, index, z1, z2))
+
+
+def pack_batch(batch: Batch) -> bytes:
+    reports, runs, *columns = batch
+    sizes = (len(batch.names), len(batch.starts), len(batch.lengths), len(batch.z1))
+    return b"".join((_HEADER.pack(_MAGIC, reports, runs, *sizes), *columns))
+
+
+def unpack_batch(data: bytes, offset: int = 0) -> tuple[Batch, int]:
+    """Cut out the batch at `offset` and say where it ends. Its values are not checked."""
+    names_at = offset + _HEADER.size
+    if len(data) < names_at:
+        raise InvalidInput("body", f"is cut short: the header alone takes {_HEADER.size} bytes")
+    magic, reports, runs, names, starts, lengths, z_size = _HEADER.unpack_from(data, offset)
+    if magic != _MAGIC:
+        raise InvalidInput("body", "is not a version 1 batch: it must start with 'HWB' and 0x01")
+    starts_at = names_at + names
+    lengths_at = starts_at + starts
+    z1_at = lengths_at + lengths
+    z2_at = z1_at + z_size
+    end = z2_at + z_size
+    if len(data) < end:
+        raise InvalidInput("body", f"is cut short: it has {len(data)} of {end} bytes")
+    batch = Batch(
+        reports,
+        runs,
+        data[names_at:starts_at],
+        data[starts_at:lengths_at],
+        data[lengths_at:z1_at],
+        data[z1_at:z2_at],
+        data[z2_at:end],
+    )
+    return batch, end
+
+
+def decode_batch(mechanism: Mechanism, body: bytes) -> Batch:
+    """Check a binary body in full."""
+    batch, end = unpack_batch(body)
+    if end != len(body):
+        raise InvalidInput("body", f"has {len(body) - end} bytes more than its header declares")
+    if batch == EMPTY_BATCH:
+        return batch
+    step_type = mechanism.step_type
+    if len(batch.z1) != batch.reports * step_type.itemsize:
+        raise InvalidInput("z1", f"this stream's kernel takes {step_type.itemsize} byte(s) a value")
+    _check_runs(batch)
+    _check_names(batch)
+    check_batch_limits(batch)
+    check_on_axis(np.frombuffer(batch.z1, step_type), mechanism.z1, "z1")
+    check_on_axis(np.frombuffer(batch.z2, step_type), mechanism.z2, "z2")
+    return batch
+
+
+def decode_json_batch(mechanism: Mechanism, body: bytes) -> Batch:
+    """Check a JSON body in full."""
+    try:
+        columns = JsonBatch.model_validate_json(body)
+    except ValidationError as error:
+        raise invalid_input(error) from None
+    batch = batch_of_columns(mechanism, columns.device, columns.index, columns.z1, columns.z2)
+    check_batch_limits(batch)
+    return batch
+
+
+def _check_runs(batch: Batch) -> None:
+    if not 1 <= batch.runs <= batch.reports:
+        raise InvalidInput("runs", "must be from 1 to the number of reports")
+    for field, size, item in (
+        ("starts", len(batch.starts), START_TYPE.itemsize),
+        ("lengths", len(batch.lengths), LENGTH_TYPE.itemsize),
+    ):
+        if size not in (item, item * batch.runs):
+            raise InvalidInput(field, f"must hold one {item}-byte value, or one for each run")
+    starts = np.frombuffer(batch.starts, START_TYPE)
+    lengths = np.frombuffer(batch.lengths, LENGTH_TYPE)
+    total = lengths.item() * batch.runs if lengths.size == 1 else int(lengths.sum(dtype=np.uint64))
+    if total != batch.reports or not is_within(lengths, 1, total):
+        raise InvalidInput("lengths", "must be positive and add up to the number of reports")
+    if not is_within(starts, 0, limits.MAX_INDEX) or not is_within(
+        starts + lengths, 1, limits.MAX_INDEX + 1
+    ):
+        raise InvalidInput("index", INDEX_PROBLEM)
+
+
+def _check_names(batch: Batch) -> None:
+    count = batch.names.count(b"\n") + 1
+    if count not in (1, batch.runs):
+        raise InvalidInput("device", f"has {count} names; give one, or one for each run")
+    # Bytes that are not UTF-8 become surrogates, which no name may hold.
+    check_device_names(batch.names.decode(errors="surrogateescape"), count)
