@@ -1,0 +1,1 @@
+"""Sums in, estimates out: numpy and scipy alone, with no web and no SQL."""
