@@ -1,0 +1,16 @@
+"""Keep users' text from becoming a formula when a CSV file is opened in a spreadsheet."""
+
+import re
+
+# Apostrophes already in front count too, so that the escape can be undone.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. Other text is unchanged."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape_formula(cell: str) -> str:
+    """Undo `escape_formula`."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
