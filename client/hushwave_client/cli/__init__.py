@@ -1,0 +1,51 @@
+"""The `hushwave` command. Each subcommand is the function of its own name in `cli/<name>.py`."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+# Listed here so that help imports no command: some are slow to load, or need an extra.
+_SUMMARIES = {
+    "streams": "Create, list, show and delete streams.",
+    "preview": "Show how a meter file is understood, and send nothing.",
+    "send": "Privatize a meter file and send its reports.",
+    "estimate": "Show a stream's mean, variance, autocorrelation and cycles.",
+    "profile": "Show the mean reading by time of day or of week.",
+    "test": "Test one lag against a value, or for any dependence at all.",
+    "plan": "Find how many reports a margin needs, for each kernel.",
+    "export": "Write a stream's reports as CSV.",
+    "erase": "Erase a device, or the reports before a time.",
+    "tokens": "Create, list and revoke tokens.",
+    "audit": "Compute a stream's exact privacy loss.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUMMARIES:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from hushwave_client.cli.common import plain_errors
+
+        with plain_errors():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="hushwave")
+def main() -> None:
+    """Send private readings to a Hushwave server, and ask it what they show.
+
+    The server and the token come from HUSHWAVE_URL and HUSHWAVE_TOKEN, or --url and --token.
+    """
