@@ -1,0 +1,1 @@
+"""Simulated meters that embed the client, and the demonstration that runs them."""
