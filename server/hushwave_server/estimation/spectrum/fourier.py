@@ -1,0 +1,23 @@
+"""From lags to frequencies."""
+
+import numpy as np
+from scipy.fft import rfft
+
+from hushwave_server.estimation.lagged import Floats
+
+
+def density(covariances: Floats, points: int) -> Floats:
+    """Equation (7) along the last axis, at `points` even frequencies from 0 to π."""
+    period, lags = 2 * (points - 1), covariances.shape[-1]
+    wrapped = np.zeros((*covariances.shape[:-1], -(-lags // period) * period))
+    wrapped[..., :lags] = covariances
+    wrapped[..., 0] /= 2
+    if lags > period:
+        wrapped = wrapped.reshape(*covariances.shape[:-1], -1, period).sum(axis=-2)
+    return np.asarray(rfft(wrapped).real / np.pi)
+
+
+def taper(cutoff: int) -> Floats:
+    """Bohman's lag window: the least bias among those that keep every spectrum non-negative."""
+    angle = np.pi * np.arange(cutoff + 1) / (cutoff + 1)
+    return np.asarray(((np.pi - angle) * np.cos(angle) + np.sin(angle)) / np.pi)
