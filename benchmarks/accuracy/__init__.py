@@ -1,0 +1,1 @@
+"""The accuracy study. Run it as `python -m benchmarks.accuracy`."""

@@ -1,0 +1,103 @@
+"""Stationary Gaussian processes of unit variance, each given by the shape of its spectrum."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+from numpy.typing import NDArray
+from scipy.fft import irfft, next_fast_len, rfft
+
+Floats = NDArray[np.float64]
+
+# Correlations are taken to be nil beyond this lag.
+MEMORY = 2**14
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    shape: Callable[[Floats], Floats]  # the spectral density, up to a factor
+
+    @cached_property
+    def _covariances(self) -> Floats:
+        return irfft(self.shape(np.linspace(0, np.pi, MEMORY + 1)))[:MEMORY]
+
+    def autocovariance(self, max_lag: int) -> Floats:
+        return self._covariances[: max_lag + 1] / self._covariances[0]
+
+    def density(self, frequencies: Floats) -> Floats:
+        """Two-sided, per radian."""
+        return self.shape(frequencies) / (2 * np.pi * self._covariances[0])
+
+    def sample(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
+        """Filter white noise on a circle. Several series are cut from one, end to end."""
+        count = int(np.prod(shape))
+        size = 2 * next_fast_len((count + MEMORY) // 2 + 1, real=True)
+        series = irfft(rfft(rng.standard_normal(size)) * _gain(self, size))
+        return series[:count].reshape(shape)
+
+
+@lru_cache(maxsize=1)
+def _gain(process: Process, size: int) -> Floats:
+    return np.sqrt(2 * np.pi * process.density(np.linspace(0, np.pi, size // 2 + 1)))
+
+
+def _power(frequencies: Floats, coefficients: Sequence[float], lag: int = 1) -> Floats:
+    return np.abs(polyval(np.exp(1j * lag * frequencies), [1, *coefficients])) ** 2
+
+
+def arma(ar: Sequence[float] = (), ma: Sequence[float] = (), name: str = "") -> Process:
+    """x[t] = Σ ar[k] x[t-1-k] + e[t] + Σ ma[k] e[t-1-k]"""
+    return Process(
+        name or f"ARMA {list(ar)} {list(ma)}",
+        lambda at: _power(at, ma) / _power(at, [-each for each in ar]),
+    )
+
+
+def random_arma(seed: int) -> Process:
+    """One or two pairs of poles and one pair of zeros, anywhere within a radius of 0.95."""
+    rng = np.random.default_rng(seed)
+
+    def polynomial(pairs: int) -> Floats:
+        roots = rng.uniform(0.3, 0.95, pairs) * np.exp(1j * rng.uniform(0, np.pi, pairs))
+        return np.poly([*roots, *roots.conj()])[1:]
+
+    return arma(-polynomial(1 + seed % 2), polynomial(1), f"random ARMA {seed}")
+
+
+def sobolev(smoothness: float) -> Process:
+    """ρ(h) = 0.4 h^-(s + 1/2), on the edge of the paper's class of smoothness s."""
+    correlations = np.r_[1, 0.4 * np.arange(1, MEMORY + 1) ** -(smoothness + 0.5)]
+    values = rfft(np.r_[correlations, correlations[-2:0:-1]]).real
+    grid = np.linspace(0, np.pi, values.size)
+    return Process(f"Sobolev s = {smoothness:g}", lambda at: np.interp(at, grid, values))
+
+
+def _bump(frequencies: Floats, center: float, width: float) -> Floats:
+    return np.exp(-0.5 * ((frequencies - center) / width) ** 2)
+
+
+WHITE = arma(name="white noise")
+SEASONAL = Process("seasonal", lambda at: 1 / (_power(at, [-0.5]) * _power(at, [-0.5], lag=48)))
+NAMED = (
+    WHITE,
+    arma([0.6], name="AR(1) 0.6"),
+    arma([0.9], name="AR(1) 0.9"),
+    arma(ma=[0.6, 0.3], name="MA(2)"),
+    arma([1.2, -0.8], name="AR(2)"),
+    SEASONAL,
+)
+
+# No constant of the estimator was chosen on these.
+HELD_OUT = (
+    Process("long memory d = 0.15", lambda at: (_power(at, [-1]) + 1e-7) ** -0.15),
+    Process("band-limited", lambda at: 0.1 + ((at > 0.6) & (at < 1.3))),
+    Process("two bumps", lambda at: 0.2 + 3 * _bump(at, 0.7, 0.08) + _bump(at, 2.0, 0.25)),
+    Process("triangle", lambda at: 0.05 + np.maximum(1 - at / 1.2, 0)),
+    Process("echo at lag 100", lambda at: _power(at, [0.4], lag=100) / _power(at, [-0.3])),
+    Process("AR(1) 0.97 in noise", lambda at: 1 + 0.06 / _power(at, [-0.97])),
+    sobolev(1),
+    *(random_arma(seed) for seed in (1, 2, 3)),
+)

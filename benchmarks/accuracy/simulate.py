@@ -1,0 +1,64 @@
+"""Readings turned into reports with seeded noise, and the truth to hold estimates against."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+
+from benchmarks.accuracy.processes import Floats
+from hushwave_server.estimation.reports import ArrayReports
+from hushwave_shared import Stream
+
+
+class Fleet(NamedTuple):
+    name: str
+    readings: Floats  # devices by slots, NaN where missing
+    interval_seconds: int
+    high: float  # a round figure above nearly all readings: the top of the `range` kernel
+
+
+_FLEETS = (
+    ("50 Australian homes", "sgsc_50_30min.npz", 2.0),
+    ("537 Swiss homes", "swiss_537_15min.npz", 3.0),
+    ("one French home", "uci_household_2008_10min.npz", 5.0),
+)
+
+
+def real_fleets(folder: Path | None = None) -> list[Fleet]:
+    """The meter data in `folder` or HUSHWAVE_TEST_DATA; none if there is neither."""
+    location = folder or os.environ.get("HUSHWAVE_TEST_DATA")
+    if not location:
+        return []
+    fleets = []
+    for name, file, high in _FLEETS:
+        with np.load(Path(location) / file) as data:
+            readings = data["readings"].astype(np.float64)
+            fleets.append(Fleet(name, readings, int(data["interval_seconds"]), high))
+    return fleets
+
+
+def privatized(stream: Stream, readings: Floats, rng: np.random.Generator) -> ArrayReports:
+    """`readings` is one series, or devices by slots. NaN is a gap."""
+    present = ~np.isnan(readings)
+    if present.all():
+        return ArrayReports(stream, *stream.privatize(readings, random_bytes=rng.bytes))
+    z1, z2 = stream.privatize(readings[present], random_bytes=rng.bytes)
+    rows, index = np.atleast_2d(present).nonzero()
+    names = np.array([str(row) for row in range(rows.max(initial=0) + 1)], dtype=object)
+    return ArrayReports(stream, z1, z2, index, names[rows])
+
+
+def raw_autocovariance(readings: Floats, max_lag: int) -> Floats:
+    """About one common mean, over the pairs present within a device; NaN where there are none."""
+    rows = np.atleast_2d(readings)
+    present = ~np.isnan(rows)
+    size = next_fast_len(rows.shape[1] + max_lag + 1, real=True)
+
+    def lagged_sums(values: Floats) -> Floats:
+        return irfft((np.abs(rfft(values, size)) ** 2).sum(axis=0), size)[: max_lag + 1]
+
+    pairs = np.rint(lagged_sums(present.astype(np.float64)))
+    products = lagged_sums(np.where(present, rows - np.nanmean(rows), 0))
+    return products / np.where(pairs > 0, pairs, np.nan)
