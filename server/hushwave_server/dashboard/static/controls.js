@@ -1,0 +1,45 @@
+// The controls of a stream's page. They change the address, and the page follows it.
+
+import { fill, find } from "./dom.js";
+import { MINUTE, zoneOf } from "./format.js";
+import { offersPaper } from "./questions.js";
+import { changeView } from "./view.js";
+
+const form = find("#selection form");
+const fields = [...form.querySelectorAll("input")];
+
+export function showControls(stream, view) {
+  for (const field of fields) {
+    const value = view[field.name] ?? "";
+    if (field.matches(".bound")) showBound(field, value, stream);
+    else field.value = value;
+  }
+  if (fields.some((field) => field.value)) find("#selection").open = true;
+  fill(find(".zone", form), stream.interval_seconds ? ` (${zoneOf(stream)})` : " (indices)");
+  for (const box of document.querySelectorAll("[data-option]")) {
+    box.checked = Boolean(view[box.dataset.option]);
+  }
+  find("#paper-option").hidden = !offersPaper(stream, view);
+}
+
+function showBound(field, value, { interval_seconds: interval }) {
+  // Picking a time of day is a chore, so only fast streams ask for one.
+  const picker = interval >= 5 * MINUTE ? "date" : "datetime-local";
+  // A link may hold what the usual field cannot, such as a time with an offset.
+  for (const type of [interval ? picker : "number", "text"]) {
+    field.type = type;
+    field.value = value;
+    if (field.value === value) return;
+  }
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  changeView(Object.fromEntries(new FormData(form)));
+});
+form.addEventListener("reset", () => {
+  changeView(Object.fromEntries(fields.map(({ name }) => [name, null])));
+});
+find("#stream").addEventListener("change", ({ target }) => {
+  if (target.dataset.option) changeView({ [target.dataset.option]: target.checked });
+});

@@ -1,0 +1,139 @@
+// What each chart shows. A figure takes one `section` of the answers to one `question`, and gives:
+//   columns: where each value lies, for the CSV      points: the same for the plot, with labels
+//   unit, axes and caption                           options: switches, by their name in the view
+
+import { dayTicks, durationTicks, logDurationTicks, weekTicks } from "./axes.js";
+import { list, percent, rounded, span, squared, withUnit, zoneOf } from "./format.js";
+
+const FEWEST_LAGS = 32;
+const MOST_PEAKS = 5;
+
+/** Where a number of slots lies on an axis: in seconds, if the stream has a clock. */
+const along = (slots, stream) => slots * (stream.interval_seconds ?? 1);
+const inSeconds = (slots, stream) => (stream.interval_seconds ? along(slots, stream) : null);
+const titled = (title, unit) => (unit ? `${title} (${unit})` : title);
+
+export function extremes({ value, label }) {
+  const known = value.filter((each) => each !== null);
+  const when = (pick) => label[value.indexOf(known.reduce((a, b) => pick(a, b), known[0]))];
+  return { highest: when(Math.max), lowest: when(Math.min) };
+}
+
+export const peakNames = (spectrum) => spectrum.peaks.slice(0, MOST_PEAKS).map((peak) => peak.label);
+
+const profile = (question, title, ticks) => ({
+  id: `${question}-profile`,
+  title,
+  question,
+  section: "mean",
+  unit: (stream) => stream.unit,
+  columns: ({ label, seconds, reports }) => ({ time: label, seconds, reports }),
+  points: ({ seconds, label }) => ({ x: seconds, labels: label }),
+  axes: (stream) => ({
+    x: { title: `Time of ${question} (${zoneOf(stream)})`, ticks },
+    y: { title: titled("Mean", stream.unit) },
+  }),
+  caption: () => `The mean reading by time of ${question}.`,
+});
+
+const autocorrelation = {
+  id: "autocorrelation",
+  title: "Autocorrelation",
+  question: "estimate",
+  section: "autocorrelation",
+  options: { all_lags: "All lags" },
+  unit: () => null,
+  columns: ({ lag, pairs }, stream) => ({
+    lag,
+    lag_seconds: lag.map((slots) => inSeconds(slots, stream)),
+    pairs,
+  }),
+  points: ({ lag }, stream, view, estimate) => {
+    const last = view.all_lags ? Infinity : lastTellingLag(estimate);
+    return {
+      // Lag 0 is always 1, and would only flatten the rest.
+      x: lag.map((slots) => (slots > 0 && slots <= last ? along(slots, stream) : null)),
+      labels: lag.map((slots) => `Lag ${span(slots, stream)}`),
+    };
+  },
+  axes: (stream) => ({
+    x: stream.interval_seconds ? { title: "Lag", ticks: durationTicks } : { title: "Lag (slots)" },
+    y: { title: "ρ(h)", fromZero: true },
+  }),
+  caption: () => "How much a reading resembles the one a lag before it.",
+};
+
+/** Well past the last lag that the spectrum uses, and rounded so that polls seldom move the axis. */
+function lastTellingLag({ spectrum }) {
+  return spectrum ? 2 ** Math.ceil(Math.log2(Math.max(2 * spectrum.cutoff, FEWEST_LAGS))) : Infinity;
+}
+
+const periodsOf = ({ frequency }) => frequency.map((each) => (each ? (2 * Math.PI) / each : null));
+
+const spectrum = {
+  id: "spectrum",
+  title: "Spectrum",
+  question: "estimate",
+  section: "spectrum",
+  options: { linear_periods: "Linear periods", linear_density: "Linear density" },
+  unit: (stream) => withUnit(squared(stream.unit) ?? "", "per radian").trim(),
+  columns: (section, stream) => ({
+    frequency: section.frequency,
+    period_slots: periodsOf(section),
+    period_seconds: periodsOf(section).map((slots) => slots && inSeconds(slots, stream)),
+  }),
+  points: (section, stream) => ({
+    x: periodsOf(section).map((slots) => slots && along(slots, stream)),
+    labels: periodsOf(section).map((slots) => slots && `Period ${span(slots, stream)}`),
+    marks: section.peaks.slice(0, MOST_PEAKS).map(({ period_slots: slots, value, label }) => ({
+      x: along(slots, stream),
+      y: value,
+      label,
+    })),
+  }),
+  axes: (stream, view) => ({
+    x: {
+      title: stream.interval_seconds ? "Period" : "Period (slots)",
+      log: !view.linear_periods,
+      ticks: stream.interval_seconds && (view.linear_periods ? durationTicks : logDurationTicks),
+    },
+    y: {
+      title: titled("f", spectrum.unit(stream)),
+      log: !view.linear_density,
+      fromZero: Boolean(view.linear_density),
+    },
+  }),
+  caption: (section) =>
+    section.peaks.length
+      ? `Variance by period. Peaks that noise does not explain: ${list(peakNames(section))}.`
+      : "Variance by period. No peak stands out from the noise.",
+};
+
+const histogram = {
+  id: "histogram",
+  title: "Distribution",
+  question: "estimate",
+  section: "histogram",
+  appliesTo: (stream) => stream.kernel.name === "range",
+  bars: true,
+  unit: () => null,
+  columns: ({ edges }) => ({ from: edges.slice(0, -1), to: edges.slice(1) }),
+  points: ({ edges }, { unit }) => ({
+    x: edges.slice(1).map((edge, bin) => (edges[bin] + edge) / 2),
+    labels: edges.slice(1).map((edge, bin) => withUnit(`${rounded(edges[bin], 4)} to ${rounded(edge, 4)}`, unit)),
+  }),
+  axes: (stream) => ({
+    x: { title: titled("Reading", stream.unit) },
+    y: { title: "Share of readings", fromZero: true, format: ".1~%" },
+  }),
+  caption: ({ value }) =>
+    `The end bins include all that was clipped: ${percent(value[0])} and ${percent(value.at(-1))}.`,
+};
+
+export const FIGURES = [
+  profile("day", "Daily profile", dayTicks),
+  profile("week", "Weekly profile", weekTicks),
+  autocorrelation,
+  spectrum,
+  histogram,
+];

@@ -1,0 +1,83 @@
+// Numbers, durations and times, in words.
+
+export const MINUTE = 60;
+export const HOUR = 3600;
+export const DAY = 86_400;
+export const WEEK = 7 * DAY;
+export const YEAR = 365 * DAY;
+
+const WHOLE = new Intl.NumberFormat("en");
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const LIST = new Intl.ListFormat("en-GB");
+
+export const count = (number) => WHOLE.format(number);
+export const compact = (number) => COMPACT.format(number);
+export const list = (items) => LIST.format(items);
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const percent = (share) => `${rounded(100 * share)}%`;
+export const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
+
+export function squared(unit) {
+  if (!unit) return unit;
+  return /^\p{L}+$/u.test(unit) ? `${unit}²` : `(${unit})²`;
+}
+
+/** The server's phrases, as sentences. */
+export const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+
+export function rounded(number, digits = 3) {
+  return written(number, { maximumSignificantDigits: digits });
+}
+
+/** An estimate and its interval, with as many decimals as the interval's width warrants. */
+export function estimated({ value, low, high }) {
+  if (low === null || high === null || low === high) return { value: rounded(value) };
+  const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(high - low)), 0), 20);
+  const text = (number) =>
+    written(number, { minimumFractionDigits: decimals, maximumFractionDigits: decimals }, value);
+  return { value: text(value), range: `${text(low)} to ${text(high)}` };
+}
+
+function written(number, options, scale = number) {
+  const size = Math.abs(scale);
+  const isExtreme = size >= 1e12 || (size > 0 && size < 1e-6);
+  const text = isExtreme ? number.toExponential(2) : number.toLocaleString("en", options);
+  return text.replace("-", "−");
+}
+
+/** Such as "30 min", "24 h" or "7 d". */
+export function duration(seconds) {
+  const [size, name] = [
+    [YEAR, "years", 2 * YEAR],
+    [DAY, "d", 2 * DAY],
+    [HOUR, "h", HOUR],
+    [MINUTE, "min", MINUTE],
+    [1, "s", -Infinity],
+  ].find(([, , least]) => seconds >= least);
+  return `${Number((seconds / size).toPrecision(3))} ${name}`;
+}
+
+/** A number of slots, as a duration if the stream has a clock. */
+export function span(slots, stream) {
+  const interval = stream.interval_seconds;
+  return interval ? duration(slots * interval) : plural(Number(slots.toPrecision(4)), "slot");
+}
+
+export const zoneOf = (stream) => stream.timezone ?? "UTC";
+
+/** The day on which a slot starts, in the stream's zone. */
+export function dayOf(index, stream) {
+  const start = new Date(Date.parse(stream.origin) + index * stream.interval_seconds * 1000);
+  try {
+    return start.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: zoneOf(stream) });
+  } catch {
+    // The server's list of zones may be newer than the browser's.
+    return start.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });
+  }
+}
+
+export function kernelParameters({ name, ...parameters }) {
+  return Object.entries(parameters)
+    .map(([key, value]) => `${key} ${rounded(value, 6)}`)
+    .join(", ");
+}

@@ -1,0 +1,109 @@
+// Signs in, keeps the list of streams fresh, and shows the page that the address asks for.
+
+import { get } from "./api.js";
+import { element, fill, find, say } from "./dom.js";
+import { compact, sentence } from "./format.js";
+import { showPlanner } from "./planner.js";
+import { poll } from "./poll.js";
+import { closeStream, showStream } from "./stream.js";
+import { currentToken, forgetToken, keepToken, takeTokenFromAddress } from "./token.js";
+import { amendView, linkTo, readView } from "./view.js";
+
+// Listing streams is quick, so a longer silence means that the server is gone.
+const LIST_TIMEOUT_MS = 20_000;
+
+/** `streams` is null until the server has accepted `token`. */
+let session = { token: null, streams: null, refusal: null, polling: new AbortController() };
+
+function startSession() {
+  session.polling.abort();
+  closeStream();
+  session = { token: currentToken(), streams: null, refusal: null, polling: new AbortController() };
+  const { signal } = session.polling;
+  if (session.token) poll(() => listStreams(signal), signal);
+  render();
+}
+
+async function listStreams(signal) {
+  try {
+    const patience = AbortSignal.any([signal, AbortSignal.timeout(LIST_TIMEOUT_MS)]);
+    const { body } = await get("streams", patience);
+    Object.assign(session, { streams: body.streams, refusal: null });
+  } catch (problem) {
+    if (problem.status === 401 || problem.status === 403) {
+      const refusal = `The server refused this token. ${sentence(problem.message)}`;
+      Object.assign(session, { streams: null, refusal });
+    }
+    throw problem;
+  } finally {
+    render();
+  }
+}
+
+function render() {
+  const { streams, refusal } = session;
+  if (streams?.length && !readView().stream && !readView().page) {
+    amendView({ stream: streams[0].name });
+  }
+  const view = readView();
+  const stream = streams?.find(({ name }) => name === view.stream);
+  const page = choosePage(view, stream);
+
+  for (const section of find("main").children) section.hidden = section.id !== page;
+  find("#planner-link").hidden = !streams;
+  find("#sign-out").hidden = !session.token;
+  document.title = page === "stream" ? `${stream.name} · Hushwave` : "Hushwave";
+  say(find("#refusal"), refusal);
+  fill(find("#missing-name"), view.stream);
+  showList(streams ?? [], page === "stream" && stream);
+  if (page === "planner") showPlanner(view);
+  if (page === "stream") showStream(stream, view);
+  else closeStream();
+}
+
+function choosePage(view, stream) {
+  if (!session.token || session.refusal) return "sign-in";
+  if (!session.streams) return null;
+  if (view.page === "planner") return "planner";
+  if (stream) return "stream";
+  return session.streams.length ? "missing" : "welcome";
+}
+
+/** Links are kept and updated in place, so that a poll never takes the keyboard's focus. */
+function showList(streams, current) {
+  find("#streams").hidden = streams.length === 0;
+  const items = find("#streams ul").children;
+  while (items.length > streams.length) items[items.length - 1].remove();
+  while (items.length < streams.length) {
+    find("#streams ul").append(element("li", {}, element("a", {})));
+  }
+  streams.forEach((stream, place) => {
+    const link = items[place].firstChild;
+    link.href = linkTo({ stream: stream.name });
+    link.ariaCurrent = stream === current ? "page" : null;
+    const reports = stream.reports + stream.pending;
+    const facts = `${compact(reports)} report${reports === 1 ? "" : "s"} · α ${stream.alpha}`;
+    fill(link, element("span", {}, stream.name), element("small", {}, facts));
+  });
+}
+
+function followAddress() {
+  takeTokenFromAddress();
+  if (currentToken() === session.token) render();
+  else startSession();
+}
+
+find("#sign-in form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const { token, remember } = event.target.elements;
+  keepToken(token.value.trim(), remember.checked);
+  event.target.reset();
+  startSession();
+});
+find("#sign-out").addEventListener("click", () => {
+  forgetToken();
+  location.reload();
+});
+find("#server-url").textContent = new URL(".", location).href.slice(0, -1);
+addEventListener("hashchange", followAddress);
+followAddress();

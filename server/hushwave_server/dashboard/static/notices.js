@@ -1,0 +1,37 @@
+// Why an estimate, or a part of it, is missing, and what would help.
+
+import { element, fill, find } from "./dom.js";
+import { count, duration, plural, sentence } from "./format.js";
+
+const TITLES = {
+  empty: "No reports to show",
+  insufficient: "Too noisy to chart",
+  partial: "Some estimates are missing",
+  refused: "The server refused this view",
+};
+
+export function showNotices(stream, estimates) {
+  const troubled = estimates.filter(({ answer }) => answer && answer.status !== "ok");
+  fill(
+    find("#notices"),
+    ...troubled.map(({ label, answer }) => {
+      const title = TITLES[answer.status] + (estimates.length > 1 ? ` (${label})` : "");
+      return element(
+        "div",
+        { className: answer.status === "refused" ? "notice bad" : "notice" },
+        element("h2", {}, title),
+        answer.reason && element("p", {}, sentence(answer.reason)),
+        ...(answer.reports_needed ? shortfall(stream, answer) : []),
+      );
+    }),
+  );
+}
+
+function shortfall({ interval_seconds: interval }, { reports, devices, reports_needed: needed }) {
+  const wait = interval && devices && duration(Math.ceil(needed / devices) * interval);
+  const pace = wait ? `: ${wait} of readings from ${plural(devices, "device")}` : "";
+  return [
+    element("p", {}, element("strong", {}, `About ${count(needed)} more reports`), ` would do${pace}.`),
+    element("progress", { value: reports, max: reports + needed, ariaLabel: "Reports so far" }),
+  ];
+}

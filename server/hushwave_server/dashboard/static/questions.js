@@ -1,0 +1,53 @@
+// What a view asks of the API. Each series is one line in the charts.
+
+import { DAY, WEEK } from "./format.js";
+import { encode } from "./view.js";
+
+const LOCAL_TIME = /^(\d{4}-\d\d-\d\d)(T[\d:.]+)?$/;
+
+/** `[{role, label, paths}]`, where `paths` has the `estimate` and any `day` and `week` profile. */
+export function seriesOf(stream, view) {
+  const series = [windowSeries("main", stream, view, view.from, view.to)];
+  if (view.compare_from || view.compare_to) {
+    series.push(windowSeries("compared", stream, view, view.compare_from, view.compare_to));
+  }
+  if (view.paper && offersPaper(stream, view)) {
+    const selection = selectionOf(stream, view, view.from, view.to);
+    const estimate = pathOf(stream, "estimate", { ...selection, method: "paper" });
+    series.push({ role: "paper", label: "The paper's estimator", paths: { estimate } });
+  }
+  return series;
+}
+
+/** The paper knows only its own kernel, and nothing of devices' levels. */
+export const offersPaper = (stream, view) => stream.kernel.name === "laplace" && !view.within_device;
+
+function windowSeries(role, stream, view, from, to) {
+  const selection = selectionOf(stream, view, from, to);
+  const options = { within_device: Boolean(view.within_device) };
+  const paths = { estimate: pathOf(stream, "estimate", { ...selection, ...options }) };
+  for (const [period, seconds] of Object.entries({ day: DAY, week: WEEK })) {
+    if (stream.interval_seconds && stream.interval_seconds < seconds) {
+      paths[period] = pathOf(stream, "profile", { ...selection, period });
+    }
+  }
+  return { role, label: windowLabel(from, to), paths };
+}
+
+function selectionOf(stream, view, from, to) {
+  // The server reads a local time in the stream's zone. Without one, the page speaks UTC.
+  const zoned = (bound) =>
+    stream.timezone ? bound : bound?.replace(LOCAL_TIME, (_, day, time = "T00:00") => `${day}${time}Z`);
+  return { from: zoned(from), to: zoned(to), device: view.device };
+}
+
+function pathOf(stream, question, fields) {
+  return `streams/${encodeURIComponent(stream.name)}/${question}?${encode(fields)}`;
+}
+
+function windowLabel(from, to) {
+  [from, to] = [from, to].map((bound) => bound?.replace("T", " "));
+  if (from && to) return `${from} to ${to}`;
+  if (from) return `From ${from}`;
+  return to ? `Before ${to}` : "All reports";
+}

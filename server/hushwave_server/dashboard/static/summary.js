@@ -1,0 +1,142 @@
+// The words and figures above the charts, and what they promise.
+
+import { downloadCsv } from "./csv.js";
+import { element, fill, find, say } from "./dom.js";
+import { extremes, peakNames } from "./figures.js";
+import * as format from "./format.js";
+
+const { DAY, count, rounded, withUnit } = format;
+
+export function showFacts(stream) {
+  const { kernel, interval_seconds: interval, first_index: first, last_index: last } = stream;
+  const slot = (index) => (interval ? format.dayOf(index, stream) : `index ${count(index)}`);
+  const facts = [
+    `${kernel.name} kernel (${format.kernelParameters(kernel)})`,
+    interval && `a reading every ${format.duration(interval)}`,
+    first !== null && `${slot(first)} to ${slot(last)}`,
+  ];
+  fill(find("#stream-name"), stream.name);
+  fill(find("#stream-facts"), facts.filter(Boolean).join(" · "));
+}
+
+export function showSummary(stream, view, estimates, dayProfile) {
+  const main = estimates[0].answer;
+  const windows = estimates.filter(({ role }) => role !== "paper");
+  const quantities = [
+    { name: "mean", title: "Mean", unit: stream.unit, series: windows },
+    {
+      name: "variance",
+      title: view.within_device ? "Variance within a device" : "Variance γ(0)",
+      unit: format.squared(stream.unit),
+      series: estimates,
+    },
+    { name: "between_devices", title: "Variance between devices", isShare: true, series: windows },
+  ].filter(({ name }) => name !== "between_devices" || main?.between_devices);
+
+  say(find("#headline"), headline(stream, main, dayProfile));
+  fill(
+    find("#tiles"),
+    ...quantities.map((quantity) => tile(quantity.title, quantity.series, (answer) => measured(answer, quantity))),
+    tile("Reports", windows, counted),
+    privacyTile(stream),
+  );
+  fill(find("#privacy div"), ...trust(stream, main).map(([lead, text]) =>
+    element("p", {}, element("strong", {}, lead), ` ${text}`),
+  ));
+
+  const rows = quantities.flatMap(({ name, unit, series }) =>
+    series
+      .filter(({ answer }) => answer?.[name])
+      .map(({ label, answer }) => ({ series: label, quantity: name, ...answer[name], unit })),
+  );
+  find("#summary-csv").disabled = rows.length === 0;
+  find("#summary-csv").onclick = () => downloadCsv(`${stream.name}-summary`, rows);
+}
+
+function headline(stream, estimate, dayProfile) {
+  const sentences = [];
+  if (estimate?.spectrum?.peaks.length) {
+    sentences.push(`The strongest cycle is ${peakNames(estimate.spectrum)[0]}.`);
+  }
+  const day = dayProfile?.mean && extremes(dayProfile.mean);
+  if (day) sentences.push(`Readings are highest around ${day.highest} and lowest around ${day.lowest}.`);
+  const { value, low, high } = estimate?.autocorrelation ?? {};
+  if (Number.isFinite(low?.[1])) {
+    const next = format.estimated({ value: value[1], low: low[1], high: high[1] });
+    const range = next.range ? ` (${next.range})` : "";
+    sentences.push(`Readings ${format.span(1, stream)} apart correlate at ${next.value}${range}.`);
+  }
+  return sentences.join(" ");
+}
+
+/** `describe(answer)` gives the `{value, unit, note}` of each series. */
+function tile(title, series, describe) {
+  const entries = series.map(({ role, label, answer }) => {
+    const entry = entryOf(answer ? describe(answer) : { value: "…" });
+    return Object.assign(entry, series.length > 1 && { className: role, title: label });
+  });
+  return element("div", { className: "card" }, element("dt", {}, title), ...entries);
+}
+
+function entryOf({ value, unit, note }) {
+  return element(
+    "dd",
+    {},
+    element("strong", {}, value),
+    unit && ` ${unit}`,
+    element("small", {}, note ?? "\u00a0"),
+  );
+}
+
+function measured(answer, { name, unit, isShare }) {
+  if (!answer[name]) return { value: "–", note: "not known" };
+  const scaled = Object.entries(answer[name]).map(([key, number]) => [key, number && number * (isShare ? 100 : 1)]);
+  const { value, range } = format.estimated(Object.fromEntries(scaled));
+  return { value, unit: isShare ? "%" : unit, note: range };
+}
+
+function counted({ reports, devices, pending }) {
+  if (reports === undefined) return { value: "–" };
+  const waiting = pending ? `, ${count(pending)} more to count` : "";
+  return { value: count(reports), note: `from ${format.plural(devices, "device")}${waiting}` };
+}
+
+function privacyTile({ alpha, interval_seconds: interval }) {
+  const note = interval && interval <= DAY ? `${rounded(alpha * Math.ceil(DAY / interval), 6)} for a day` : `n × ${alpha} for n readings`;
+  return element(
+    "div",
+    { className: "card" },
+    element("dt", {}, "Privacy loss α"),
+    entryOf({ value: String(alpha), unit: "for a reading", note }),
+  );
+}
+
+function trust({ alpha, kernel, unit }, estimate) {
+  const notes = [
+    [
+      "One reading is hidden.",
+      `No report is more than ${rounded(Math.exp(alpha))} times as likely under one reading as ` +
+        "under any other, even to this server.",
+    ],
+    [
+      "Habits are not.",
+      "The loss adds up over a device's readings, so its long-run level and habits show, as do " +
+        "its name and the slots it reported.",
+    ],
+  ];
+  if (!estimate?.model) return notes;
+  const level = format.percent(estimate.level);
+  return [
+    ...notes,
+    [
+      `Bands and intervals are at ${level},`,
+      "each point on its own. They speak of these devices, not of a wider population.",
+    ],
+    estimate.model === "gaussian"
+      ? ["Bell-shaped readings are assumed.", "On skewed ones, such as household load, this kernel misleads."]
+      : [
+          "No distribution is assumed.",
+          `Estimates are of the readings clipped to ${withUnit(`${rounded(kernel.low, 6)} to ${rounded(kernel.high, 6)}`, unit)}.`,
+        ],
+  ];
+}

@@ -1,0 +1,127 @@
+// A chart's lines, bands, bars and marks, as Plotly's traces.
+
+import { spaced } from "./axes.js";
+
+// A logarithmic axis has no zero, so it ends this far below the highest value at most.
+const LOG_DEPTH = 1e-5;
+const LEAST_RATIO_OF_MARKS = 1.3;
+const MOST_DOTS = 40;
+
+/** Plotly reads tags, entities and %{fields} in any text. It shows these entities as they were. */
+export const plain = (text) => text.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+
+export const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
+
+export function tracesOf({ lines, bars, y }) {
+  const floor = y.log ? floorOf(lines) : -Infinity;
+  const drawn = lines.map((line) => ({ ...line, points: pointsOf(line, floor) }));
+  const format = y.format ?? ".3~g";
+  if (bars) return drawn.map((line) => barsOf(line, format));
+  // The paper's noisier line goes behind ours, and has no band.
+  const [paper, ours] = [true, false].map((is) => drawn.filter(({ role }) => (role === "paper") === is));
+  return [
+    ...ours.map(bandOf),
+    ...[...paper, ...ours].map((line) => curveOf(line, format)),
+    ...(ours[0].marks?.length ? [marksOf(ours[0])] : []),
+  ];
+}
+
+function floorOf(lines) {
+  const values = lines[0].section.value.filter((value) => value > 0);
+  return Math.max(Math.min(...values) / 4, Math.max(...values) * LOG_DEPTH);
+}
+
+function pointsOf({ x, labels, section }, floor) {
+  const onAxis = (number) => (number === null ? null : Math.max(number, floor));
+  return x.flatMap((place, row) => {
+    if (place === null) return [];
+    const numbers = [section.value[row], section.low[row], section.high[row]];
+    const [y, low, high] = numbers.map(onAxis);
+    return { x: place, y, low, high, numbers, label: labels[row] };
+  });
+}
+
+function common({ label, role, points }, format) {
+  const number = (place) => `%{customdata[${place}]:${format}}`;
+  const template = `%{text}<br><b>${number(0)}</b>`;
+  return {
+    name: plain(label),
+    legendrank: ["main", "compared", "paper"].indexOf(role),
+    x: points.map(({ x }) => x),
+    y: points.map(({ y }) => y),
+    text: points.map((point) => plain(point.label)),
+    customdata: points.map(({ numbers }) => numbers),
+    hovertemplate: points.map(({ low }) =>
+      `${template}${low === null ? "" : ` (${number(1)} to ${number(2)})`}<extra></extra>`,
+    ),
+    hoverlabel: { bordercolor: color(role) },
+  };
+}
+
+function curveOf(line, format) {
+  const { points, role } = line;
+  // A value between two gaps has no line to show it.
+  const isAlone = (row) => (points[row - 1]?.y ?? null) === null && (points[row + 1]?.y ?? null) === null;
+  const hasDots = points.length <= MOST_DOTS || points.some(({ y }, row) => y !== null && isAlone(row));
+  return {
+    ...common(line, format),
+    mode: hasDots ? "lines+markers" : "lines",
+    marker: { size: 4 },
+    line: { color: color(role), width: role === "paper" ? 1.2 : 1.8 },
+  };
+}
+
+/** One outline for each run of known points: a fill across a gap would claim what is unknown. */
+function bandOf({ role, points }) {
+  const runs = [[]];
+  for (const point of points) {
+    if (point.low === null || point.high === null) runs.push([]);
+    else runs.at(-1).push(point);
+  }
+  const outline = runs.flatMap((run) => [
+    ...run.map(({ x, high }) => [x, high]),
+    ...run.map(({ x, low }) => [x, low]).reverse(),
+    [null, null],
+  ]);
+  return {
+    x: outline.map(([x]) => x),
+    y: outline.map(([, y]) => y),
+    mode: "none",
+    fill: "toself",
+    fillcolor: `${color(role)}38`,
+    hoverinfo: "skip",
+    showlegend: false,
+  };
+}
+
+function barsOf(line, format) {
+  return {
+    ...common(line, format),
+    type: "bar",
+    textposition: "none",
+    marker: { color: `${color(line.role)}b0` },
+    error_y: {
+      array: line.points.map(({ y, high }) => (high ?? y) - y),
+      arrayminus: line.points.map(({ y, low }) => y - (low ?? y)),
+      color: color("muted"),
+      thickness: 1,
+      width: 2,
+    },
+  };
+}
+
+function marksOf({ marks, role }) {
+  const named = spaced(marks.map(({ x }) => x), LEAST_RATIO_OF_MARKS);
+  return {
+    x: marks.map(({ x }) => x),
+    y: marks.map(({ y }) => y),
+    text: marks.map(({ x, label }) => (named.includes(x) ? plain(label) : "")),
+    mode: "markers+text",
+    textposition: "top center",
+    textfont: { color: color("ink"), weight: 600 },
+    marker: { color: color(role), size: 6 },
+    cliponaxis: false,
+    hoverinfo: "skip",
+    showlegend: false,
+  };
+}
