@@ -38,3 +38,15 @@ MAX_BACKLOG_REPORTS = 12_000_000
 
 # Each scan holds a database connection and about 100 MB. Past it, a scan answers 429.
 MAX_CONCURRENT_SCANS = 4
+
+# A request line and its headers. Hushwave's own clients send a few hundred bytes.
+MAX_HEAD_BYTES = 64 * 2**10
+
+# All the bodies that one server process holds at once. Past it, a large request answers 429.
+MAX_BODY_BYTES_IN_FLIGHT = 256 * 2**20
+
+# How long a body may take to arrive, and an export may wait for its reader: both hold resources.
+MAX_TRANSFER_SECONDS = 300
+
+# Tokens issued or listed by one request. A million meters take ten.
+MAX_BULK_TOKENS = 100_000
