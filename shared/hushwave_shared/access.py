@@ -5,8 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from hushwave_shared import limits
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name, check_stream_name
+
+StreamName = Annotated[str, AfterValidator(check_stream_name)]
+DeviceName = Annotated[str, AfterValidator(check_device_name)]
 
 
 class Grant(BaseModel):
@@ -15,16 +19,21 @@ class Grant(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     role: Literal["admin", "read", "ingest"]
-    stream: Annotated[str, AfterValidator(check_stream_name)] | None = Field(
+    stream: StreamName | None = Field(
         default=None, description="Required for ingest. For read, leave it out to grant all."
     )
-    device: Annotated[str, AfterValidator(check_device_name)] | None = Field(
+    device: DeviceName | None = Field(
         default=None, description="For ingest: the only device that the token may write as."
     )
     export: bool = Field(
         default=False, strict=True, description="For read: also export, and pick out one device."
     )
-    label: str | None = Field(default=None, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+    label: str | None = Field(
+        default=None,
+        max_length=limits.MAX_LABEL_LENGTH,
+        pattern=r"^[^\x00-\x1f\x7f-\x9f]*$",
+        description="A note on who holds it.",
+    )
 
     @model_validator(mode="after")
     def _check_role(self) -> Self:
@@ -48,3 +57,22 @@ class TokenInfo(Grant):
 
 class IssuedToken(TokenInfo):
     token: str = Field(repr=False, description="Shown this once; the server keeps only its hash.")
+
+
+class TokenPage(BaseModel):
+    tokens: list[TokenInfo]
+    next: str | None = Field(description="Pass it as `after` for the next page; null on the last.")
+
+
+class Devices(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    devices: list[DeviceName] = Field(max_length=limits.MAX_BULK_TOKENS, fail_fast=True)
+
+
+class DeviceTokens(BaseModel):
+    """Columns, in the order of the devices asked for."""
+
+    device: list[str]
+    id: list[str]
+    token: list[str] = Field(repr=False)

@@ -50,3 +50,6 @@ MAX_TRANSFER_SECONDS = 300
 
 # Tokens issued or listed by one request. A million meters take ten.
 MAX_BULK_TOKENS = 100_000
+
+# A token's label is a line in a list.
+MAX_LABEL_LENGTH = 200
