@@ -57,6 +57,12 @@ def run_edges(values: NDArray[Any]) -> NDArray[np.intp]:
     return changes.nonzero()[0]
 
 
+def distinct(values: Integers) -> Integers:
+    """As np.unique, which hashes, and is several times slower on keys like ours."""
+    ordered = np.sort(values)
+    return ordered[run_edges(ordered)[:-1]]
+
+
 @dataclass(frozen=True)
 class Sheet:
     keys: Integers  # ascending, without repeats
@@ -85,6 +91,12 @@ class Sheet:
         """The row of each key, and whether it is there at all. The sheet must not be empty."""
         rows = np.minimum(np.searchsorted(self.keys, keys), self.keys.size - 1)
         return rows, self.keys[rows] == keys
+
+    def index_range(self) -> tuple[int, int]:
+        """The first and the last index with a report. No row may be empty."""
+        present, starts = self.codes != 0, self.first_indices
+        lasts = starts + STRETCH_SLOTS - 1 - present[:, ::-1].argmax(axis=1)
+        return int((starts + present.argmax(axis=1)).min()), int(lasts.max())
 
     def occupied(self) -> "Sheet":
         """Without its empty rows."""
@@ -150,9 +162,8 @@ def arrange(
 ) -> Iterator[Arrivals]:
     """Split runs of consecutive reports into parts of at most SHEET_ROWS rows, in key order."""
     keys, columns, sizes = _cut_at_stretches(devices, starts, lengths)
-    distinct = np.sort(keys)
-    distinct = distinct[run_edges(distinct)[:-1]]
-    rows = np.searchsorted(distinct, keys)
+    row_keys = distinct(keys)
+    rows = np.searchsorted(row_keys, keys)
     parts = rows // SHEET_ROWS
     # A stable sort keeps the order of arrival; on 16 bits it is a radix sort.
     order = np.argsort(parts.astype(np.uint16 if parts.max() < 2**16 else np.int64), kind="stable")
@@ -162,7 +173,7 @@ def arrange(
         targets = (rows[pieces] - first_row) * STRETCH_SLOTS + columns[pieces]
         picked = expand_runs(sources[pieces], sizes[pieces])
         cells = picked + np.repeat(targets - sources[pieces], sizes[pieces])
-        yield Arrivals(distinct[first_row : first_row + SHEET_ROWS], cells, codes[picked])
+        yield Arrivals(row_keys[first_row : first_row + SHEET_ROWS], cells, codes[picked])
 
 
 def _cut_at_stretches(

@@ -22,7 +22,7 @@ from hushwave_server.estimation.sheets import (
 )
 
 DEVICE_TOTALS = 3
-FLEET_TERMS = 4
+FLEET_TERMS = 5
 
 
 class Scoring(Protocol):
@@ -118,13 +118,13 @@ class Sums:
 
 
 def fleet_terms(totals: Integers) -> Integers:
-    """What each device adds to `Sums.fleet`, from its n, Σs and Σs²: 1, n, Σs, ((Σs)² - Σs²) / n.
+    """What each device adds to `Sums.fleet`: 1, n, Σs, ((Σs)² - Σs²) / n and Σs / n.
 
-    The last is rounded, which keeps the running sum exact; scores are large enough not to notice.
+    The last two are rounded, which keeps the sums exact; scores are large enough not to notice.
     """
     count, total, squares = totals.T
-    cross = np.rint((total.astype(np.float64) ** 2 - squares) / np.maximum(count, 1))
-    return np.stack([count > 0, count, total, cross.astype(np.int64)], axis=1)
+    shares = np.stack([total.astype(np.float64) ** 2 - squares, total]) / np.maximum(count, 1)
+    return np.stack([count > 0, count, total, *np.rint(shares).astype(np.int64)], axis=1)
 
 
 class DeviceTotals:

@@ -1,0 +1,78 @@
+"""Erase a device or the oldest reports, as if they had never been sent."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+
+from sqlalchemy import Connection, delete, update
+
+from hushwave_server.storage import schema, streams
+from hushwave_server.storage.database import Database
+from hushwave_server.storage.devices import digest
+from hushwave_server.storage.edit import Edit
+from hushwave_server.storage.scan import scan
+from hushwave_server.storage.streams import StoredStream
+from hushwave_shared.queries import Selection
+
+_columns = schema.streams.c
+
+
+def bar_device(database: Database, stream: StoredStream, name: str) -> None:
+    """From now on, folds drop this device's reports, once it has lost its number."""
+    values = {"stream": stream.key, "digest": digest(stream, name.encode())}
+    with database.write() as writer:
+        writer.execute(database.insert(schema.erased_devices).on_conflict_do_nothing(), values)
+
+
+def bar_before(database: Database, stream: StoredStream, index: int) -> None:
+    """From now on, folds drop reports before this index."""
+    later = (_columns.key == stream.key) & (_columns.erased_before < index)
+    with database.write() as writer:
+        writer.execute(update(schema.streams).where(later).values(erased_before=index))
+
+
+def erase(
+    database: Database, connection: Connection, stream: StoredStream, selection: Selection
+) -> int:
+    """Remove the selected reports of a held stream. If interrupted, it can be run again."""
+    row = streams.read_row(connection, stream)
+    edit = Edit(database, connection, stream, row)
+    for sheet in scan(lambda: nullcontext(connection), stream, selection):
+        for rows in edit.steps(sheet):
+            edit.remove(sheet[rows])
+            if edit.is_large:
+                edit.commit()
+    edit.commit(_drop_name(stream, selection.device), erasures=_columns.erasures + 1)
+    left = streams.read_row(connection, stream)
+    first = row.first_index if selection.device else max(row.first_index or 0, selection.stop)
+    edit.commit(None, **_index_bounds(connection, stream, (first, row.last_index)))
+    return int(row.reports - left.reports)
+
+
+def _drop_name(stream: StoredStream, name: str | None) -> Callable[[Connection], None] | None:
+    """A device is numbered before its first report is merged, so it may have had none."""
+    if name is None:
+        return None
+    named, tokens = schema.devices.c, schema.tokens.c
+
+    def drop(writer: Connection) -> None:
+        is_named = (named.stream == stream.key) & (named.name == name.encode())
+        writer.execute(delete(schema.devices).where(is_named))
+        writer.execute(
+            delete(schema.tokens).where(tokens.stream == stream.key, tokens.device == name)
+        )
+
+    return drop
+
+
+def _index_bounds(
+    connection: Connection, stream: StoredStream, widest: tuple[int | None, int | None]
+) -> dict[str, int | None]:
+    """The first and last index. The scan stops once they reach the `widest` that they can be."""
+    ends: list[int] = []
+    for sheet in scan(lambda: nullcontext(connection), stream, Selection()):
+        ends = [*ends, *sheet.index_range()]
+        ends = [min(ends), max(ends)]
+        if tuple(ends) == widest:
+            break
+    first, last = ends or (None, None)
+    return {"first_index": first, "last_index": last}

@@ -1,0 +1,119 @@
+"""The tables. docs/storage.md describes the blobs; `hushwave_migrations` creates all this."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# SQLite counts up by itself only in a column that is called exactly INTEGER.
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _count(name: str) -> Column[Any]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _blobs(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("stream", BigInteger, primary_key=True),
+        Column("key", BigInteger, primary_key=True),
+        Column("blob", LargeBinary, nullable=False),
+    )
+
+
+streams = Table(
+    "streams",
+    metadata,
+    # Never used twice, so a row left by a deleted stream cannot join its successor.
+    Column("key", _SERIAL, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("name", Text, nullable=False, unique=True),
+    Column("parameters", JSON, nullable=False),
+    # Goes up with each change to the tiles or the sums.
+    _count("revision"),
+    _count("reports"),
+    _count("devices"),
+    _count("repeats"),
+    _count("conflicts"),
+    # Reports that a large fold has already merged, from inbox rows that it has yet to delete.
+    _count("merged_early"),
+    Column("first_index", BigInteger),
+    Column("last_index", BigInteger),
+    # How many device numbers each hash group has given out.
+    Column("places", JSON, nullable=False),
+    # Goes up when devices lose their numbers, so that every replica forgets those it knows.
+    _count("erasures"),
+    _count("erased_before"),
+    sqlite_autoincrement=True,
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("stream", BigInteger, nullable=False),
+    Column("reports", BigInteger, nullable=False),
+    # Set aside for `verify`, so that the rows behind it can be folded.
+    Column("damaged", Boolean, nullable=False),
+    Column("blob", LargeBinary, nullable=False),
+    Index("inbox_by_stream", "stream", "id", "reports", "damaged"),
+)
+
+# By the row key of the tile's first device and first stretch.
+tiles = _blobs("tiles")
+# By jackknife group.
+sums = _blobs("sums")
+# By the number of the first of 256 devices.
+device_totals = _blobs("device_totals")
+
+devices = Table(
+    "devices",
+    metadata,
+    Column("stream", BigInteger, primary_key=True),
+    # UTF-8 bytes, so that no collation decides which names are equal.
+    Column("name", LargeBinary, primary_key=True),
+    Column("number", BigInteger, nullable=False),
+    Index("devices_by_number", "stream", "number", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# Enough to turn away a late retry, without keeping the name.
+erased_devices = Table(
+    "erased_devices",
+    metadata,
+    Column("stream", BigInteger, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", LargeBinary, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("stream", BigInteger),
+    Column("device", Text),
+    Column("export", Boolean, nullable=False),
+    Column("label", Text),
+    Column("created", DateTime(timezone=True), nullable=False),
+    Index("tokens_by_stream", "stream", "id"),
+)
+
+# Deleting a stream deletes its rows from each of these.
+STREAM_TABLES = [table for table in metadata.sorted_tables if "stream" in table.c]

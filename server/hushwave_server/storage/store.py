@@ -1,0 +1,138 @@
+"""The store, as the rest of the server sees it."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Self
+
+from hushwave_server.storage import erasure, scan, streams
+from hushwave_server.storage.database import Database
+from hushwave_server.storage.errors import Backlogged, TooManyScans
+from hushwave_server.storage.folder import Folder
+from hushwave_server.storage.group_commit import GroupCommit
+from hushwave_server.storage.migrate import migrate
+from hushwave_server.storage.scan import ReportColumns, StoredReports
+from hushwave_server.storage.streams import StoredStream
+from hushwave_server.storage.verify import verify
+from hushwave_shared import Stream, StreamInfo, limits
+from hushwave_shared.batch import Batch
+from hushwave_shared.queries import EVERYTHING, Selection
+
+
+class Store:
+    """Every method but `append` blocks, and may be called from any thread."""
+
+    def __init__(self, url: str) -> None:
+        # Told the reports and the seconds of each fold.
+        self.on_fold: Callable[[int, float], None] = lambda reports, seconds: None
+        self._scans = threading.Semaphore(limits.MAX_CONCURRENT_SCANS)
+        with ExitStack() as resources:
+            self.database = Database(url)
+            resources.callback(self.database.close)
+            migrate(self.database)
+            self._folder = Folder(self.database, lambda *fold: self.on_fold(*fold))
+            resources.callback(self._folder.close)
+            self._commits = GroupCommit(self.database, self._folder.note_appended)
+            resources.callback(self._commits.close)
+            self._resources = resources.pop_all()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def create_stream(self, stream: Stream) -> StreamInfo:
+        with self.database.write() as writer:
+            return streams.create(writer, stream)
+
+    def stream(self, name: str) -> StoredStream:
+        with self.database.read() as connection:
+            return streams.find(connection, name)
+
+    def list_streams(self) -> list[StreamInfo]:
+        """By name, as last folded: `pending` counts the rest."""
+        with self.database.read() as connection:
+            return [streams.describe(row) for row in streams.read_rows(connection)]
+
+    def describe(self, stream: StoredStream) -> StreamInfo:
+        self._folder.catch_up(stream)
+        with self.database.read() as connection:
+            return streams.describe(streams.read_row(connection, stream))
+
+    def delete_stream(self, name: str) -> None:
+        stream = self.stream(name)
+        with self.database.hold(stream.key), self.database.write() as writer:
+            streams.remove(writer, stream.key)
+        self._folder.numbers.forget(stream)
+
+    async def append(self, stream: StoredStream, batch: Batch) -> None:
+        """Return once the batch is durable."""
+        if self._folder.backlogs.get(stream.key, 0) >= limits.MAX_BACKLOG_REPORTS:
+            raise Backlogged(
+                "the stream has too many reports waiting; send the batch again shortly"
+            )
+        if batch.reports:
+            await self._commits.submit(stream, batch)
+
+    def backlog(self) -> int:
+        """The reports waiting in all streams, as of a second ago."""
+        return sum(self._folder.backlogs.copy().values())
+
+    def version(self, stream: StoredStream) -> str:
+        """Changes whenever an answer about the stream could."""
+        with self.database.read() as connection:
+            return streams.version(stream, streams.read_progress(connection, stream))
+
+    @contextmanager
+    def reports(
+        self, stream: StoredStream, selection: Selection = EVERYTHING
+    ) -> Iterator[StoredReports]:
+        self._folder.catch_up(stream)
+        with ExitStack() as resources:
+
+            @cache
+            def take_a_place_to_scan() -> None:
+                if not self._scans.acquire(blocking=False):
+                    raise TooManyScans(
+                        f"{limits.MAX_CONCURRENT_SCANS} scans are running; ask again shortly"
+                    )
+                resources.callback(self._scans.release)
+
+            connection = resources.enter_context(self.database.read())
+            yield StoredReports(connection, stream, selection, take_a_place_to_scan)
+
+    def export(
+        self, stream: StoredStream, selection: Selection = EVERYTHING
+    ) -> Generator[ReportColumns, None, None]:
+        """Every report acknowledged so far: a file has no `pending` to say what it lacks."""
+        with self.database.hold(stream.key) as connection:
+            self._folder.drain(connection, stream)
+        return scan.export(self.database.read, stream, selection)
+
+    def erase_device(self, stream: StoredStream, name: str) -> int:
+        """Erase the device's reports, name and tokens, and drop whatever it sends later."""
+        with self.database.hold(stream.key) as connection:
+            self._folder.drain(connection, stream)
+            erasure.bar_device(self.database, stream, name)
+            erased = erasure.erase(self.database, connection, stream, Selection(device=name))
+        self._folder.numbers.forget(stream)
+        return erased
+
+    def erase_before(self, stream: StoredStream, index: int) -> int:
+        """Erase the reports before `index`, and drop those that come later."""
+        index = min(index, EVERYTHING.stop)
+        with self.database.hold(stream.key) as connection:
+            self._folder.drain(connection, stream)
+            erasure.bar_before(self.database, stream, index)
+            return erasure.erase(self.database, connection, stream, Selection(stop=index))
+
+    def verify(self, stream: StoredStream, repair: bool = False) -> list[str]:
+        """How the stream differs from what its tiles give. Only a repair holds up its folds."""
+        self._folder.catch_up(stream)
+        with self.database.hold(stream.key) if repair else self.database.read() as connection:
+            return verify(self.database, connection, stream, repair)
