@@ -53,3 +53,6 @@ MAX_BULK_TOKENS = 100_000
 
 # A token's label is a line in a list.
 MAX_LABEL_LENGTH = 200
+
+# A reporter's state packs a device's number and a 42-bit index into one 63-bit integer.
+MAX_STATE_DEVICES = 2**21
