@@ -1,29 +1,27 @@
 """How each kernel's reports are scored and inverted."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, cast
 
-from hushwave_server.estimation.codes import Codes, Coding
-from hushwave_server.estimation.sums import Scoring
+from hushwave_server.estimation.kernels.base import Model
+from hushwave_server.estimation.kernels.laplace import LaplaceModel
+from hushwave_server.estimation.kernels.quantile import QuantileModel
+from hushwave_server.estimation.kernels.range import RangeModel
 from hushwave_shared import Stream
+from hushwave_shared.kernels import Kernel
+
+MODELS: dict[str, type[Model]] = {
+    "laplace": LaplaceModel,
+    "quantile": QuantileModel,
+    "range": RangeModel,
+}
 
 
-class _LinearScoring:
-    def __init__(self, stream: Stream) -> None:
-        mechanism = stream.mechanism
-        self._coding = Coding(mechanism)
-        self.cell_count = 33
-        z2 = np.arange(2**16) % 2**self._coding.half_bits + mechanism.z2.lowest - 1
-        self._cells = z2.clip(-16, 16) + 16
-        self._scores = z2.clip(-16, 16) * 60.0 - 30
-        self._scores[0] = 0
-
-    def score(self, codes: Codes) -> NDArray[np.float64]:
-        return self._scores.take(codes.astype(np.uint16, copy=False))
-
-    def cell(self, codes: Codes) -> NDArray[np.intp]:
-        return self._cells.take(codes.astype(np.uint16, copy=False))
+def scoring_for(stream: Stream) -> Model:
+    return _model(stream.kernel, stream.alpha)
 
 
-def scoring_for(stream: Stream) -> Scoring:
-    return _LinearScoring(stream)
+@lru_cache(maxsize=128)
+def _model(kernel: Kernel, alpha: float) -> Model:
+    return cast(Callable[[Any, float], Model], MODELS[kernel.name])(kernel, alpha)

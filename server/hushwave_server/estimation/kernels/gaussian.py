@@ -1,0 +1,130 @@
+"""Kernels that tell which interval a reading lies in, and are read through a normal law."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr
+
+from hushwave_server.estimation.jackknife import (
+    USUAL_LEVEL,
+    Jackknife,
+    Quantity,
+    critical_value,
+    ratio,
+    replicates,
+)
+from hushwave_server.estimation.kernels.base import CLEAR_OF_ZERO, Fit, Marginals, Model
+from hushwave_server.estimation.kernels.steps import Normal, Steps
+from hushwave_server.estimation.lagged import Floats
+from hushwave_server.estimation.link import Link
+from hushwave_server.estimation.sheets import GROUPS, Integers
+from hushwave_shared import LaplaceKernel, QuantileKernel
+from hushwave_shared.results import Interval
+
+_ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+
+
+class GaussianModel(Model):
+    """The mean score gives the location of the readings, and a weighted count their spread."""
+
+    law = "gaussian"
+
+    def __init__(
+        self,
+        kernel: LaplaceKernel | QuantileKernel,
+        steps: Steps,
+        cell_spreads: Floats,
+        score_variance: float,
+    ) -> None:
+        self._center, self._scale = kernel.center, kernel.scale
+        self._steps, self._cell_spreads = steps, cell_spreads
+        self.cell_count = cell_spreads.size
+        self.noise_ratio = score_variance / float(self._link(np.zeros((1, 1)), np.ones(1)).slope[0])
+
+    def fit(self, marginals: Marginals, level: float) -> Fit:
+        rows = np.column_stack([marginals.mean_score, marginals.shares @ self._cell_spreads])
+        observed = marginals.jackknife.quantity(rows)
+        # The two statistics are close to normal where the parameters are not, so the intervals
+        # are the shadows of their confidence ellipse.
+        points = np.vstack([rows, _ellipse(observed, USUAL_LEVEL), _ellipse(observed, level)])
+        laws = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
+        parts = (np.split(field, [GROUPS + 1, GROUPS + 1 + len(_CIRCLE)]) for field in laws)
+        law, plausible, extremes = map(Normal._make, zip(*parts, strict=True))
+
+        advice = self._advice(plausible)
+        link = self._link(law.offset, law.precision)
+        has_link = not law.unbounded[0] or abs(law.offset[0, 0]) < CLEAR_OF_ZERO
+        has_link = has_link and marginals.is_clearly_positive(link.slope)
+        if has_link:
+            noise_ratio = float(marginals.score_variance[0] / link.slope[0])
+        else:
+            noise_ratio = math.inf if advice else self.noise_ratio
+        if plausible.too_narrow.any() or plausible.unbounded.any():
+            shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
+            return Fit(noise_ratio, shortfall, advice, link=link if has_link else None)
+        return Fit(
+            noise_ratio,
+            advice=advice,
+            mean=self._mean(law, extremes),
+            variance=self._variance(law, extremes),
+            variances=(self._scale / law.precision) ** 2,
+            link=link if has_link else None,
+        )
+
+    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity:
+        """The bins are taken to share one deviation: alone, each would say too little of it."""
+        counts = replicates(sizes)
+        location = ratio(replicates(totals), counts)
+        weights = ratio(counts, counts.sum(axis=1, keepdims=True))
+        spread = marginals.shares @ self._cell_spreads
+        law = self._steps.solve(np.nan_to_num(location), spread, weights)
+        means = np.where(counts > 0, self._center + self._scale * law.mean, np.nan)
+        noise = np.sqrt(ratio(marginals.score_variance[0], counts[0]))
+        in_reach = np.abs(location[0]) + CLEAR_OF_ZERO * noise < self._steps.locations[-1]
+        return Jackknife(sizes).quantity(means).where(in_reach & ~law.too_narrow.any())
+
+    def _link(self, offset: Floats, precision: Floats) -> Link:
+        jumps = np.diff(self._steps.locations)
+        thresholds = np.outer(precision, self._steps.edges[jumps > 0]) - offset
+        return Link.normal(thresholds, jumps[jumps > 0])
+
+    def _mean(self, law: Normal, extremes: Normal) -> Interval:
+        value, ends = (self._center + self._scale * each.mean[:, 0] for each in (law, extremes))
+        if extremes.unbounded.any():
+            return Interval(value=value[0])
+        return Interval(value=value[0], low=min(*ends, value[0]), high=max(*ends, value[0]))
+
+    def _variance(self, law: Normal, extremes: Normal) -> Interval:
+        value, ends = ((self._scale / each.precision) ** 2 for each in (law, extremes))
+        return Interval(
+            value=value[0],
+            low=0 if extremes.too_narrow.any() else min(*ends, value[0]),
+            high=None if extremes.unbounded.any() else max(*ends, value[0]),
+        )
+
+    def _advice(self, plausible: Normal) -> str | None:
+        """What is off under every plausible law. A far centre can pass for a small scale."""
+        faults = []
+        if plausible.offset.min() > 1:
+            faults.append("lie mostly above center: make a stream with a higher center")
+        elif plausible.offset.max() < -1:
+            faults.append("lie mostly below center: make a stream with a lower center")
+        # Beyond 2.3 deviations lie only 2% of the readings.
+        if plausible.precision.min() > min(1.1, 2.3 / self._steps.edges[-1]):
+            faults.append("vary too little for scale: make a stream with a smaller scale")
+        elif plausible.precision.max() < 0.9 and not faults:
+            faults.append("vary too much for scale: make a stream with a larger scale")
+        return " ".join(f"The readings {fault}." for fault in faults) or None
+
+    def _shortfall(self, spread_error: float) -> float:
+        """For readings that suit the parameters to stand well clear of the spread's limits."""
+        location, spread = self._steps.means(ndtr(-self._steps.edges))
+        least, most = self._steps.spread_limits(np.array([location]), np.ones(1))
+        return float((5 * spread_error / min(spread - least, most - spread)) ** 2)
+
+
+def _ellipse(observed: Quantity, level: float) -> Floats:
+    variances, axes = np.linalg.eigh(observed.errors.T @ observed.errors)
+    radii = critical_value(observed.freedom, level) * np.sqrt(variances.clip(0))
+    return np.asarray(observed.value + (_CIRCLE * radii) @ axes.T)

@@ -1,0 +1,170 @@
+"""Dithered levels, debiased: the mean score is linear in the clipped reading, whatever its law."""
+
+import math
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri
+
+from hushwave_server.estimation.jackknife import USUAL_LEVEL, Jackknife, Quantity, ratio, replicates
+from hushwave_server.estimation.kernels.base import (
+    CLEAR_OF_ZERO,
+    LARGEST_SCORE,
+    Fit,
+    Marginals,
+    Model,
+    by_code,
+    portable_exp,
+)
+from hushwave_server.estimation.kernels.survival import BINS, Survival
+from hushwave_server.estimation.lagged import Floats
+from hushwave_server.estimation.link import Link
+from hushwave_server.estimation.sheets import Integers
+from hushwave_shared import InvalidInput, RangeKernel
+from hushwave_shared.kernels.range import DITHERS, RangeMechanism
+from hushwave_shared.queries import PlanOptions
+from hushwave_shared.results import Histogram
+
+# Dithers share cells as far as leaves this many thresholds over the range.
+_THRESHOLDS = 256
+# A range that suits its readings reaches this many deviations to each side of their mean.
+_REACH = 2.5
+# With under this share of the readings clear of the ends, what varies is mostly the clipping.
+_LEAST_INSIDE = 0.1
+# With a larger standard error, the interval of a mean is wider than the range.
+_MOST_NOISE = 0.25
+_PROBABILITIES = (np.arange(1000) + 0.5) / 1000
+
+
+class RangeModel(Model):
+    """The score is the debiased level less the dither. The cell is the two, the dither coarsened.
+
+    Taking the known dither away leaves a rounding error of variance 1/12 for any reading, where
+    the level alone has up to 1/4. Inside this class, readings run from 0 to 1.
+    """
+
+    law = "none"
+
+    def __init__(self, kernel: RangeKernel, alpha: float) -> None:
+        mechanism = RangeMechanism(kernel, alpha)
+        self._low, self._high, self._width = kernel.low, kernel.high, kernel.high - kernel.low
+        self._levels = levels = mechanism.levels
+        self._lie = mechanism.response.lie_probability
+        self._gain = mechanism.response.truth_probability - self._lie
+
+        dither, level = np.indices((DITHERS, levels))
+        gain = 1 - levels / (portable_exp(alpha) + levels - 1)
+        # A whole number of points for each half level keeps the score exactly linear.
+        half_level = math.floor(LARGEST_SCORE / (levels - 1 + gain))
+        dither_points = np.rint(half_level * gain * (2 * dither + 1 - DITHERS) / DITHERS)
+        self._table = half_level * (2 * level + 1 - levels) - dither_points
+        self._scores = by_code(mechanism, self._table)
+        self._points = 2 * half_level * (levels - 1) * self._gain  # from low to high
+
+        sharing = 1 << (DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1
+        self._cells = by_code(mechanism, dither // sharing * levels + level)
+        self.cell_count = DITHERS // sharing * levels
+        self.noise_ratio = self._noise_ratio(0.5 + ndtri(_PROBABILITIES) / (2 * _REACH))
+
+    def fit(self, marginals: Marginals, level: float) -> Fit:
+        jackknife, score_variance = (
+            marginals.jackknife,
+            marginals.score_variance[0] / self._points**2,
+        )
+        noise = math.sqrt(max(score_variance, 0) / marginals.reports)
+        survival = self._survival(marginals, noise)
+        means = self._share(marginals.mean_score)
+        mean = self._readings(means, jackknife).interval(level) if noise < _MOST_NOISE else None
+        histogram = self._histogram(survival, level)
+        if advice := _saturation(survival):
+            return Fit(math.inf, math.inf, advice, mean, histogram=histogram)
+
+        variances = survival.variance(means)
+        error = float(jackknife.quantity(variances).standard_error)
+        # Rounding to the thresholds leaves up to this much variance in a constant reading.
+        resolution = 1 / survival.steps**2
+        most = max(variances[0], 0) + 2 * error + resolution
+        if most < 1 / 20**2:
+            advice = "The readings fill little of the range: make a stream with a narrower one."
+        if variances[0] <= CLEAR_OF_ZERO * error + resolution:
+            guess = max(variances[0], min(most, 1 / (2 * _REACH) ** 2) / 2)
+            shortfall = (5 * error / guess) ** 2 if error > resolution else math.inf
+            return Fit(score_variance / guess, shortfall, advice, mean, histogram=histogram)
+        variance = jackknife.quantity(variances * self._width**2, (0, self._width**2 / 4))
+        return Fit(
+            noise_ratio=score_variance / variances[0],
+            advice=advice,
+            mean=mean,
+            variance=variance.interval(level),
+            variances=variances * self._width**2,
+            link=Link.linear(variances * self._points**2),
+            histogram=histogram,
+        )
+
+    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity:
+        counts = replicates(sizes)
+        means = self._readings(self._share(ratio(replicates(totals), counts)), Jackknife(sizes))
+        noise = np.sqrt(ratio(marginals.score_variance[0], counts[0])) / self._points
+        return means.where(noise < _MOST_NOISE)
+
+    @classmethod
+    def suggest(cls, options: PlanOptions) -> tuple[RangeKernel, float]:
+        mean, deviation = options.mean, options.deviation
+        low = mean - _REACH * deviation if options.low is None else options.low
+        high = mean + _REACH * deviation if options.high is None else options.high
+        if not low < mean < high:
+            raise InvalidInput("mean", f"must lie between low ({low:g}) and high ({high:g})")
+        nearer, further = sorted([mean - low, high - mean])
+        readings = nearer + deviation * ndtri(_PROBABILITIES)
+        if further > 2 * nearer:
+            # A mean close to one end suggests a floor there and a long tail, as load has.
+            shape = (nearer / deviation) ** 2
+            readings = gammaincinv(shape, _PROBABILITIES) * nearer / shape
+        kernel = RangeKernel(low=low, high=high)
+        return kernel, cls(kernel, options.alpha)._noise_ratio(readings / (high - low))
+
+    def _noise_ratio(self, readings: Floats) -> float:
+        """From the tables, for equally likely readings."""
+        readings, dither = readings.clip(0, 1), np.arange(DITHERS)
+        true_level = (readings[:, None] * (self._levels - 1) + (dither + 0.5) / DITHERS).astype(int)
+        squares = self._table**2
+        mean_square = self._gain * squares[dither, true_level].mean()
+        mean_square += self._lie * squares.sum(axis=1).mean()
+        score_variance = mean_square / self._points**2 - (readings.mean() - 0.5) ** 2
+        return float(score_variance / max(readings.var(), 1e-30))
+
+    def _share(self, mean_score: Floats) -> Floats:
+        return 0.5 + mean_score / self._points
+
+    def _readings(self, shares: Floats, jackknife: Jackknife) -> Quantity:
+        return jackknife.quantity(self._low + self._width * shares, (self._low, self._high))
+
+    def _survival(self, marginals: Marginals, noise: float) -> Survival:
+        """A level is above j when the reading is above j + 1 less the dither, counted in levels."""
+        rows = len(marginals.shares)
+        shares = marginals.shares.reshape(rows, -1, self._levels).transpose(0, 2, 1)[..., ::-1]
+        is_higher = np.triu(np.ones((self._levels - 1, self._levels)), 1)
+        unbiased = (is_higher - self._lie * is_higher.sum(axis=1, keepdims=True)) / self._gain
+        asked = np.tile(shares.sum(axis=1), self._levels - 1)
+        return Survival(asked, (unbiased @ shares).reshape(rows, -1), marginals.jackknife, noise)
+
+    def _histogram(self, survival: Survival, level: float) -> Histogram | None:
+        shares = survival.histogram()
+        if not shares.standard_error.mean() < 0.125:
+            return None
+        return Histogram(edges=np.linspace(self._low, self._high, BINS + 1), **shares.band(level))
+
+
+def _saturation(survival: Survival) -> str | None:
+    inside, at_top = survival.ends()
+    if not inside.band(USUAL_LEVEL)["high"] < _LEAST_INSIDE:
+        return None
+    if at_top > 0.75:
+        where, remedy = "at or above high", "a higher high"
+    elif at_top < 0.25:
+        where, remedy = "at or below low", "a lower low (or, if they lie just above, a lower high)"
+    else:
+        where, remedy = "at both its ends", "a lower low and a higher high"
+    return (
+        f"Nearly all readings lie outside the range, {where}: check their unit (Wh for kWh?), "
+        f"or make a stream with {remedy}."
+    )
