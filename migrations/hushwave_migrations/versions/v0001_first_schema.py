@@ -65,7 +65,7 @@ def upgrade() -> None:
         sa.Column("device", sa.Text),
         sa.Column("export", sa.Boolean, nullable=False),
         sa.Column("label", sa.Text),
-        sa.Column("created", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("created", sa.BigInteger, nullable=False),
     )
     op.create_index("tokens_by_stream", "tokens", ["stream", "id"])
     if op.get_bind().dialect.name == "postgresql":

@@ -7,7 +7,6 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    DateTime,
     Index,
     Integer,
     LargeBinary,
@@ -111,7 +110,8 @@ tokens = Table(
     Column("device", Text),
     Column("export", Boolean, nullable=False),
     Column("label", Text),
-    Column("created", DateTime(timezone=True), nullable=False),
+    # Unix time, since SQLite would drop the zone of a timestamp.
+    Column("created", BigInteger, nullable=False),
     Index("tokens_by_stream", "stream", "id"),
 )
 

@@ -1,0 +1,3 @@
+from hushwave_server.cli import main
+
+main(prog_name="hushwave-server")

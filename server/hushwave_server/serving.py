@@ -1,0 +1,156 @@
+"""Running the API under uvicorn, in one process or several."""
+
+import gc
+import ipaddress
+import logging
+import os
+import signal
+import socket
+import ssl
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import uvicorn
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from hushwave_server.api.app import create_app
+from hushwave_server.api.metrics import SHARED_DIRECTORY_VARIABLE
+from hushwave_server.api.protocol import BoundedProtocol
+from hushwave_server.settings import Settings
+from hushwave_server.storage import Store
+from hushwave_server.storage.backup import sqlite_file
+from hushwave_shared.errors import HushwaveError, InvalidInput
+
+logger = logging.getLogger(__name__)
+
+_SHORTEST_PUBLIC_ADMIN_TOKEN = 16
+# Longer than the minute for which proxies keep an idle connection, so that they close it first.
+_KEEP_ALIVE_SECONDS = 75
+_SHUTDOWN_SECONDS = 20
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+}
+
+
+def serve(
+    settings: Settings,
+    host: str,
+    port: int,
+    workers: int,
+    certificate: Path | None,
+    key: Path | None,
+) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the requests under way."""
+    if workers > 1 and sqlite_file(settings.database_url):
+        raise InvalidInput(
+            "--workers", "one process owns a SQLite file; set HUSHWAVE_DATABASE_URL to PostgreSQL"
+        )
+    _check_tls(certificate, key)
+    with _listen(host, port) as listener:
+        _check_exposure(listener, settings, is_encrypted=certificate is not None)
+        # Opened here first, so that a fault is one plain message and not one for each worker.
+        store = Store(settings.database_url)
+        config = uvicorn.Config(
+            partial(_start_worker, settings, store if workers == 1 else None),
+            factory=True,
+            workers=workers,
+            http=BoundedProtocol,
+            ws="none",
+            lifespan="on",
+            log_config=_LOGGING,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            timeout_worker_healthcheck=60,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
+        url = "{}://{}:{}".format(
+            "https" if certificate else "http",
+            f"[{host}]" if ":" in host else host,
+            listener.getsockname()[1],
+        )
+        print(f"Hushwave is serving {url}")
+        print(f"The admin token is in {settings.admin_token_source}", flush=True)
+        if workers == 1:
+            _run_here(config, listener)
+        else:
+            store.close()
+            _run_workers(config, listener)
+
+
+def _run_here(config: uvicorn.Config, listener: socket.socket) -> None:
+    # After shutting down, uvicorn raises the signal again; a stop that was asked for is no failure.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    uvicorn.Server(config).run([listener])
+
+
+def _run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
+    supervisor = Multiprocess(config, [listener])
+    with TemporaryDirectory(prefix="hushwave-metrics-") as directory:
+        os.environ[SHARED_DIRECTORY_VARIABLE] = directory
+        supervisor.run()
+    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+        raise HushwaveError("a worker could not start; the cause is above")
+
+
+def _start_worker(settings: Settings, store: Store | None) -> ASGIApp:
+    # The matrices are small, and BLAS threads would spin on the cores that requests need.
+    threadpool_limits(1)
+    # The event loop waits this long for the interpreter each time a fold or a scan has it.
+    sys.setswitchinterval(0.0005)
+    app = create_app(store or Store(settings.database_url), settings)
+    # Otherwise each full collection walks every imported module, and requests wait for it.
+    gc.freeze()
+    return app
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise HushwaveError(
+            f"cannot listen on {host} port {port}: {cause}. Choose another --port or --host"
+        ) from None
+    listener.set_inheritable(True)
+    return listener
+
+
+def _check_tls(certificate: Path | None, key: Path | None) -> None:
+    if certificate is None:
+        if key is not None:
+            raise InvalidInput("--ssl-certfile", "is required with --ssl-keyfile")
+        return
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except ssl.SSLError:
+        raise InvalidInput(
+            "--ssl-certfile", "give a PEM certificate, and its unencrypted key as --ssl-keyfile"
+        ) from None
+
+
+def _check_exposure(listener: socket.socket, settings: Settings, *, is_encrypted: bool) -> None:
+    if ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        return
+    if len(settings.admin_token) < _SHORTEST_PUBLIC_ADMIN_TOKEN:
+        raise InvalidInput(
+            settings.admin_token_source,
+            f"beyond loopback, the admin token needs {_SHORTEST_PUBLIC_ADMIN_TOKEN} characters",
+        )
+    if not is_encrypted:
+        logger.warning("Serving plain HTTP beyond loopback: put a TLS proxy in front")
