@@ -1,0 +1,247 @@
+"""`Analyst`: one method for each thing that the API does, apart from taking reports."""
+
+import io
+from collections.abc import Iterable, Iterator
+from datetime import date
+from numbers import Integral
+from typing import IO, Any, NamedTuple, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from hushwave_client.analyst.answers import Estimate, IndependenceTest, LagTest, Plan, Profile
+from hushwave_client.analyst.export import Export
+from hushwave_client.connection import Connection, stream_path
+from hushwave_client.errors import ServerError
+from hushwave_shared import limits, queries
+from hushwave_shared.access import DeviceTokens, Grant, IssuedToken, TokenInfo, TokenPage
+from hushwave_shared.errors import InvalidInput, invalid_input
+from hushwave_shared.names import check_device_name, check_device_names
+from hushwave_shared.stream import Stream, StreamInfo
+
+Bound = int | np.integer[Any] | str | date | np.datetime64
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class DeviceToken(NamedTuple):
+    device: str
+    id: str
+    token: str
+
+
+class Analyst:
+    """A client for analysts and administrators.
+
+        estimate = Analyst(url, token=token).estimate("homes", start="2024-01-01")
+        print(estimate)
+        estimate.plot()
+
+    `url` and `token` default to HUSHWAVE_URL and HUSHWAVE_TOKEN. Every question about a stream
+    takes `start` (included), `stop` (excluded) and `device`. The first two are the API's `from`
+    and `to`: an index or a time, which is in the stream's zone if it has none of its own.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        allow_http: bool = False,
+        timeout: float | None = 600.0,
+    ) -> None:
+        self._connection = Connection(url, token, allow_http=allow_http, timeout=timeout)
+
+    def create_stream(self, name: str | Stream, **fields: Any) -> StreamInfo:
+        """Make a stream from a `Stream`, or from a name and the other fields of one.
+
+        analyst.create_stream("homes", alpha=1, kernel={"name": "range", "low": 0, "high": 2})
+        """
+        given = (
+            name.model_dump(include=set(Stream.model_fields))
+            if isinstance(name, Stream)
+            else {"name": name}
+        )
+        body = _checked(Stream, given | fields)
+        return _read(StreamInfo, self._connection.request("POST", "/v1/streams", json=body))
+
+    def streams(self) -> list[StreamInfo]:
+        """Every stream that the token may see."""
+        return self._get(_Streams, "/v1/streams").streams
+
+    def stream(self, name: str) -> StreamInfo:
+        """A stream's parameters and counts."""
+        return self._get(StreamInfo, stream_path(name))
+
+    def delete_stream(self, name: str) -> None:
+        """Delete a stream with all its reports and tokens."""
+        self._connection.request("DELETE", stream_path(name))
+
+    def estimate(self, stream: str, **options: Any) -> Estimate:
+        """The mean, variance, autocorrelation and spectrum, with intervals.
+
+        Options: start, stop, device, level, max_lag, within_device, points, cutoff, units
+        ("radians" or "hertz"), method ("efficient" or "paper") and, for the latter, s.
+        """
+        query = _query(queries.EstimateOptions, **options)
+        return self._get(Estimate, f"{stream_path(stream)}/estimate", query)
+
+    def profile(self, stream: str, **options: Any) -> Profile:
+        """The mean reading by local time.
+
+        Options: start, stop, device, level and period ("day" or "week").
+        """
+        query = _query(queries.ProfileOptions, **options)
+        return self._get(Profile, f"{stream_path(stream)}/profile", query)
+
+    def lag_test(self, stream: str, lag: int, **options: Any) -> LagTest:
+        """Test the dependence at one lag against a stated value, by default 0.
+
+        Options: start, stop, device, level, method, and autocorrelation or autocovariance.
+        """
+        query = _query(queries.LagTestOptions, lag=lag, **options)
+        return self._get(LagTest, f"{stream_path(stream)}/tests/lag", query)
+
+    def independence_test(self, stream: str, **options: Any) -> IndependenceTest:
+        """Test for no dependence at any lag. Options: start, stop, device, level and max_lag."""
+        query = _query(queries.IndependenceTestOptions, **options)
+        return self._get(IndependenceTest, f"{stream_path(stream)}/tests/independence", query)
+
+    def plan(self, alpha: float, **options: Any) -> Plan:
+        """The reports that a `margin` of ρ(h) needs, or the margin that so many `reports` give.
+
+        Other options: kernel (by default, each one), mean, deviation, low, high and level.
+        """
+        query = _checked(queries.PlanOptions, {"alpha": alpha, **options})
+        return self._get(Plan, "/v1/plan", query)
+
+    def export(self, stream: str, **selection: Any) -> Export:
+        """The reports as arrays, in memory. Options: start, stop and device."""
+        file = io.BytesIO()
+        self.export_csv(stream, file, **selection)
+        file.seek(0)
+        return Export.read(self.stream(stream).parameters(), file)
+
+    def export_csv(self, stream: str, file: IO[bytes], **selection: Any) -> None:
+        """Write the reports to a binary file as they arrive. Options: start, stop and device."""
+        query = _query(queries.Query, **selection)
+        with self._connection.stream("GET", f"{stream_path(stream)}/reports", params=query) as csv:
+            for chunk in csv.iter_bytes():
+                file.write(chunk)
+
+    def erase_device(self, stream: str, device: str) -> int:
+        """Erase a device's reports for good, and return how many there were."""
+        path = f"{stream_path(stream)}/devices/{quote(check_device_name(device))}"
+        return _read(_Erased, self._connection.request("DELETE", path)).erased
+
+    def erase_before(self, stream: str, before: Bound) -> int:
+        """Erase the reports before an index or a time for good, and return how many there were."""
+        path, query = f"{stream_path(stream)}/reports", {"before": _as_text(before, "before")}
+        return _read(_Erased, self._connection.request("DELETE", path, params=query)).erased
+
+    def create_token(self, role: str, **grant: Any) -> IssuedToken:
+        """Make an "admin", "read" or "ingest" token. Options: stream, device, export and label."""
+        body = _checked(Grant, {"role": role, **grant})
+        return _read(IssuedToken, self._connection.request("POST", "/v1/tokens", json=body))
+
+    def create_device_tokens(self, stream: str, devices: Iterable[str]) -> Iterator[DeviceToken]:
+        """Make an ingest token for each device, in as many requests as that takes.
+
+        Every name is checked now. The tokens are made as the result is iterated, so a failure
+        midway loses none that you have already seen.
+        """
+        names = list(devices)
+        if isinstance(devices, str) or not names or not all(isinstance(n, str) for n in names):
+            raise InvalidInput("devices", "must be a list of one or more names, as text")
+        check_device_names("\n".join(names), len(names))
+        return self._issue(f"{stream_path(stream)}/device-tokens", names)
+
+    def _issue(self, path: str, names: list[str]) -> Iterator[DeviceToken]:
+        # In JSON, a character takes at most 4 bytes, and what surrounds a name fewer than 8.
+        most_bytes = 4 * max(map(len, names)) + 8
+        count = min(limits.MAX_BULK_TOKENS, limits.MAX_BODY_BYTES // most_bytes)
+        for start in range(0, len(names), count):
+            body = {"devices": names[start : start + count]}
+            issued = _read(DeviceTokens, self._connection.request("POST", path, json=body))
+            yield from map(DeviceToken, issued.device, issued.id, issued.token)
+
+    def tokens(self, stream: str | None = None, device: str | None = None) -> Iterator[TokenInfo]:
+        """The tokens, without their secrets, fetched a page at a time."""
+        query = _given({"stream": stream, "device": device})
+        while True:
+            page = self._get(TokenPage, "/v1/tokens", query)
+            yield from page.tokens
+            if page.next is None:
+                return
+            query["after"] = page.next
+
+    def revoke_token(self, token_id: str) -> None:
+        self._connection.request("DELETE", f"/v1/tokens/{quote(token_id, safe='')}")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _get(self, model: type[Model], path: str, query: dict[str, Any] | None = None) -> Model:
+        return _read(model, self._connection.request("GET", path, params=query))
+
+
+class _Streams(BaseModel):
+    streams: list[StreamInfo]
+
+
+class _Erased(BaseModel):
+    erased: int
+
+
+def _query(
+    model: type[queries.Query],
+    /,
+    start: Bound | None = None,
+    stop: Bound | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    selection = {"from": _as_text(start, "start"), "to": _as_text(stop, "stop"), "device": device}
+    return _checked(queries.SelectionQuery, selection) | _checked(model, options)
+
+
+def _as_text(bound: Bound | None, field: str) -> str | None:
+    if isinstance(bound, np.datetime64):
+        bound = bound.astype("M8[us]").item() or "NaT"
+    if isinstance(bound, date):
+        return bound.isoformat()
+    if isinstance(bound, str | Integral) and not isinstance(bound, bool):
+        return str(bound)
+    if bound is not None:
+        raise InvalidInput(field, "must be a whole index, a datetime, or ISO 8601 text")
+    return None
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _checked(model: type[BaseModel], fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that are not None, in their JSON form. The server supplies the defaults."""
+    try:
+        checked = model.model_validate(_given(fields))
+    except ValidationError as error:
+        raise invalid_input(error) from None
+    return checked.model_dump(mode="json", include=checked.model_fields_set)
+
+
+def _read(model: type[Model], response: httpx.Response) -> Model:
+    try:
+        return model.model_validate_json(response.content)
+    except ValidationError:
+        raise ServerError(
+            response.status_code,
+            "the answer is not one that this client knows; check the URL, or upgrade hushwave",
+        ) from None

@@ -1,0 +1,82 @@
+"""Numbers, spans of time and tables as people read them."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_shared.kernels import Kernel
+from hushwave_shared.results import Answer, Band, Interval, Spectrum
+
+UNKNOWN = "?"
+
+SECONDS_IN = {"d": 86400, "h": 3600, "min": 60, "s": 1}
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def duration(seconds: int) -> str:
+    """In the largest unit that is exact. One day reads better as "24 h"."""
+    unit = next(unit for unit, size in SECONDS_IN.items() if seconds % size == 0)
+    return "24 h" if seconds == SECONDS_IN["d"] else f"{seconds // SECONDS_IN[unit]} {unit}"
+
+
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def squared(unit: str | None) -> str | None:
+    return unit and (f"{unit}²" if unit.isalpha() else f"({unit})²")
+
+
+def basis(answer: Answer) -> str:
+    """What an answer rests on."""
+    waiting = f", and {answer.pending:,} more not yet counted" if answer.pending else ""
+    return f"{counted(answer.reports, 'report')} from {counted(answer.devices, 'device')}{waiting}"
+
+
+def kernel_text(kernel: Kernel) -> str:
+    parameters = kernel.model_dump(exclude={"name"}).items()
+    return f"{kernel.name} ({', '.join(f'{name} {value:.10g}' for name, value in parameters)})"
+
+
+def cells(interval: Interval) -> tuple[str, str]:
+    """A value and its interval, for a table."""
+    return _rounded(interval.value, interval.low, interval.high)
+
+
+def cells_at(band: Band, at: int) -> tuple[str, str]:
+    return _rounded(band.value[at], band.low[at], band.high[at])
+
+
+def _rounded(value: float, low: float | None, high: float | None) -> tuple[str, str]:
+    """Round all three to the digits that the interval's width leaves meaningful."""
+    if not math.isfinite(value):
+        return UNKNOWN, ""
+    if low is None or high is None or not 0 < high - low < math.inf:
+        return f"{value:.4g}", ""
+    decimals = 1 - math.floor(math.log10(high - low))
+    form = f"z,.{max(decimals, 0)}f" if -9 < decimals < 9 else ".4g"
+    return f"{value:{form}}", f"{low:{form}} to {high:{form}}"
+
+
+def table(rows: Iterable[Sequence[str]], align: str) -> str:
+    """Lay out rows in columns; `align` holds "<" or ">" for each. An empty row is a blank line."""
+    padded = [[*row, *[""] * (len(align) - len(row))] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*padded, strict=True)]
+    line = "   ".join(f"{{:{side}{width}}}" for side, width in zip(align, widths, strict=True))
+    return "\n".join(line.format(*row).rstrip() for row in padded)
+
+
+def period_slots(spectrum: Spectrum) -> NDArray[np.float64]:
+    """The period of each frequency. In either unit, the last frequency is one cycle in 2 slots."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(2 * spectrum.frequency[-1] / spectrum.frequency)
