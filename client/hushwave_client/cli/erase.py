@@ -1,0 +1,26 @@
+"""`hushwave erase`."""
+
+import click
+
+from hushwave_client.analyst import Analyst
+from hushwave_client.analyst.words import counted
+from hushwave_client.cli import asking
+
+
+@click.command()
+@click.argument("stream")
+@click.option("--device", metavar="NAME", help="Erase this device, and refuse it from now on.")
+@click.option("--before", metavar=asking.BOUND, help="Erase every device's earlier reports.")
+@asking.yes_option
+@asking.with_analyst
+def erase(analyst: Analyst, stream: str, device: str | None, before: str | None, yes: bool) -> None:
+    """Erase reports from STREAM for good. Estimates become what they would be without them."""
+    if device is not None and before is None:
+        asking.confirm(f"Erase device {device} from {stream}?", yes)
+        erased = analyst.erase_device(stream, device)
+    elif before is not None and device is None:
+        asking.confirm(f"Erase the reports of {stream} before {before}?", yes)
+        erased = analyst.erase_before(stream, before)
+    else:
+        raise click.UsageError("give one of --device and --before")
+    click.echo(f"Erased {counted(erased, 'report')} from {stream}.")

@@ -1,0 +1,35 @@
+"""`hushwave estimate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hushwave_client.analyst import Analyst
+from hushwave_client.cli import asking
+
+
+@click.command()
+@click.argument("stream")
+@asking.selection_options
+@click.option("--within-device", is_flag=True, help="Take out each device's own level.")
+@asking.level_option
+@asking.method_option
+@click.option("--max-lag", type=int, help="The last lag listed.  [default: the stream's]")
+@click.option("--points", type=int, help="How many frequencies the spectrum has.")
+@click.option("--cutoff", type=int, help="The last lag used in the spectrum.")
+@click.option("--s", type=float, help="With --method paper, the smoothness.  [default: 1]")
+@click.option("--units", type=click.Choice(["radians", "hertz"]), help="[default: radians]")
+@asking.form_options
+@asking.plot_option
+@asking.with_analyst
+def estimate(
+    analyst: Analyst, stream: str, as_json: bool, as_csv: bool, plot: Path | None, **options: Any
+) -> None:
+    """Show the mean, variance, autocorrelation and cycles of STREAM, with intervals.
+
+    --json and --csv give every lag and every frequency.
+    """
+    answer = analyst.estimate(stream, **options)
+    asking.show(answer, stream, as_json, as_csv)
+    asking.draw(answer, stream, plot)

@@ -1,0 +1,32 @@
+"""`hushwave export`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hushwave_client.analyst import Analyst
+from hushwave_client.cli import asking
+
+
+@click.command()
+@click.argument("stream")
+@asking.selection_options
+@click.option("-o", "--output", type=asking.NEW_FILE, help="A new file.  [default: print them]")
+@asking.with_analyst
+def export(analyst: Analyst, stream: str, output: Path | None, **selection: Any) -> None:
+    """Write the reports of STREAM as CSV: device,index,z1,z2.
+
+    Reports are still personal data: many of them together show a device's level and habits.
+    """
+    if output is None:
+        analyst.export_csv(stream, sys.stdout.buffer, **selection)
+        return
+    file = asking.new_private_file(output)
+    try:
+        with file:
+            analyst.export_csv(stream, file, **selection)
+    except BaseException:
+        output.unlink()  # Part of an export would pass for the whole.
+        raise

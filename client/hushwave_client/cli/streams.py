@@ -1,0 +1,165 @@
+"""`hushwave streams`."""
+
+import re
+from datetime import timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import click
+from pydantic_core import to_json
+
+from hushwave_client.analyst import Analyst, words
+from hushwave_client.cli import asking
+from hushwave_shared.stream import StreamInfo
+
+_SECONDS_IN = {"": 1, "m": 60, **words.SECONDS_IN}
+
+
+def _seconds(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,12}) ?([a-z]*)", text.strip())
+    if match is None or match[2] not in _SECONDS_IN:
+        raise ValueError("write a whole number and s, m, h or d, such as 30m")
+    return int(match[1]) * _SECONDS_IN[match[2]]
+
+
+@click.group()
+def streams() -> None:
+    """Create, list, show and delete streams."""
+
+
+@streams.command()
+@click.argument("name")
+@click.option("--alpha", type=float, required=True, help="The privacy loss of one reading.")
+@click.option("--kernel", type=click.Choice(list(asking.KERNELS)), required=True)
+@click.option("--low", type=float, help="For range: readings below are clipped.")
+@click.option("--high", type=float, help="For range: readings above are clipped.")
+@click.option("--center", type=float, help="For the others: a rough mean.  [default: 0]")
+@click.option("--scale", type=float, help="For the others: a rough deviation.  [default: 1]")
+@click.option("--c0", type=float, help="For laplace: the threshold, in scales, at least 1.")
+@click.option(
+    "--interval",
+    "interval_seconds",
+    type=_seconds,
+    metavar="LENGTH",
+    help="The length of a slot, such as 10s, 30m, 1h or 1d. Without it, there are only indices.",
+)
+@click.option("--timezone", metavar="ZONE", help="For local times, such as Europe/London.")
+@click.option("--origin", metavar="TIME", help="When slot 0 starts.  [default: 1970-01-01]")
+@click.option("--unit", help="The unit of the readings, such as kWh.")
+@click.option("--max-lag", type=int, help="The longest lag.  [default: 512, or eight days]")
+@asking.json_option
+@asking.with_analyst
+def create(analyst: Analyst, name: str, kernel: str, as_json: bool, **fields: Any) -> None:
+    """Create a stream. Its parameters are public and can never change.
+
+    Use the range kernel for household load or any other skewed reading, quantile for bell-shaped
+    signals, and laplace for the paper's own procedure.
+
+    \b
+    hushwave streams create homes --alpha 1 --kernel range --low 0 --high 2 \\
+        --interval 30m --unit kWh --timezone Europe/London
+    """
+    parameters = {key: fields.pop(key) for key in ("low", "high", "center", "scale", "c0")}
+    stream = analyst.create_stream(name, kernel=_kernel(kernel, parameters), **fields)
+    click.echo(stream.model_dump_json() if as_json else f"Created {name}.\n\n{_parameters(stream)}")
+
+
+def _kernel(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
+    given = {key: value for key, value in parameters.items() if value is not None}
+    fields = asking.KERNELS[name].model_fields
+    for key in parameters:
+        if key in given and key not in fields:
+            raise click.UsageError(f"--{key} does not apply to the {name} kernel")
+    if missing := [f"--{key}" for key in fields if fields[key].is_required() and key not in given]:
+        raise click.UsageError(f"the {name} kernel needs {' and '.join(missing)}")
+    return {"name": name, **given}
+
+
+@streams.command("list")
+@asking.json_option
+@asking.with_analyst
+def list_all(analyst: Analyst, as_json: bool) -> None:
+    """List the streams."""
+    found = analyst.streams()
+    if as_json:
+        click.echo(to_json({"streams": found}).decode())
+    elif found:
+        heading = ("name", "α", "kernel", "slot", "devices", "reports")
+        click.echo(words.table([heading, *map(_line, found)], "<><>>>"))
+    else:
+        click.echo("No streams yet. Make one with: hushwave streams create")
+
+
+def _line(stream: StreamInfo) -> list[str]:
+    slot = words.duration(stream.interval_seconds) if stream.interval_seconds else ""
+    counts = ("" if count is None else f"{count:,}" for count in (stream.devices, stream.reports))
+    return [stream.name, f"{stream.alpha:g}", words.kernel_text(stream.kernel), slot, *counts]
+
+
+@streams.command()
+@click.argument("name")
+@asking.json_option
+@asking.with_analyst
+def show(analyst: Analyst, name: str, as_json: bool) -> None:
+    """Show a stream's parameters and counts."""
+    stream = analyst.stream(name)
+    text = f"{click.style(name, bold=True)}\n\n{_parameters(stream)}\n\n{_counts(stream)}"
+    click.echo(stream.model_dump_json() if as_json else text.rstrip())
+
+
+def _parameters(stream: StreamInfo) -> str:
+    slot = stream.interval_seconds
+    alpha = f"{stream.alpha:g} for a reading"
+    if slot and slot < words.SECONDS_IN["d"]:
+        alpha += f", at most {stream.alpha * -(-words.SECONDS_IN['d'] // slot):,g} for a day"
+    return _listing(
+        {
+            "Privacy loss α": alpha,
+            "Kernel": words.kernel_text(stream.kernel),
+            "Unit": stream.unit,
+            "Slots": slot and f"{words.duration(slot)}, from {stream.origin:%Y-%m-%d %H:%M:%S} UTC",
+            "Time zone": stream.timezone,
+            "Longest lag": words.counted(stream.max_lag, "slot"),
+            "Id": stream.id,
+        }
+    )
+
+
+def _counts(stream: StreamInfo) -> str:
+    if stream.reports is None:
+        return ""
+    return _listing(
+        {
+            "Reports": f"{stream.reports:,} from {words.counted(stream.devices or 0, 'device')}",
+            "Not yet counted": stream.pending and f"{stream.pending:,}",
+            "Repeated": stream.repeats and f"{stream.repeats:,}, {stream.conflicts:,} differently",
+            "First slot": _slot(stream, stream.first_index),
+            "Last slot": _slot(stream, stream.last_index),
+        }
+    )
+
+
+def _slot(stream: StreamInfo, index: int | None) -> str | None:
+    if index is None:
+        return None
+    seconds = index * (stream.interval_seconds or 0)
+    # Indices reach further than calendars do.
+    if stream.origin is None or seconds > 5000 * 365 * 86400:
+        return str(index)
+    start = stream.origin + timedelta(seconds=seconds)
+    return f"{index}, at {start.astimezone(ZoneInfo(stream.timezone or 'UTC'))}"
+
+
+def _listing(facts: dict[str, object]) -> str:
+    return "\n".join(f"{name:18}{fact}" for name, fact in facts.items() if fact)
+
+
+@streams.command()
+@click.argument("name")
+@asking.yes_option
+@asking.with_analyst
+def delete(analyst: Analyst, name: str, yes: bool) -> None:
+    """Delete a stream with all its reports and tokens."""
+    asking.confirm(f"Delete {name} with all its reports and tokens?", yes)
+    analyst.delete_stream(name)
+    click.echo(f"Deleted {name}.")
