@@ -45,8 +45,8 @@ MAX_HEAD_BYTES = 64 * 2**10
 # All the bodies that one server process holds at once. Past it, a large request answers 429.
 MAX_BODY_BYTES_IN_FLIGHT = 256 * 2**20
 
-# How long a body may take to arrive, and an export may wait for its reader: both hold resources.
-MAX_TRANSFER_SECONDS = 300
+# How long a large body may take to arrive, since it holds memory meanwhile.
+MAX_UPLOAD_SECONDS = 300
 
 # Tokens issued or listed by one request. A million meters take ten.
 MAX_BULK_TOKENS = 100_000

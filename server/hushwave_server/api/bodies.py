@@ -69,10 +69,10 @@ class Body:
 
     async def _chunks_in_time(self) -> bytes:
         try:
-            async with asyncio.timeout(limits.MAX_TRANSFER_SECONDS):
+            async with asyncio.timeout(limits.MAX_UPLOAD_SECONDS):
                 return await self._chunks()
         except TimeoutError:
-            problem = f"must arrive within {limits.MAX_TRANSFER_SECONDS} s; send smaller batches"
+            problem = f"must arrive within {limits.MAX_UPLOAD_SECONDS} s; send smaller batches"
             raise Refusal(Kind.TIMEOUT, problem, "body") from None
 
     async def _chunks(self) -> bytes:

@@ -28,7 +28,6 @@ _TAGS = ("Streams", "Reports", "Answers", "Tokens", "Operations")
 _OWN_PROBLEMS = {
     "create_stream": [Kind.STREAM_EXISTS],
     "send_reports": [Kind.STREAM_CHANGED, Kind.BACKLOGGED],
-    "export_reports": [Kind.BUSY],
     "create_token": [Kind.UNKNOWN_STREAM],
     "list_tokens": [Kind.UNKNOWN_STREAM],
     "revoke_token": [Kind.UNKNOWN_TOKEN],

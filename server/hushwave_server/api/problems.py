@@ -1,7 +1,6 @@
 """The one shape of every error: an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Mapping
 from enum import Enum
 
 from pydantic import BaseModel, Field
@@ -83,10 +82,6 @@ def problem_response(error: Exception) -> Response:
     """The answer to any failure. One that nobody foresaw is logged, and not described."""
     if isinstance(error, Refusal):
         return _response(error.kind, str(error), error.field)
-    if isinstance(error, HTTPException) and error.status_code == 404:
-        return _response(Kind.NOT_FOUND, "check the path against /docs; a name cannot hold '/'")
-    if isinstance(error, HTTPException) and error.status_code == 405:
-        return _response(Kind.METHOD_NOT_ALLOWED, "see the Allow header", headers=error.headers)
     for cause in type(error).__mro__:
         if kind := _KINDS.get(cause):
             return _response(kind, str(error), getattr(error, "field", None))
@@ -95,12 +90,22 @@ def problem_response(error: Exception) -> Response:
 
 
 async def handle_problem(request: Request, error: Exception) -> Response:
-    return problem_response(error)
+    """FastAPI's hook. Its router is what raises HTTPException, for a path or a method."""
+    if not isinstance(error, HTTPException):
+        return problem_response(error)
+    if error.status_code != 405:
+        return _response(Kind.NOT_FOUND, "check the path against /docs; a name cannot hold '/'")
+    # The router names only the methods of the first route that it finds on the path.
+    routes = (
+        route for route in request.app.routes if route.path_regex.match(request.scope["path"])
+    )
+    allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
+    response = _response(Kind.METHOD_NOT_ALLOWED, f"use one of {allowed}")
+    response.headers["Allow"] = allowed
+    return response
 
 
-def _response(
-    kind: Kind, detail: str, field: str | None = None, headers: Mapping[str, str] | None = None
-) -> Response:
+def _response(kind: Kind, detail: str, field: str | None = None) -> Response:
     problem = Problem(
         type=f"urn:hushwave:problem:{kind.slug}",
         title=kind.title,
@@ -111,6 +116,6 @@ def _response(
     return Response(
         problem.model_dump_json(exclude_none=True),
         kind.status,
-        headers or PROBLEM_HEADERS.get(kind.status),
+        PROBLEM_HEADERS.get(kind.status),
         PROBLEM_MEDIA_TYPE,
     )

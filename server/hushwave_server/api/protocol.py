@@ -26,6 +26,6 @@ class BoundedProtocol(HttpToolsProtocol):
         problem = problem_response(Refusal(Kind.MALFORMED, msg))
         headers = b"".join(b"%b: %b\r\n" % header for header in problem.raw_headers)
         self.transport.write(
-            b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINE[400], headers, problem.body)
+            b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINE[400], headers, bytes(problem.body))
         )
         self.transport.close()
