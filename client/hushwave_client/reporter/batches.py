@@ -1,0 +1,85 @@
+"""Making, joining and splitting batches, so that each request is neither tiny nor too large."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_client.reporter.pages import INDEX_BITS, INDEX_MASK, Slots
+from hushwave_shared import limits
+from hushwave_shared.batch import Batch, batch_of_runs, expand_runs
+from hushwave_shared.kernels.base import Steps
+
+# Even if each report lies in a stretch of its own, this many are within the server's limits.
+MOST_REPORTS = min(limits.MAX_BATCH_REPORTS, limits.MAX_BATCH_STRETCHES)
+# Within the default limit of common proxies, and a short upload on a slow link.
+MOST_BYTES = min(limits.MAX_BODY_BYTES, 10**6)
+
+
+def batches_of(
+    slots: Slots, z1: Steps, z2: Steps, names_of: Callable[[Slots], list[str]]
+) -> Iterator[Batch]:
+    """Batches that each fit a request, from reports in the order of their slots."""
+    if not slots.size:
+        return
+    pieces = -(-slots.size // MOST_REPORTS)
+    if pieces == 1:
+        batch = _batch_of(slots, z1, z2, names_of)
+        pieces = 1 + sum(len(column) for column in batch[2:]) // MOST_BYTES
+        if pieces == 1:
+            yield batch
+            return
+    for piece in zip(*(np.array_split(each, pieces) for each in (slots, z1, z2)), strict=True):
+        yield from batches_of(piece[0], piece[1], piece[2], names_of)
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """One batch for many, in which each device's consecutive slots make one run."""
+    if len(batches) == 1:
+        return batches[0]
+    names, slots, z1, z2 = _opened(batches)
+    return _part(names, slots, z1, z2, np.argsort(slots, kind="stable"))
+
+
+def halves(batch: Batch) -> list[Batch]:
+    opened = _opened([batch])
+    return [_part(*opened, half) for half in np.array_split(np.arange(batch.reports), 2)]
+
+
+def by_device(batch: Batch) -> list[Batch]:
+    names, slots, z1, z2 = _opened([batch])
+    numbers = slots >> INDEX_BITS
+    return [_part(names, slots, z1, z2, numbers == number) for number in range(len(names))]
+
+
+def _batch_of(slots: Slots, z1: Steps, z2: Steps, names_of: Callable[[Slots], list[str]]) -> Batch:
+    edges = np.concatenate(([0], np.flatnonzero(slots[1:] != slots[:-1] + 1) + 1, [slots.size]))
+    firsts = slots[edges[:-1]]
+    numbers = firsts >> INDEX_BITS
+    names = names_of(numbers[:1] if (numbers == numbers[0]).all() else numbers)
+    return batch_of_runs(names, firsts & INDEX_MASK, np.diff(edges), z1, z2)
+
+
+def _opened(batches: Sequence[Batch]) -> tuple[list[str], Slots, Steps, Steps]:
+    """The devices, and each report's slot under their numbering, its z1 and its z2."""
+    numbers: dict[str, int] = {}
+    devices = [
+        numbers.setdefault(name, len(numbers)) for batch in batches for name in batch.run_names()
+    ]
+    starts = np.concatenate([batch.run_starts() for batch in batches])
+    lengths = np.concatenate([batch.run_lengths() for batch in batches])
+    # The values are only moved about, so nothing but their width matters.
+    width = f"<u{len(batches[0].z1) // batches[0].reports}"
+    return (
+        list(numbers),
+        expand_runs(np.array(devices, dtype=np.int64) << INDEX_BITS | starts, lengths),
+        np.frombuffer(b"".join(batch.z1 for batch in batches), width),
+        np.frombuffer(b"".join(batch.z2 for batch in batches), width),
+    )
+
+
+def _part(names: list[str], slots: Slots, z1: Steps, z2: Steps, chosen: NDArray[Any]) -> Batch:
+    return _batch_of(
+        slots[chosen], z1[chosen], z2[chosen], lambda numbers: [names[n] for n in numbers.tolist()]
+    )

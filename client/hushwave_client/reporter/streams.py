@@ -1,0 +1,119 @@
+"""Which stream a reporter may report to. The server is not trusted to say."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from hushwave_client import errors
+from hushwave_client.connection import Connection, read_short, stream_path
+from hushwave_client.reporter.state import State
+from hushwave_shared.errors import invalid_input
+from hushwave_shared.stream import Stream, StreamInfo
+
+# A device that can do without the server should not wait long for it.
+_SECONDS_TO_CONFIRM = 3.0
+_SELECT = "SELECT key, id, parameters FROM streams"
+
+
+class KnownStream(NamedTuple):
+    """A stream as this state first saw it."""
+
+    key: int
+    id: str
+    parameters: Stream
+
+
+def fetch_stream(connection: Connection, name: str, **options: float) -> StreamInfo:
+    """What the server says the stream is."""
+    with connection.stream("GET", stream_path(name), **options) as response:
+        body = read_short(response)
+    try:
+        info = StreamInfo.model_validate_json(body)
+    except ValidationError as error:
+        fault = repr(str(invalid_input(error)))
+    else:
+        if info.name == name and re.fullmatch(r"[!-~]{1,200}", info.id):
+            return info
+        fault = "it has another name, or no usable id"
+    raise errors.ServerError(
+        response.status_code, f"the answer does not describe stream {name!r} ({fault})"
+    )
+
+
+def open_stream(state: State, connection: Connection, name: str, max_alpha: float) -> KnownStream:
+    """Hold the server to what it first said, or go by that if it does not answer."""
+    known = state.transact(lambda: _at_address(state, connection.address, name))
+    try:
+        options = {"timeout": _SECONDS_TO_CONFIRM} if known else {}
+        info = fetch_stream(connection, name, **options)
+    except (errors.Unreachable, errors.ServerError) as error:
+        if known is None:
+            raise
+        if says_gone(error):
+            raise stream_changed(name, "was deleted") from None
+        _check_alpha(known.parameters, max_alpha)
+        return known
+    return state.transact(lambda: _remember(state, connection.address, info, max_alpha))
+
+
+def known_streams(state: State) -> list[KnownStream]:
+    """Inside a transaction, every stream that this state remembers."""
+    return [_known(*row) for row in state.database.execute(_SELECT)]
+
+
+def says_gone(error: Exception) -> bool:
+    """Whether a Hushwave server, not a proxy before it, denies having the stream."""
+    return isinstance(error, errors.NotFound | errors.Conflict) and error.problem is not None
+
+
+def stream_changed(name: str, how: str) -> errors.StreamChanged:
+    return errors.StreamChanged(
+        f"stream {name!r} {how} since this reporter's state first saw it, and reporting the same "
+        "readings again would spend their privacy again. Create a stream under a new name; for a "
+        "simulation, use a new stream and memory-only state for each run"
+    )
+
+
+def _remember(state: State, address: str, info: StreamInfo, max_alpha: float) -> KnownStream:
+    claimed = info.parameters()
+    # Spent slots follow the id, so another URL for the same server finds them.
+    state.database.execute(
+        "INSERT OR IGNORE INTO streams (name, id, parameters) VALUES (?, ?, ?)",
+        (info.name, info.id, claimed.model_dump_json()),
+    )
+    state.database.execute(
+        "INSERT OR IGNORE INTO addresses SELECT ?, name, key FROM streams"
+        " WHERE name = ? AND id = ?",
+        (address, info.name, info.id),
+    )
+    known = _at_address(state, address, info.name)
+    if known is None or known.id != info.id:
+        raise stream_changed(info.name, "was deleted and made again")
+    first = dict(known.parameters)
+    if differences := [field for field, value in claimed if value != first[field]]:
+        raise stream_changed(info.name, f"has changed its {', '.join(differences)}")
+    _check_alpha(claimed, max_alpha)
+    return known
+
+
+def _at_address(state: State, address: str, name: str) -> KnownStream | None:
+    row = state.database.execute(
+        f"{_SELECT} WHERE key = (SELECT stream FROM addresses WHERE address = ? AND name = ?)",
+        (address, name),
+    ).fetchone()
+    return _known(*row) if row else None
+
+
+@lru_cache(maxsize=1024)
+def _known(key: int, stream_id: str, parameters: str) -> KnownStream:
+    return KnownStream(key, stream_id, Stream.model_validate_json(parameters))
+
+
+def _check_alpha(stream: Stream, max_alpha: float) -> None:
+    if stream.alpha > max_alpha:
+        raise errors.AlphaTooHigh(
+            f"stream {stream.name!r} asks for α = {stream.alpha} a reading, "
+            f"above max_alpha = {max_alpha}; nothing was recorded"
+        )
