@@ -1,0 +1,91 @@
+"""What `preview` and `send` share: the options that describe a file, and reading it."""
+
+import math
+import sys
+from typing import Any, BinaryIO
+from zoneinfo import available_timezones
+
+import click
+from tqdm import tqdm
+
+from hushwave_client.cli.common import stacked
+from hushwave_client.cli.streams import _seconds as seconds
+from hushwave_client.files import FileOptions, Series, read_series
+from hushwave_shared.names import check_device_name
+
+
+def _zone(name: str) -> str:
+    known = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() not in known:
+        raise ValueError("use an IANA name, such as Europe/London or UTC")
+    return known[name.lower()]
+
+
+def _factor(text: str) -> float:
+    if not 0 < abs(float(text)) < math.inf:
+        raise ValueError("must be a finite number other than 0")
+    return float(text)
+
+
+def _choice(name: str, *choices: str, help: str) -> Any:
+    return click.option(name, type=click.Choice(choices), help=help)
+
+
+def _value(name: str, metavar: str, help: str, *field: str, **settings: Any) -> Any:
+    return click.option(name, *field, metavar=metavar, help=help, **settings)
+
+
+def _date_order(first: str, example: str) -> Any:
+    help = f"Dates are like {example}."
+    return click.option(f"--{first}-first", "date_order", flag_value=first, help=help)
+
+
+file_options = stacked(
+    click.argument("file", type=click.File("rb")),
+    _value("--time", "COLUMN", "The times. Twice for a date and a time of day.", multiple=True),
+    _value("--value", "COLUMN", "The readings. Repeat it to sum columns.", multiple=True),
+    _value("--device", "COLUMN", "The devices' names."),
+    _value("--device-name", "NAME", "One name for the whole file.", type=check_device_name),
+    _value("--timezone", "ZONE", "The zone of local times, such as Europe/London.", type=_zone),
+    _value("--where", "COLUMN=TEXT", "Keep rows that match, or with != do not.", multiple=True),
+    _value("--from", "TIME", "Leave out readings before this.", "since"),
+    _value("--to", "TIME", "Leave out readings from this on.", "until"),
+    _date_order("day", "31/01/2024"),
+    _date_order("month", "01/31/2024"),
+    _date_order("year", "24/01/31"),
+    _choice("--stamp", "start", "end", help="Which end of its interval a time is."),
+    _choice("--repeated-hour", "first", "second", help="The pass of a lone time in that hour."),
+    _value("--interval", "LENGTH", "How long each reading lasts, such as 30m.", type=seconds),
+    _value("--start", "SLOT|TIME", "Where a file without times begins."),
+    click.option(
+        "--cumulative/--no-cumulative", default=None, help="Values are a register: take its rises."
+    ),
+    click.option("--resets", is_flag=True, help="The register may start again."),
+    _value("--multiply", "FACTOR", "Convert the unit, as with 0.001 for Wh to kWh.", type=_factor),
+    _choice("--decimal", "point", "comma", help="The decimal mark."),
+    _value("--missing", "TEXT", "What stands for no reading, such as -9999.", multiple=True),
+    _choice("--blank-lines", "missing", "skip", help="What they mean in a file without times."),
+    _value("--sheet", "NAME", "The sheet of a workbook."),
+    _value("--encoding", "NAME", "If not Unicode or cp1252, such as cp1251."),
+)
+
+
+def note(text: str) -> None:
+    tqdm.write(text, file=sys.stderr)
+
+
+def progress_bar(task: str, unit: str, total: int | None = None) -> tqdm:
+    """Shown only on a terminal, and only once the work has proved long."""
+    return tqdm(
+        desc=task, total=total, unit=unit, unit_scale=True, delay=0.5, leave=False, disable=None
+    )
+
+
+def read(file: BinaryIO, options: FileOptions) -> Series:
+    with progress_bar("Reading", "B") as bar:
+
+        def advance(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        return read_series(file, options, note, advance)

@@ -1,0 +1,62 @@
+"""`hushwave preview`."""
+
+import re
+import sys
+from typing import Any, BinaryIO
+
+import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hushwave_client.cli.meter_file import file_options, note, read
+from hushwave_client.files import FileOptions, Series
+from hushwave_shared.spreadsheet import escape_formula
+
+_ROWS_AT_ONCE = 2**16
+
+
+@click.command()
+@file_options
+def preview(file: BinaryIO, **described: Any) -> None:
+    """Print FILE's readings as understood, as CSV with times in UTC. Nothing is sent.
+
+    FILE is delimited text or a workbook, or - for standard input. A plain file needs no option;
+    where a file leaves doubt, the message names the option that settles it.
+    """
+    series = read(file, FileOptions(**described))
+    rows = series.rows
+    is_missing = np.isnan(rows.value)
+    rows.keep(~is_missing)
+    _write_csv(series, sys.stdout.buffer)
+    note(f"Readings: {rows.value.size:,}. Missing, and not shown: {is_missing.sum():,}.")
+    if not series.is_utc:
+        note("Times are as written, in no zone. Give --timezone, or `send` takes the stream's.")
+
+
+def _write_csv(series: Series, output: BinaryIO) -> None:
+    rows = series.rows
+    names = pa.array([_quoted(escape_formula(name)) for name in rows.names])
+    has_fractions = rows.is_timed and (rows.when.view(np.int64) % 10**6).any()
+    output.write(b"device,time,value\n" if rows.is_timed else b"device,index,value\n")
+    for first in range(0, rows.value.size, _ROWS_AT_ONCE):
+        part = slice(first, first + _ROWS_AT_ONCE)
+        when = rows.when[part]
+        if rows.is_timed and not has_fractions:
+            when = when.astype("M8[s]")
+        stamps = pc.replace_substring(pa.array(when).cast(pa.string()), " ", "T")
+        lines = pc.binary_join_element_wise(
+            names.take(rows.device[part]),
+            ",",
+            stamps,
+            "Z," if rows.is_timed and series.is_utc else ",",
+            pa.array(rows.value[part]).cast(pa.string()),
+            "\n",
+            "",
+        )
+        output.write("".join(lines.to_pylist()).encode())
+    output.flush()
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"' if re.search('[",;|]', name) else name

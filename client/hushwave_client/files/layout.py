@@ -1,0 +1,170 @@
+"""Which columns hold the times, the readings and the devices. Doubt is never settled here."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hushwave_client.files.cells import CLOCK, Kind, kind_of
+from hushwave_client.files.errors import FileError
+from hushwave_client.files.header import Column, Header, find_header, listed
+from hushwave_client.files.options import FileOptions
+from hushwave_client.files.table import Table
+
+_DEVICE_WORDS = (
+    r"(device|meter|sensor|home|house|household|site|building|station)(id|name|no|number)?"
+)
+_TIME_WORDS = r"(unix|epoch|utc|date|time|stamp|ts|m?s|seconds)+"
+
+
+class Condition(NamedTuple):
+    column: Column
+    pattern: str
+    keeps: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: Header
+    time: list[Column]  # none, one, or a date and a time of day
+    index: Column | None
+    values: list[Column]  # to be summed, or with `is_wide` one for each time of day
+    is_wide: bool
+    device: Column | None
+    conditions: list[Condition]
+
+    def __str__(self) -> str:
+        values = " + ".join(map(str, self.values))
+        parts = {
+            "readings": f"{len(self.values)} times of day" if self.is_wide else values,
+            "times": " and ".join(map(str, self.time)),
+            "slots": self.index,
+            "devices": self.device,
+        }
+        return ", ".join(f"{role} from {part}" for role, part in parts.items() if part)
+
+
+def find_layout(table: Table, options: FileOptions) -> Layout:
+    header = find_header(table, options.missing)
+    values = [header.column(name, "--value") for name in options.value]
+    if len({column.position for column in values}) < len(values):
+        raise FileError("--value: a column is named twice")
+    free = [column for column in header.columns if column not in values]
+    device = next((column for column in free if column.is_called("device")), None)
+    if options.device:
+        device = header.column(options.device, "--device")
+    free = [column for column in free if column is not device]
+
+    time = _named_time(header, options.time) if options.time else _time(free)
+    index = None if time else next((each for each in free if each.is_called("index|slot")), None)
+    free = [column for column in free if column not in (*time, index)]
+
+    times_of_day = [column for column in free if kind_of(column.name) is Kind.CLOCK]
+    is_wide = len(time) == 1 and len(times_of_day) > 1 and not values
+    if options.device_name:
+        if options.device:
+            raise FileError("give --device or --device-name, not both")
+        device = None
+    elif device is None:
+        device = _device(free, [index] if index else time)
+        free = [column for column in free if column is not device]
+
+    conditions = [_condition(header, text) for text in options.where]
+    values = times_of_day if is_wide else values or [_value(free, table.head_is_all)]
+    if device in (*values, *time):
+        raise FileError(f"--device: {device} holds the readings or their times")
+    unread = [each for each in free if each not in values and each.kind is not Kind.BLANK]
+    if unread and not (time or index or options.start):
+        raise FileError(
+            f"no dates were found in {listed(unread)}; name their column with --time, "
+            "or number the rows in order with --start 0"
+        )
+    return Layout(header, time, index, values, is_wide, device, conditions)
+
+
+def _named_time(header: Header, names: tuple[str, ...]) -> list[Column]:
+    if len(names) == 1 and all(column.name != names[0] for column in header.columns):
+        names = tuple(names[0].split(","))
+    if len(names) > 2:
+        raise FileError("--time: name one column, or a date and a time of day")
+    columns = [header.column(name, "--time") for name in names]
+    return sorted(columns, key=lambda column: column.kind is Kind.CLOCK)
+
+
+def _time(columns: list[Column]) -> list[Column]:
+    dates = [column for column in columns if column.kind is Kind.DATE] or [
+        column for column in columns if column.kind is Kind.NUMBER and column.is_called(_TIME_WORDS)
+    ]
+    clocks = [column for column in columns if column.kind is Kind.CLOCK]
+    if len(dates) > 1 or len(clocks) > 1:
+        raise FileError(
+            f"the times could be in {listed(dates + clocks)}; name the start of each reading "
+            "with --time, twice for a date and a time of day"
+        )
+    if not dates or any(re.search(CLOCK, cell) for cell in dates[0].cells):
+        return dates
+    return dates + clocks
+
+
+def _device(columns: list[Column], time: list[Column]) -> Column | None:
+    """A column called so. Row numbers and registers go by such names too, but never repeat."""
+    named = [
+        column
+        for column in columns
+        if column.kind in (Kind.TEXT, Kind.NUMBER)
+        and (column.is_called(_DEVICE_WORDS) or _holds_identifiers(column))
+        and not (column.kind is Kind.NUMBER and re.search(r"[.,]", "".join(column.cells)))
+    ]
+    others = [column for column in columns if column not in named]
+    if all(column.kind is Kind.TEXT for column in others):
+        named = [column for column in named if column.kind is Kind.TEXT]
+    if not named:
+        return None
+    column, *rivals = named
+    stamps = list(zip(*(each.cells for each in time), strict=True))
+    if not rivals and (
+        (column.kind is Kind.TEXT and not column.is_called("id"))
+        or len(set(column.cells)) == 1
+        or len(set(stamps)) < len(stamps)
+    ):
+        return column
+    raise FileError(
+        f"{listed(named)} may name devices; choose a column with --device, "
+        "or give the whole file one name with --device-name"
+    )
+
+
+def _holds_identifiers(column: Column) -> bool:
+    if column.kind is Kind.NUMBER:  # not 'grid' or 'paid'
+        return bool(re.search(r"(?i)(\b|_)id$", column.name))
+    return column.is_called("id") or (
+        column.is_called(".*id") and bool(re.search(r"\d", "".join(column.cells)))
+    )
+
+
+def _value(columns: list[Column], head_is_all: bool) -> Column:
+    # A column that starts blank may hold the readings further down.
+    numbers = [
+        column
+        for column in columns
+        if column.kind is Kind.NUMBER
+        or (column.kind is Kind.BLANK and column.name and not head_is_all)
+    ]
+    numbers = [column for column in numbers if column.is_called("value")] or numbers
+    if not numbers:
+        raise FileError("no column of readings was found; name it with --value")
+    if len(numbers) > 1:
+        unnamed = not any(column.name for column in columns)
+        raise FileError(
+            f"the readings could be in {listed(numbers)}; choose with --value"
+            + (", or give --decimal comma if each line is one number" if unnamed else "")
+        )
+    return numbers[0]
+
+
+def _condition(header: Header, text: str) -> Condition:
+    parts = re.fullmatch(r"(.+?)(!?=)(.*)", text)
+    if parts is None:
+        raise FileError("--where: write COLUMN=TEXT or COLUMN!=TEXT, with * for any text")
+    name, relation, wanted = parts.groups()
+    pattern = ".*".join(map(re.escape, wanted.strip().split("*")))
+    return Condition(header.column(name.strip(), "--where"), f"(?is)^{pattern}$", relation == "=")

@@ -1,0 +1,79 @@
+"""Text to readings, with a decimal point or a decimal comma."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hushwave_client.files.cells import MISSING
+from hushwave_client.files.conventions import Conventions
+from hushwave_client.files.errors import Lines, Mask
+from hushwave_client.files.header import Header
+from hushwave_client.files.options import FileOptions
+from hushwave_client.files.table import Cells, as_mask, matches, trimmed
+
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+_THOUSANDS_MARKS = {"point": ",", "comma": "."}
+
+
+class NumberColumn:
+    def __init__(self, name: str, options: FileOptions) -> None:
+        self._name = name
+        self._missing = pa.array([*MISSING, *(text.lower() for text in options.missing)])
+        self._conventions = Conventions(
+            [options.decimal] if options.decimal else _DECIMAL_MARKS,
+            f"{name} is not a plain number with the decimal mark of the others; correct it, "
+            "or if it stands for no reading, give its text with --missing",
+        )
+
+    def add(self, cells: Cells, lines: Lines) -> None:
+        encoded = cells.dictionary_encode()
+        distinct, places = trimmed(encoded.dictionary), encoded.indices.to_numpy()
+        distinct = pc.if_else(self.is_missing(distinct), "nan", distinct)
+        attempts = {}
+        for convention in self._conventions.parts:
+            values, bad = _parse(distinct, convention)
+            attempts[convention] = values[places], bad[places]
+        self._conventions.add(attempts, lines)
+
+    def is_missing(self, cells: Cells) -> Mask:
+        return as_mask(pc.is_in(pc.utf8_lower(cells), self._missing))
+
+    def values(self, lines: Lines, usual_mark: str | None) -> NDArray[np.float64]:
+        return self._conventions.settle(
+            lines,
+            f"the mark in {self._name} could set off decimals or thousands; "
+            "give --decimal point or --decimal comma",
+            usual_mark,
+        )
+
+
+def usual_decimal_mark(header: Header, separator: str) -> str | None:
+    """What the file shows beyond doubt, for a column whose every number is like 1.234."""
+    text = "\n".join(cell for column in header.columns for cell in column.cells[:100])
+    shown = [
+        name
+        for name, mark in _DECIMAL_MARKS.items()
+        if re.search(rf"(?m)^-?(?![1-9]\d?\d?.\d{{3}}$)\d+[{mark}]\d+$", text)
+    ]
+    if len(shown) == 1:
+        return shown[0]
+    # Those who set off thousands with a point do not separate cells with a comma.
+    return "point" if separator == "," and not re.search(r"\d,\d", text) else None
+
+
+def _parse(cells: Cells, convention: str) -> tuple[NDArray[np.float64], Mask]:
+    decimal = _DECIMAL_MARKS[convention]
+    group = rf"[{_THOUSANDS_MARKS[convention]}'\x{{2019}}\pZ]"
+    whole = rf"(\d+|[1-9]\d?\d?({group}\d{{3}})+)"
+    good = matches(
+        cells, rf"^(nan|[-+−]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?)$"
+    )
+    cells = pc.if_else(good, cells, "nan")
+    if convention == "comma" or matches(cells, rf"{group}|−").any():
+        cells = pc.replace_substring_regex(cells, group, "")
+        cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "−", "-")
+    values = pc.cast(cells, pa.float64()).to_numpy()
+    return values, ~good | np.isinf(values)

@@ -1,0 +1,31 @@
+"""What a person can say about a file."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """Each field is the command-line option of that name. None leaves it to the file."""
+
+    time: tuple[str, ...] = ()
+    value: tuple[str, ...] = ()
+    device: str | None = None
+    device_name: str | None = None
+    where: tuple[str, ...] = ()
+    timezone: str | None = None
+    date_order: Literal["day", "month", "year"] | None = None
+    stamp: Literal["start", "end"] | None = None
+    repeated_hour: Literal["first", "second"] | None = None
+    interval: int | None = None
+    start: str | None = None
+    since: str | None = None
+    until: str | None = None
+    cumulative: bool | None = None
+    resets: bool = False
+    multiply: float | None = None
+    decimal: Literal["point", "comma"] | None = None
+    missing: tuple[str, ...] = ()
+    blank_lines: Literal["missing", "skip"] | None = None
+    sheet: str | None = None
+    encoding: str | None = None

@@ -1,0 +1,53 @@
+"""Cumulative registers: each interval's use is the rise from its start to its end."""
+
+import numpy as np
+
+from hushwave_client.files.errors import FileError, at_lines, refuse
+from hushwave_client.files.rows import Note, Rows, is_about
+
+_FEWEST_RISES = 6
+# A running total soon stands far above its own rises. A signal that merely trends does not.
+_LEVEL_IN_RISES = 20
+
+
+def take_differences(rows: Rows, step: np.timedelta64 | None, resets: bool, note: Note) -> None:
+    """Use across a gap or a reset belongs to no one slot, so it becomes missing."""
+    has_next, next_line = rows.has_next(), rows.line[1:]
+    rises = np.diff(rows.value, axis=0)
+    falls = has_next & (rises < 0).any(axis=1)
+    if not resets:
+        refuse(
+            next_line,
+            falls,
+            "the register falls; give --resets if it starts again here, "
+            "or --missing with the text that stands for a failed reading",
+        )
+    elif falls.any():
+        note(at_lines(next_line[falls], "the register starts again, so one reading is missing"))
+        # A register that only dropped out comes back with a leap, which is no use either.
+        falls[1:] |= falls[:-1] & (rises[1:] >= -rises[:-1]).all(axis=1)
+
+    spans = np.diff(rows.when)
+    gaps = has_next & (spans != 1 if step is None else ~is_about(spans, step))
+    if gaps.any():
+        note(at_lines(next_line[gaps], "the use since the line before is not one interval's"))
+    rises[gaps | falls] = np.nan
+    rows.keep(np.flatnonzero(has_next))
+    rows.value = rises[has_next]
+
+
+def refuse_running_totals(rows: Rows) -> None:
+    """Ask about a column that hardly ever falls, unless it is a plain ramp."""
+    some = slice(100_000)
+    for values in rows.value[some].T:
+        changes = np.diff(values)[rows.has_next()[: values.size - 1]]
+        rises = changes[changes > 0]
+        if (
+            rises.size >= max(_FEWEST_RISES, 100 * np.count_nonzero(changes < 0))
+            and not np.allclose(rises, rises[0])
+            and np.nanmax(values) > _LEVEL_IN_RISES * np.median(rises)
+        ):
+            raise FileError(
+                f"line {rows.line.min()}: from here the readings keep rising, like a meter's "
+                "register; give --cumulative to take each interval's rise, or --no-cumulative"
+            )

@@ -1,0 +1,170 @@
+"""Fit a file's readings to a stream's slots, or say why they do not fit."""
+
+import re
+from datetime import timedelta
+from typing import Literal
+
+import numpy as np
+
+from hushwave_client.files.errors import FileError, at_lines, refuse
+from hushwave_client.files.options import FileOptions
+from hushwave_client.files.rows import Note, Rows, is_about
+from hushwave_client.files.series import Series
+from hushwave_shared import Stream, limits
+
+Combine = Literal["sum", "mean"]
+Snap = Literal["nearest", "down"]
+
+_ENERGY_OR_POWER = r"(?i)(?<![a-z])[kmg]?wh?(?![a-z])"
+# So many equal gaps in a row are a slower clock, not missing readings.
+_EQUAL_GAPS = 12
+
+
+def fit_to_slots(
+    series: Series,
+    stream: Stream,
+    options: FileOptions,
+    combine: Combine | None,
+    snap: Snap | None,
+    note: Note,
+) -> Rows:
+    """The series' own rows, with indices in place of times."""
+    rows = series.rows
+    if options.multiply is None:
+        _check_unit(series, stream.unit)
+    if rows.is_timed:
+        _place_times(series, stream, options, combine, snap, note)
+    elif stream.interval_seconds and not (options.start or series.layout.index):
+        raise FileError(
+            f"the file has no times, but stream {stream.name!r} does; give the first reading's "
+            "slot with --start, or its time with --start and --interval"
+        )
+    outside = (rows.when < 0) | (rows.when > limits.MAX_INDEX)
+    refuse(rows.line, outside, f"slots run from 0 to {limits.MAX_INDEX}")
+    return rows
+
+
+def _check_unit(series: Series, unit: str | None) -> None:
+    if unit is None or not re.fullmatch(_ENERGY_OR_POWER, unit):
+        return
+    for column in series.layout.values:
+        named = re.findall(_ENERGY_OR_POWER, " ".join(column.labels))
+        if named and unit.lower() not in map(str.lower, named):
+            raise FileError(
+                f"{column} is in {named[0]}, but the stream is in {unit}; "
+                "give the factor between them with --multiply"
+            )
+
+
+def _place_times(
+    series: Series,
+    stream: Stream,
+    options: FileOptions,
+    combine: Combine | None,
+    snap: Snap | None,
+    note: Note,
+) -> None:
+    rows = series.rows
+    if stream.interval_seconds is None:
+        raise FileError(
+            f"the file has times, but stream {stream.name!r} has no clock; "
+            "send it to a stream created with --interval"
+        )
+    if not series.is_utc:
+        raise FileError(
+            f"line {rows.line.min()}: the times have no zone, and the stream has none; "
+            "give --timezone, such as UTC or Europe/London"
+        )
+    slot = np.timedelta64(stream.interval_seconds, "s")
+    parts = _readings_in_slot(series, slot, options, combine)
+    part = slot.astype("m8[us]") // parts
+    origin = stream.time_at(0)
+    first_time = f"{origin.item():%Y-%m-%dT%H:%M:%SZ}"
+    elapsed = rows.when - origin
+    if snap == "nearest":
+        elapsed += part // 2
+    refuse(
+        rows.line,
+        elapsed < np.timedelta64(0, "s"),
+        f"this is before the stream's origin; leave such rows out with --from {first_time}",
+    )
+    if snap is None:
+        refuse(
+            rows.line,
+            elapsed.view(np.int64) % part.astype(np.int64) != 0,
+            f"this time is not on the stream's grid of {_spoken(part)} from "
+            f"{first_time}; check --timezone, or give --snap nearest or --snap down",
+        )
+    rows.when = elapsed // part
+    del elapsed
+    refuse(
+        rows.line[1:],
+        rows.repeats_next(),
+        "a second reading falls in one slot; leave it out with --where, --from or --to, or give "
+        "the length of the shortest readings with --interval, and --combine",
+    )
+    if options.interval is None:
+        _refuse_slower_stretches(rows, part)
+    if parts > 1:
+        _combine(rows, parts, combine, note)
+
+
+def _readings_in_slot(
+    series: Series, slot: np.timedelta64, options: FileOptions, combine: Combine | None
+) -> int:
+    rows, step = series.rows, series.step
+    if step is None or is_about(step, slot):
+        return 1
+    line = rows.line[1:][is_about(np.diff(rows.when), step)].min(initial=rows.line.max())
+    cause = f"line {line}: readings come every {_spoken(step)}, but slots are {_spoken(slot)}"
+    parts = round(float(slot / step))
+    if step > slot or parts < 2 or not is_about(step * parts, slot):
+        raise FileError(
+            f"{cause}; send them to a stream with their interval or a multiple of it. "
+            f"If each does last one slot, give --interval {_spoken(slot)}"
+        )
+    if combine is None:
+        raise FileError(
+            f"{cause}; give --combine sum for amounts such as kWh, "
+            "or --combine mean for rates such as kW"
+        )
+    return parts
+
+
+def _refuse_slower_stretches(rows: Rows, part: np.timedelta64) -> None:
+    """An hourly device, or hourly months, among half-hourly ones would pass for gaps."""
+    has_next = rows.has_next()
+    spans = np.diff(rows.when)
+    (gaps,) = (has_next & (spans > 1)).nonzero()
+    if not gaps.size:
+        return
+    starts_run = np.append(True, (np.diff(gaps) > 1) | (np.diff(spans[gaps]) != 0))
+    first = gaps[starts_run]
+    count = np.diff(np.append(starts_run.nonzero()[0], gaps.size))
+    is_whole_device = count + 1 == np.bincount(rows.device)[rows.device[first]]
+    refuse(
+        rows.line[first],
+        (count >= _EQUAL_GAPS) | (is_whole_device & (count >= 3)),
+        f"from here readings come less often than every {_spoken(part)}; leave them out with "
+        f"--where, --from or --to. If those are gaps, give --interval {_spoken(part)}",
+    )
+
+
+def _combine(rows: Rows, parts: int, combine: Combine | None, note: Note) -> None:
+    """A slot with a part missing is left missing, so that a later file can fill it."""
+    rows.when //= parts
+    (firsts,) = np.append(True, ~rows.repeats_next()).nonzero()
+    totals = np.add.reduceat(rows.value, firsts)
+    present = np.add.reduceat(~np.isnan(rows.value), firsts, dtype=np.int64)
+    rows.keep(firsts)
+    rows.value = np.where(present == parts, totals / (parts if combine == "mean" else 1), np.nan)
+    if (partial := (present > 0) & (present < parts)).any():
+        note(at_lines(rows.line[partial], f"skipped, as its slot has fewer than {parts} readings"))
+
+
+def _spoken(span: np.timedelta64) -> str:
+    seconds = span.item() / timedelta(seconds=1)
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds % length == 0:
+            return f"{seconds / length:.0f}{unit}"
+    return f"{seconds:.12g}s"

@@ -1,0 +1,128 @@
+"""Text to times as written: in UTC where the text has a zone, and otherwise local."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hushwave_client.files.cells import CLOCK, DATE
+from hushwave_client.files.conventions import Conventions
+from hushwave_client.files.errors import Lines, Mask
+from hushwave_client.files.table import Cells, as_mask, matches
+from hushwave_shared.clock import Instants
+
+_UNMISTAKABLE = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
+_DATE_FORMATS = {
+    "day": (*_UNMISTAKABLE, "%d %m %Y", "%d %m %y", "%d %b %y", "%b %d %y"),
+    "month": (*_UNMISTAKABLE, "%m %d %Y", "%m %d %y", "%d %b %y", "%b %d %y"),
+    "year": (*_UNMISTAKABLE, "%y %m %d", "%y %b %d"),
+}
+_DATE_AND_CLOCK = rf"(?s)^(?P<date>.*?)(?:[T\s,_]+(?P<clock>{CLOCK}.*))?$"
+_CLOCK_RANGE = rf"({CLOCK}(?::\d\d)?) ?[-–] ?({CLOCK}(?::\d\d)?)$"
+# Seconds or milliseconds, from 2001 to 2033. Other numbers could be anything.
+_UNIX_TIME = r"^1\d{9}(\d{3}|\.\d+)?$"
+_ISO_TYPES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+_NO_CLOCK = np.timedelta64("NaT", "us")
+
+
+class TimeColumn:
+    def __init__(self, date_order: str | None, examples: list[str]) -> None:
+        self._conventions = Conventions(
+            [date_order] if date_order else _DATE_FORMATS,
+            "the time does not exist, or is in no known form, or has day and month in another "
+            "order than the rest; 2024-01-31 18:00 always serves",
+        )
+        self._zoned: list[Mask] = []
+        # 05:00-06:00 could be an offset from UTC, but a file has few of those.
+        ends = {found[2] for text in examples if (found := re.search(_CLOCK_RANGE, text))}
+        self._has_ranges = len(ends) > 2
+
+    def add(self, cells: Cells, lines: Lines) -> None:
+        if self._has_ranges:
+            cells = pc.replace_substring_regex(cells, _CLOCK_RANGE, r"\1")
+        orders = list(self._conventions.parts)
+        if standard := _standard_times(cells):
+            times, zoned = dict.fromkeys(orders, standard[0]), np.full(len(cells), standard[1])
+        else:
+            times, zoned = _written_times(cells, orders)
+        self._conventions.add({key: (each, np.isnat(each)) for key, each in times.items()}, lines)
+        self._zoned.append(zoned)
+
+    def times(self, lines: Lines) -> tuple[Instants, Mask]:
+        """Every time, and whether it is in UTC already."""
+        flags = " or ".join(f"--{order}-first" for order in self._conventions.parts)
+        doubt = f"the dates can be read in more than one order; give {flags}"
+        return self._conventions.settle(lines, doubt), np.concatenate(self._zoned)
+
+
+def is_dated(cells: Cells) -> Mask:
+    """Whether each cell is meant as a time, be it a valid one or not."""
+    starts_with_digit = as_mask(pc.and_(pc.greater_equal(cells, "0"), pc.less(cells, ":")))
+    return (
+        starts_with_digit if starts_with_digit.all() else starts_with_digit | matches(cells, DATE)
+    )
+
+
+def _standard_times(cells: Cells) -> tuple[Instants, bool] | None:
+    """The quick way, for a block that is all ISO 8601 or all Unix time."""
+    for kind in _ISO_TYPES:
+        with suppress(pa.ArrowInvalid):
+            cells[:1].cast(kind)  # failing on every cell is slow
+            return cells.cast(kind).to_numpy().astype("M8[us]"), kind.tz is not None
+    if matches(cells, _UNIX_TIME).all():
+        numbers = cells.cast(pa.float64()).to_numpy()
+        return np.rint(numbers * np.where(numbers < 1e10, 1e6, 1e3)).astype("M8[us]"), True
+    return None
+
+
+def _written_times(cells: Cells, orders: list[str]) -> tuple[dict[str, Instants], Mask]:
+    """Dates and times of day repeat, so each distinct one is parsed once."""
+    texts, rows = _distinct(cells)
+    parts = pc.extract_regex(texts, _DATE_AND_CLOCK)
+    dates, date_of_text = _distinct(parts.field("date"))
+    clocks, clock_of_text = _distinct(parts.field("clock"))
+    since_midnight, zoned = zip(*map(_clock, clocks.to_pylist()), strict=True)
+    offsets = np.array(since_midnight, "m8[us]")[clock_of_text]
+    times = {}
+    for order in orders:
+        days = np.array([_date(text, order) for text in dates.to_pylist()], "M8[D]")
+        times[order] = (days[date_of_text] + offsets)[rows]
+    return times, np.array(zoned)[clock_of_text][rows]
+
+
+def _distinct(cells: Cells) -> tuple[Cells, NDArray[np.int32]]:
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+@lru_cache(maxsize=2**14)
+def _date(text: str, order: str) -> date | None:
+    words = re.sub(r"[-/.,\s]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)).strip()
+    for form in _DATE_FORMATS[order]:
+        with suppress(ValueError):
+            return datetime.strptime(words, form).date()
+    return None
+
+
+@lru_cache(maxsize=2**17)
+def _clock(text: str) -> tuple[timedelta | np.timedelta64, bool]:
+    """The time since midnight, less any offset, and whether there is a zone."""
+    text = re.sub(r"(UTC|GMT)(?=[-+])|\s", "", text.upper())
+    text = re.sub(r"^(?=\d:)", "0", re.sub(r"UTC|GMT", "Z", text)) or "00:00"
+    hours, rest = int(text[:2]), text[2:]
+    if half := re.search("[AP]M", rest):
+        if not 1 <= hours <= 12:
+            return _NO_CLOCK, False
+        hours, rest = hours % 12 + 12 * (half[0] == "PM"), rest.replace(half[0], "")
+    with suppress(ValueError):
+        clock = time.fromisoformat(f"00{rest}")
+        if hours < 24 or (hours == 24 and clock.replace(tzinfo=None) == time()):
+            moment = datetime.combine(date(2000, 1, 1), clock, clock.tzinfo or UTC)
+            since = moment - datetime(2000, 1, 1, tzinfo=UTC) + timedelta(hours=hours)
+            return since, clock.tzinfo is not None
+    return _NO_CLOCK, False

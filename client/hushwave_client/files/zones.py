@@ -1,0 +1,81 @@
+"""Local times to UTC, through the hours that a clock change repeats or skips."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from hushwave_client.files.errors import Mask, at_lines, refuse
+from hushwave_client.files.rows import Note, Rows
+from hushwave_shared.clock import Instants
+
+# The share of steps from row to row that go one way, in a file whose order means something.
+_ORDERLY_SHARE = 0.75
+
+
+def move_to_utc(
+    rows: Rows, is_local: Mask, timezone: str, repeated_hour: str | None, note: Note
+) -> None:
+    """`rows` are in the file's order, which alone tells the two passes of an hour apart."""
+    zone = ZoneInfo(timezone)
+    local = rows.when
+    plain = pd.DatetimeIndex(local).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    rows.when = np.where(is_local, np.asarray(plain, "M8[us]"), local)
+    (odd,) = np.isnat(rows.when).nonzero()
+    if not odd.size:
+        return
+    before, after = (_by_offset(local[odd], zone, fold) for fold in (0, 1))
+    is_skipped = after < before
+
+    same_time = pd.Series(odd).groupby([rows.device[odd], local[odd]])
+    direction = _direction(local)
+    is_paired = (same_time.transform("size").to_numpy() > 1) & (direction != 0)
+    is_second = same_time.cumcount(ascending=direction > 0).to_numpy() % 2 == 1
+    is_second = np.where(is_paired, is_second, repeated_hour == "second") & ~is_skipped
+    rows.when[odd] = np.where(is_second, after, before)
+
+    is_empty = np.isnan(rows.value[odd]).all(axis=1)
+    _check_skipped(rows, odd[is_skipped & ~is_empty], timezone, note)
+    in_doubt = ~is_skipped & ~is_paired & (repeated_hour is None)
+    if (in_doubt & ~is_empty).any():
+        problem = (
+            f"left out, as clocks in {timezone} showed this time twice and the file does not say "
+            "which is meant; place it with --repeated-hour first or --repeated-hour second"
+        )
+        note(at_lines(rows.line[odd[in_doubt & ~is_empty]], problem))
+    kept = np.ones(local.size, np.bool_)
+    kept[odd[in_doubt | (is_skipped & is_empty)]] = False
+    rows.keep(kept)
+
+
+def _by_offset(local: Instants, zone: ZoneInfo, fold: int) -> Instants:
+    """In UTC, by the offset before the change (fold 0) or after it."""
+    distinct, places = np.unique(local, return_inverse=True)
+    offsets = [zone.utcoffset(time.replace(fold=fold)) for time in distinct.tolist()]
+    return np.asarray(local - np.array(offsets, "m8[us]")[places])
+
+
+def _direction(times: Instants) -> int:
+    """1 for oldest first, -1 for newest first, 0 for no order."""
+    later = np.count_nonzero(times[1:] > times[:-1])
+    earlier = np.count_nonzero(times[1:] < times[:-1])
+    if max(later, earlier) < _ORDERLY_SHARE * (later + earlier):
+        return 0
+    return 1 if later >= earlier else -1
+
+
+def _check_skipped(rows: Rows, skipped: np.ndarray, timezone: str, note: Note) -> None:
+    """A clock that changed late writes the skipped hour for the next, which is then absent."""
+    if not skipped.size:
+        return
+    is_near = pd.Index(rows.when).isin(rows.when[skipped]) & ~np.isnan(rows.value).all(axis=1)
+    is_near[skipped] = False
+    taken = pd.MultiIndex.from_arrays([rows.device[is_near], rows.when[is_near]])
+    wanted = pd.MultiIndex.from_arrays([rows.device[skipped], rows.when[skipped]])
+    cause = f"clocks in {timezone} skipped this time"
+    refuse(
+        rows.line[skipped],
+        wanted.isin(taken),
+        f"{cause}, so the file seems to be in another zone; give it, as in --timezone UTC",
+    )
+    note(at_lines(rows.line[skipped], f"{cause}; taken as the next hour, which the file lacks"))
