@@ -63,6 +63,10 @@ class Link:
     def correlation(self, covariance: Floats) -> Floats:
         return np.asarray(np.interp(covariance, self._table[0], self._correlations))
 
+    def correlations(self, covariances: Floats) -> Floats:
+        """Replicates, from replicates by lag."""
+        return self.correlation(self.align(covariances))
+
     def align(self, covariances: Floats) -> Floats:
         """Each replicate has a link of its own. Shift it so that the link of row 0 serves all."""
         place = np.interp(covariances[0], self._table[0], np.arange(self._correlations.size))

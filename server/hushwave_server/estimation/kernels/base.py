@@ -54,6 +54,10 @@ class Fit:
     link: Link | None = None
     histogram: Histogram | None = None
 
+    @property
+    def is_hopeless(self) -> bool:
+        return self.noise_ratio == np.inf
+
 
 class Model(ABC):
     """A kernel at one α. Its scores and cells are part of the stored format."""

@@ -1,0 +1,86 @@
+"""Scans by jackknife group, with shorter blocks of time where the stored ones are too few."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hushwave_server.estimation.jackknife import Jackknife
+from hushwave_server.estimation.kernels import scoring_for
+from hushwave_server.estimation.lagged import Strip, pair_sums, strips
+from hushwave_server.estimation.reports import Reports
+from hushwave_server.estimation.sheets import (
+    GROUP_SLOTS,
+    GROUPS,
+    PLACE_BITS,
+    Integers,
+    Sheet,
+    with_history,
+)
+from hushwave_server.estimation.sums import Sums
+from hushwave_shared.limits import STRETCH_SLOTS
+
+# Short blocks miss slow dependence, and few blocks give wide intervals. With this many degrees of
+# freedom, an interval is about a fifth wider than with very many.
+_ENOUGH_FREEDOM = 6.5
+
+
+def groups_of(sheet: Sheet, block: int) -> Integers:
+    """The group of each slot, or of each row as one column, for blocks of a power of two slots."""
+    indices = sheet.first_indices[:, None] + np.arange(
+        STRETCH_SLOTS if block < STRETCH_SLOTS else 1
+    )
+    return ((sheet.devices[:, None] >> PLACE_BITS) + indices // block) % GROUPS
+
+
+def longest_block(sizes_at: Callable[[int], Integers]) -> int:
+    """The longest block whose groups have enough freedom, or else the one with most."""
+    freedoms: dict[int, float] = {}
+    block = GROUP_SLOTS
+    while block and max(freedoms.values(), default=0) < _ENOUGH_FREEDOM:
+        sizes = sizes_at(block)
+        weighted = np.nan_to_num(Jackknife(sizes).freedom) * sizes.sum(axis=0)
+        freedoms[block] = weighted.sum() / max(sizes.sum(), 1)
+        block //= 2
+    return max(freedoms, key=freedoms.__getitem__)
+
+
+class Grouping:
+    """Reports in groups enough for a jackknife. Only short streams need a scan to find them."""
+
+    def __init__(self, reports: Reports) -> None:
+        self._reports = reports
+        self._block = longest_block(self._sizes)
+
+    def strips(self, max_lag: int) -> Iterator[Strip]:
+        for sheet, history in with_history(self._reports.sheets(), max_lag):
+            if self._block == GROUP_SLOTS:
+                yield from strips(sheet, history, max_lag)
+                continue
+            groups = groups_of(sheet, self._block)
+            for group in range(GROUPS):
+                part = Sheet(sheet.keys, sheet.codes * (groups == group)).occupied()
+                yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
+
+    def sums(self) -> Sums:
+        stored = self._reports.sums
+        if self._block == GROUP_SLOTS:
+            return stored
+        scoring = scoring_for(self._reports.stream)
+        sums = Sums.zeros(scoring, stored.max_lag)
+        sums.fleet[:] = stored.fleet
+        for strip in self.strips(stored.max_lag):
+            by_lag = np.rint(pair_sums(strip, scoring.score, stored.max_lag)).astype(np.int64)
+            for target, terms in zip((sums.pairs, sums.products, sums.ends), by_lag, strict=True):
+                target[strip.group] += terms
+            cells = scoring.cell(strip.later[strip.later != 0])
+            sums.counts[strip.group] += np.bincount(cells, minlength=scoring.cell_count)
+        return sums
+
+    def _sizes(self, block: int) -> Integers:
+        if block == GROUP_SLOTS:
+            return self._reports.sums.pairs[:, 0]
+        sizes = np.zeros(GROUPS, dtype=np.int64)
+        for sheet in self._reports.sheets():
+            groups = np.broadcast_to(groups_of(sheet, block), sheet.codes.shape)
+            sizes += np.bincount(groups[sheet.codes != 0], minlength=GROUPS)
+        return sizes

@@ -1,0 +1,30 @@
+"""How many reports a wanted margin takes, before any is sent."""
+
+import math
+
+from hushwave_server.estimation.efficient import LEAST_REPORTS
+from hushwave_server.estimation.jackknife import critical_value
+from hushwave_server.estimation.kernels import MODELS
+from hushwave_server.estimation.sheets import GROUPS
+from hushwave_shared import InvalidInput
+from hushwave_shared.queries import PlanOptions
+from hushwave_shared.results import KernelPlan, Plan
+
+
+def plan(options: PlanOptions) -> Plan:
+    """For each kernel, the margin of ρ̂(h) near white noise, or the reports that give it."""
+    if options.kernel is not None and options.kernel not in MODELS:
+        raise InvalidInput("kernel", f"must be one of {', '.join(MODELS)}")
+    names = [options.kernel] if options.kernel else list(MODELS)
+    kernels = [_plan_for(name, options) for name in names]
+    return Plan(alpha=options.alpha, level=options.level, kernels=kernels)
+
+
+def _plan_for(name: str, options: PlanOptions) -> KernelPlan:
+    kernel, noise_ratio = MODELS[name].suggest(options)
+    margin_of_one = float(critical_value(GROUPS - 1, options.level)) * noise_ratio
+    reports = options.reports or 0
+    if options.margin is not None:
+        reports = max(math.ceil((margin_of_one / options.margin) ** 2), LEAST_REPORTS)
+    margin = margin_of_one / math.sqrt(reports)
+    return KernelPlan(kernel=kernel, model=MODELS[name].law, reports=reports, margin=margin)
