@@ -1,6 +1,7 @@
 """`Analyst`: one method for each thing that the API does, apart from taking reports."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from numbers import Integral
@@ -23,6 +24,9 @@ from hushwave_shared.stream import Stream, StreamInfo
 
 Bound = int | np.integer[Any] | str | date | np.datetime64
 Model = TypeVar("Model", bound=BaseModel)
+
+_COMPACT_DATE = re.compile(r"(19\d\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+_TOKENS_PER_PAGE = 10_000
 
 
 class DeviceToken(NamedTuple):
@@ -168,7 +172,7 @@ class Analyst:
 
     def tokens(self, stream: str | None = None, device: str | None = None) -> Iterator[TokenInfo]:
         """The tokens, without their secrets, fetched a page at a time."""
-        query = _given({"stream": stream, "device": device})
+        query = _given({"stream": stream, "device": device, "limit": _TOKENS_PER_PAGE})
         while True:
             page = self._get(TokenPage, "/v1/tokens", query)
             yield from page.tokens
@@ -217,6 +221,11 @@ def _as_text(bound: Bound | None, field: str) -> str | None:
         bound = bound.astype("M8[us]").item() or "NaT"
     if isinstance(bound, date):
         return bound.isoformat()
+    # Read as an index, a date would select, or erase, something else altogether.
+    if isinstance(bound, str) and (day := _COMPACT_DATE.fullmatch(bound)):
+        raise InvalidInput(
+            field, f"write the date as {'-'.join(day.groups())}, or the index as 0{bound}"
+        )
     if isinstance(bound, str | Integral) and not isinstance(bound, bool):
         return str(bound)
     if bound is not None:

@@ -1,9 +1,13 @@
 """The `hushwave` command. Each subcommand is the function of its own name in `cli/<name>.py`."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
+
+from hushwave_client.cli.common import plain_errors
 
 # Listed here so that help imports no command: some are slow to load, or need an extra.
 _SUMMARIES = {
@@ -36,8 +40,6 @@ class _LazyGroup(click.Group):
             formatter.write_dl(list(_SUMMARIES.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from hushwave_client.cli.common import plain_errors
-
         with plain_errors():
             return super().invoke(ctx)
 
@@ -49,3 +51,6 @@ def main() -> None:
 
     The server and the token come from HUSHWAVE_URL and HUSHWAVE_TOKEN, or --url and --token.
     """
+    # Redirected on Windows, output would be in a code page that lacks α and most names.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")

@@ -19,7 +19,8 @@ def erase(analyst: Analyst, stream: str, device: str | None, before: str | None,
         asking.confirm(f"Erase device {device} from {stream}?", yes)
         erased = analyst.erase_device(stream, device)
     elif before is not None and device is None:
-        asking.confirm(f"Erase the reports of {stream} before {before}?", yes)
+        bound = f"index {before}" if before.isdigit() else before
+        asking.confirm(f"Erase the reports of {stream} before {bound}?", yes)
         erased = analyst.erase_before(stream, before)
     else:
         raise click.UsageError("give one of --device and --before")

@@ -1,6 +1,5 @@
 """`hushwave streams`."""
 
-import re
 from datetime import timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -10,16 +9,8 @@ from pydantic_core import to_json
 
 from hushwave_client.analyst import Analyst, words
 from hushwave_client.cli import asking
+from hushwave_client.cli.common import seconds
 from hushwave_shared.stream import StreamInfo
-
-_SECONDS_IN = {"": 1, "m": 60, **words.SECONDS_IN}
-
-
-def _seconds(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,12}) ?([a-z]*)", text.strip())
-    if match is None or match[2] not in _SECONDS_IN:
-        raise ValueError("write a whole number and s, m, h or d, such as 30m")
-    return int(match[1]) * _SECONDS_IN[match[2]]
 
 
 @click.group()
@@ -39,7 +30,7 @@ def streams() -> None:
 @click.option(
     "--interval",
     "interval_seconds",
-    type=_seconds,
+    type=seconds,
     metavar="LENGTH",
     help="The length of a slot, such as 10s, 30m, 1h or 1d. Without it, there are only indices.",
 )
@@ -142,11 +133,11 @@ def _counts(stream: StreamInfo) -> str:
 def _slot(stream: StreamInfo, index: int | None) -> str | None:
     if index is None:
         return None
-    seconds = index * (stream.interval_seconds or 0)
+    elapsed = index * (stream.interval_seconds or 0)
     # Indices reach further than calendars do.
-    if stream.origin is None or seconds > 5000 * 365 * 86400:
+    if stream.origin is None or elapsed > 5000 * 365 * 86400:
         return str(index)
-    start = stream.origin + timedelta(seconds=seconds)
+    start = stream.origin + timedelta(seconds=elapsed)
     return f"{index}, at {start.astimezone(ZoneInfo(stream.timezone or 'UTC'))}"
 
 
