@@ -55,6 +55,7 @@ file_options = stacked(
     _date_order("year", "24/01/31"),
     _choice("--stamp", "start", "end", help="Which end of its interval a time is."),
     _choice("--repeated-hour", "first", "second", help="The pass of a lone time in that hour."),
+    click.option("--drop-skipped-hour", is_flag=True, help="Leave out times that clocks skipped."),
     _value("--interval", "LENGTH", "How long each reading lasts, such as 30m.", type=seconds),
     _value("--start", "SLOT|TIME", "Where a file without times begins."),
     click.option(
@@ -81,11 +82,11 @@ def progress_bar(task: str, unit: str, total: int | None = None) -> tqdm:
     )
 
 
-def read(file: BinaryIO, options: FileOptions) -> Series:
+def read(file: BinaryIO, options: FileOptions, stream_zone: str | None = None) -> Series:
     with progress_bar("Reading", "B") as bar:
 
         def advance(done: int, total: int) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
-        return read_series(file, options, note, advance)
+        return read_series(file, options, stream_zone, note, advance)

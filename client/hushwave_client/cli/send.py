@@ -1,8 +1,7 @@
 """`hushwave send`."""
 
 import os
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,9 +15,9 @@ from hushwave_client.cli.meter_file import file_options, note, progress_bar, rea
 from hushwave_client.connection import Connection
 from hushwave_client.files import FileError, FileOptions, Rows, fit_to_slots
 from hushwave_client.files.names import settle_device
+from hushwave_client.files.rows import UNNAMED
 from hushwave_client.files.slots import Combine, Snap
 from hushwave_client.reporter import Reporter
-from hushwave_client.reporter.state import State
 from hushwave_shared.access import Grant
 
 # Each part is durable before the next, and is delivered while the next is privatized.
@@ -81,15 +80,14 @@ def send(
         allow_http=allow_http,
     ) as reporter:
         options = FileOptions(**described)
-        options = replace(options, timezone=options.timezone or reporter.stream.timezone)
-        rows = fit_to_slots(read(file, options), reporter.stream, options, combine, snap, note)
-        if grant.device and rows.names not in ([grant.device], [""]):
+        series = read(file, options, reporter.stream.timezone)
+        rows = fit_to_slots(series, reporter.stream, options, combine, snap, note)
+        if grant.device and rows.names not in ([grant.device], [UNNAMED]):
             raise FileError(f"this token sends only as {grant.device!r}; give it as --device-name")
         if len(rows.names) == 1:
-            with closing(State(state)) as store, store as database:
-                rows.names[0] = settle_device(
-                    database, reporter.stream_id, _path_of(file), rows.names[0], grant.device
-                )
+            rows.names[0] = settle_device(
+                state, reporter.stream_id, _path_of(file), rows.names[0], grant.device
+            )
         summary = _send(rows, reporter)
     click.echo(summary)
 

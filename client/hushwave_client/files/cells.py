@@ -1,10 +1,12 @@
 """What a cell looks like. This only finds the header and the columns: parsing is stricter."""
 
 import re
+import unicodedata
 from enum import Enum, auto
 
 PADDING = ' \t"\x00\xa0\ufeff'
-MISSING = ("", "?", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+MISSING: tuple[str, ...] = ("", "?", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+MISSING += ("#div/0!", "#value!", "#ref!", "#num!", "#name?")  # a spreadsheet's failed formulas
 
 CLOCK = r"\d{1,2}:\d\d"
 DATE = (
@@ -23,11 +25,11 @@ class Kind(Enum):
 
 
 # A number with a unit or a currency counts, lest another column be taken for the only number.
-_NUMBER = r"(?i)[-+−(<>~$€£ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?\s?[^\d;|\t]{0,4}$"  # noqa: RUF001
+_NUMBER = r"(?i)[-+−–(<>~$€£ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?\s?[^\d;|\t]{0,4}$"  # noqa: RUF001
 _PATTERNS = {
     Kind.DATE: re.compile(rf"{DATE}[^;|\t]*$"),
     Kind.CLOCK: re.compile(rf"{CLOCK}[^;|\t]*$"),
-    Kind.NUMBER: re.compile(_NUMBER),
+    Kind.NUMBER: re.compile(rf"{_NUMBER}|[-+]?(inf|infinity|∞)$"),
 }
 
 
@@ -36,4 +38,5 @@ def kind_of(cell: str, missing: tuple[str, ...] = ()) -> Kind:
         return Kind.BLANK
     if cell.lower() in MISSING or cell in missing:
         return Kind.MISSING
+    cell = unicodedata.normalize("NFKC", cell)
     return next((kind for kind, pattern in _PATTERNS.items() if pattern.match(cell)), Kind.TEXT)

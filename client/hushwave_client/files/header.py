@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median_high
 
 from hushwave_client.files.cells import Kind, kind_of
 from hushwave_client.files.errors import FileError
@@ -57,8 +58,8 @@ def listed(columns: Iterable[Column]) -> str:
 def find_header(table: Table, missing: tuple[str, ...]) -> Header:
     rows = [row + [""] * (table.width - len(row)) for row in table.head]
     kinds = [[kind_of(cell, missing) for cell in row] for row in rows]
-    first = _first_data_row(kinds)
-    data = [line for line in range(first, len(rows)) if _holds_data(kinds[line])]
+    data = _data_rows(kinds)
+    first = data[0]
     used = {at for line in data for at, cell in enumerate(rows[line]) if cell}
 
     def columns_named(line: int) -> tuple[int, int, int]:
@@ -95,29 +96,30 @@ def find_header(table: Table, missing: tuple[str, ...]) -> Header:
     return Header(columns, max([-1 if header is None else header, *words]) + 1)
 
 
-def _first_data_row(kinds: list[list[Kind]]) -> int:
-    """The first with a date, or else a number, where most rows have one.
+def _data_rows(kinds: list[list[Kind]]) -> list[int]:
+    """Those with a date, or else a number, where most rows have one.
 
-    Details above the table hold dates too, but have few cells and no number.
+    Details above the table hold dates and numbers too, but in few cells.
     """
     places = Counter(
-        (kind, at) for row in kinds for at, kind in enumerate(row) if kind in _DATA_KINDS
+        (kind, at) for row in kinds for at, kind in enumerate(row) if _holds_data([kind])
     )
     if not places:
         raise FileError("the file holds no readings: none of its first lines has a number")
-    most = max(places.values())
-    kind, at = max(
-        places,
-        key=lambda place: (place[0] is Kind.DATE and places[place] > most / 2, places[place]),
-    )
+    dates = [
+        key for key in places if key[0] is Kind.DATE and 2 * places[key] > max(places.values())
+    ]
+    kind, at = max(dates or places, key=places.__getitem__)
     filled = {
         line: len(row) - row.count(Kind.BLANK) for line, row in enumerate(kinds) if row[at] is kind
     }
-    fullest = max(filled.values())
-    return next(line for line in filled if Kind.NUMBER in kinds[line] or filled[line] == fullest)
-
-
-_DATA_KINDS = (Kind.DATE, Kind.NUMBER)
+    usual = median_high(filled.values())
+    first = next(
+        line
+        for line, cells in filled.items()
+        if cells >= usual or (2 * cells > usual and Kind.NUMBER in kinds[line])
+    )
+    return [line for line in filled if line >= first]
 
 
 def _holds_data(row: list[Kind]) -> bool:

@@ -76,7 +76,7 @@ def find_layout(table: Table, options: FileOptions) -> Layout:
     if unread and not (time or index or options.start):
         raise FileError(
             f"no dates were found in {listed(unread)}; name their column with --time, "
-            "or number the rows in order with --start 0"
+            "a column of devices with --device, or number the rows in order with --start 0"
         )
     return Layout(header, time, index, values, is_wide, device, conditions)
 

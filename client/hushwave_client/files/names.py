@@ -7,9 +7,11 @@ first such file gets a random name, the state remembers it, and any other file h
 
 import secrets
 import sqlite3
+from contextlib import closing
 
 from hushwave_client.files.errors import FileError
 from hushwave_client.files.rows import UNNAMED
+from hushwave_client.reporter.state import State
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS sent_files (
@@ -18,26 +20,30 @@ CREATE TABLE IF NOT EXISTS sent_files (
 
 
 def settle_device(
-    state: sqlite3.Connection, stream_id: str, path: bytes | None, name: str, granted: str | None
+    location: str | None, stream_id: str, path: bytes | None, name: str, granted: str | None
 ) -> str:
     """Remember and return the one device of a file. `path` is None for a pipe.
 
     `granted` is the device that the token is for. The server says so, and could say another each
     time to have the readings privatized again, so it too is held to what is remembered.
     """
-    state.execute(_SCHEMA)
-    if name == UNNAMED:
-        name = _default_name(state, stream_id, path, granted)
-    state.execute(
-        "INSERT OR IGNORE INTO sent_files VALUES (?, ?, ?)", (stream_id, path or b"", name)
-    )
-    return name
+
+    def settle() -> str:
+        database = state.database
+        database.execute(_SCHEMA)
+        device = _default_name(database, stream_id, path, granted) if name == UNNAMED else name
+        row = (stream_id, path or b"", device)
+        database.execute("INSERT OR IGNORE INTO sent_files VALUES (?, ?, ?)", row)
+        return device
+
+    with closing(State(location)) as state:
+        return state.transact(settle)
 
 
 def _default_name(
-    state: sqlite3.Connection, stream_id: str, path: bytes | None, granted: str | None
+    database: sqlite3.Connection, stream_id: str, path: bytes | None, granted: str | None
 ) -> str:
-    sent = state.execute("SELECT stream, path, device FROM sent_files").fetchall()
+    sent = database.execute("SELECT stream, path, device FROM sent_files").fetchall()
     in_stream = sorted({device for stream, _, device in sent if stream == stream_id})
     of_file = {(stream, device) for stream, each, device in sent if each == path}
     if not in_stream:

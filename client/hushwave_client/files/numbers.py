@@ -69,11 +69,11 @@ def _parse(cells: Cells, convention: str) -> tuple[NDArray[np.float64], Mask]:
     group = rf"[{_THOUSANDS_MARKS[convention]}'\x{{2019}}\pZ]"
     whole = rf"(\d+|[1-9]\d?\d?({group}\d{{3}})+)"
     good = matches(
-        cells, rf"^(nan|[-+−]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?)$"
+        cells, rf"^(nan|[-+−–]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?)$"
     )
     cells = pc.if_else(good, cells, "nan")
-    if convention == "comma" or matches(cells, rf"{group}|−").any():
+    if convention == "comma" or matches(cells, rf"{group}|[−–]").any():
         cells = pc.replace_substring_regex(cells, group, "")
-        cells = pc.replace_substring(pc.replace_substring(cells, decimal, "."), "−", "-")
+        cells = pc.replace_substring_regex(pc.replace_substring(cells, decimal, "."), "[−–]", "-")
     values = pc.cast(cells, pa.float64()).to_numpy()
     return values, ~good | np.isinf(values)

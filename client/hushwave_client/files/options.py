@@ -17,6 +17,7 @@ class FileOptions:
     date_order: Literal["day", "month", "year"] | None = None
     stamp: Literal["start", "end"] | None = None
     repeated_hour: Literal["first", "second"] | None = None
+    drop_skipped_hour: bool = False
     interval: int | None = None
     start: str | None = None
     since: str | None = None

@@ -5,9 +5,10 @@ import numpy as np
 from hushwave_client.files.errors import FileError, at_lines, refuse
 from hushwave_client.files.rows import Note, Rows, is_about
 
-_FEWEST_RISES = 6
+_FEWEST_RISES = 10
 # A running total soon stands far above its own rises. A signal that merely trends does not.
 _LEVEL_IN_RISES = 20
+_EQUAL_RISES_OF_RAMP = 0.6
 
 
 def take_differences(rows: Rows, step: np.timedelta64 | None, resets: bool, note: Note) -> None:
@@ -44,7 +45,7 @@ def refuse_running_totals(rows: Rows) -> None:
         rises = changes[changes > 0]
         if (
             rises.size >= max(_FEWEST_RISES, 100 * np.count_nonzero(changes < 0))
-            and not np.allclose(rises, rises[0])
+            and np.isclose(changes, np.median(rises)).mean() < _EQUAL_RISES_OF_RAMP
             and np.nanmax(values) > _LEVEL_IN_RISES * np.median(rises)
         ):
             raise FileError(

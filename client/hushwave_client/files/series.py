@@ -1,7 +1,7 @@
 """From a file to one reading for each device and time, stamped at the start of its interval."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 import numpy as np
@@ -29,19 +29,24 @@ class Series:
     layout: Layout
 
 
-def read_series(file: BinaryIO, options: FileOptions, note: Note, progress: Progress) -> Series:
+def read_series(
+    file: BinaryIO, options: FileOptions, stream_zone: str | None, note: Note, progress: Progress
+) -> Series:
     """Read and check the whole file. `note` is told whatever is left out or moved."""
     table = Table(file, options)
     layout = find_layout(table, options)
     note(f"Taking {layout}.")
     rows, zoned = read_rows(table, layout, options, note, progress)
+    if options.timezone is None and not zoned.all():
+        options = replace(options, timezone=_zone_in_header(layout) or stream_zone)
     stamps_end = options.stamp == "end" and not options.cumulative
     if layout.time:
         if options.start:
             raise FileError("--start is for files without times; leave rows out with --from")
         _settle_stamps(rows, layout, options, bool(zoned.all()))
         if options.timezone and not zoned.all():
-            move_to_utc(rows, ~zoned, options.timezone, options.repeated_hour, note)
+            note(f"Taking local times as {options.timezone}.")
+            move_to_utc(rows, ~zoned, options.timezone, options, note)
         elif zoned.any():
             refuse(rows.line, ~zoned, "this time has no zone, but others do; give --timezone")
     else:
@@ -66,6 +71,13 @@ def read_series(file: BinaryIO, options: FileOptions, note: Note, progress: Prog
     if np.isnan(rows.value).all():
         raise FileError("the file holds no readings: all are missing or left out")
     return Series(rows, step, is_utc, layout)
+
+
+def _zone_in_header(layout: Layout) -> str | None:
+    labels = " ".join(label for column in layout.time for label in column.labels)
+    if re.search(r"(?i)(utc|gmt) ?[-+]\d", labels):
+        raise FileError("the header names an offset from UTC; give the zone with --timezone")
+    return "UTC" if re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z])", labels) else None
 
 
 def _settle_stamps(rows: Rows, layout: Layout, options: FileOptions, is_zoned: bool) -> None:
@@ -124,6 +136,7 @@ def _apply_start(rows: Rows, options: FileOptions) -> None:
 def _keep_window(rows: Rows, options: FileOptions, is_utc: bool, stamps_end: bool) -> None:
     if (options.since or options.until) and not rows.is_timed:
         raise FileError("--from and --to need a file with times")
+    # Times in no zone are compared as they are written.
     timezone = options.timezone if is_utc else "UTC"
     if options.since:
         since = to_utc(options.since, timezone, "--from")

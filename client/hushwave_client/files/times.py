@@ -35,7 +35,7 @@ class TimeColumn:
         self._conventions = Conventions(
             [date_order] if date_order else _DATE_FORMATS,
             "the time does not exist, or is in no known form, or has day and month in another "
-            "order than the rest; 2024-01-31 18:00 always serves",
+            "order than the rest; write it like 2024-01-31 18:00, not as a day's number",
         )
         self._zoned: list[Mask] = []
         # 05:00-06:00 could be an offset from UTC, but a file has few of those.

@@ -4,8 +4,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hushwave_client.files.errors import Mask, at_lines, refuse
+from hushwave_client.files.options import FileOptions
 from hushwave_client.files.rows import Note, Rows
 from hushwave_shared.clock import Instants
 
@@ -14,7 +16,7 @@ _ORDERLY_SHARE = 0.75
 
 
 def move_to_utc(
-    rows: Rows, is_local: Mask, timezone: str, repeated_hour: str | None, note: Note
+    rows: Rows, is_local: Mask, timezone: str, options: FileOptions, note: Note
 ) -> None:
     """`rows` are in the file's order, which alone tells the two passes of an hour apart."""
     zone = ZoneInfo(timezone)
@@ -31,12 +33,13 @@ def move_to_utc(
     direction = _direction(local)
     is_paired = (same_time.transform("size").to_numpy() > 1) & (direction != 0)
     is_second = same_time.cumcount(ascending=direction > 0).to_numpy() % 2 == 1
-    is_second = np.where(is_paired, is_second, repeated_hour == "second") & ~is_skipped
+    is_second = np.where(is_paired, is_second, options.repeated_hour == "second") & ~is_skipped
     rows.when[odd] = np.where(is_second, after, before)
 
     is_empty = np.isnan(rows.value[odd]).all(axis=1)
-    _check_skipped(rows, odd[is_skipped & ~is_empty], timezone, note)
-    in_doubt = ~is_skipped & ~is_paired & (repeated_hour is None)
+    is_dropped = is_skipped & (is_empty | options.drop_skipped_hour)
+    _check_skipped(rows, odd[is_skipped & ~is_dropped], timezone, note)
+    in_doubt = ~is_skipped & ~is_paired & (options.repeated_hour is None)
     if (in_doubt & ~is_empty).any():
         problem = (
             f"left out, as clocks in {timezone} showed this time twice and the file does not say "
@@ -44,7 +47,7 @@ def move_to_utc(
         )
         note(at_lines(rows.line[odd[in_doubt & ~is_empty]], problem))
     kept = np.ones(local.size, np.bool_)
-    kept[odd[in_doubt | (is_skipped & is_empty)]] = False
+    kept[odd[in_doubt | is_dropped]] = False
     rows.keep(kept)
 
 
@@ -64,7 +67,7 @@ def _direction(times: Instants) -> int:
     return 1 if later >= earlier else -1
 
 
-def _check_skipped(rows: Rows, skipped: np.ndarray, timezone: str, note: Note) -> None:
+def _check_skipped(rows: Rows, skipped: NDArray[np.intp], timezone: str, note: Note) -> None:
     """A clock that changed late writes the skipped hour for the next, which is then absent."""
     if not skipped.size:
         return
@@ -76,6 +79,7 @@ def _check_skipped(rows: Rows, skipped: np.ndarray, timezone: str, note: Note) -
     refuse(
         rows.line[skipped],
         wanted.isin(taken),
-        f"{cause}, so the file seems to be in another zone; give it, as in --timezone UTC",
+        f"{cause}, so the file seems to be in another zone; give it, as in --timezone UTC. "
+        "If that hour holds only fillers, give --drop-skipped-hour",
     )
     note(at_lines(rows.line[skipped], f"{cause}; taken as the next hour, which the file lacks"))
