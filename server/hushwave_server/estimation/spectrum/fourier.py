@@ -8,12 +8,13 @@ from hushwave_server.estimation.lagged import Floats
 
 def density(covariances: Floats, points: int) -> Floats:
     """Equation (7) along the last axis, at `points` even frequencies from 0 to π."""
-    period, lags = 2 * (points - 1), covariances.shape[-1]
-    wrapped = np.zeros((*covariances.shape[:-1], -(-lags // period) * period))
+    *rows, lags = covariances.shape
+    period = 2 * (points - 1)
+    wrapped = np.zeros((*rows, -(-lags // period) * period))
     wrapped[..., :lags] = covariances
     wrapped[..., 0] /= 2
     if lags > period:
-        wrapped = wrapped.reshape(*covariances.shape[:-1], -1, period).sum(axis=-2)
+        wrapped = wrapped.reshape(*rows, -1, period).sum(axis=-2)
     return np.asarray(rfft(wrapped).real / np.pi)
 
 

@@ -4,6 +4,8 @@ Scaled lag by lag, it is close to stationary, so its cosine transform is close t
 The jackknife then has only one variance to tell for each lag and one for each frequency.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.fft import dct, idct
 
@@ -13,46 +15,68 @@ from hushwave_server.estimation.lagged import Floats
 _POOLED_FREEDOM = 150
 # Constant readings have no jackknife error at all.
 _LEAST_DEVIATION = 1e-6
-# The cosine transform leaks, so variances further apart than this cannot be believed.
+# The cosine transform leaks, so a variance this far below the mean cannot be believed.
 _LEAST_RELATIVE_VARIANCE = 1e-4
 
 
-def column_variances(errors: Floats) -> Floats:
+@dataclass(frozen=True)
+class Noisy:
+    """Values, with a row of jackknife errors for each group. Slicing selects columns."""
+
+    value: Floats
+    errors: Floats
+
+    def __getitem__(self, columns: slice) -> "Noisy":
+        return Noisy(self.value[columns], self.errors[:, columns])
+
+    def __mul__(self, weights: Floats) -> "Noisy":
+        return Noisy(self.value * weights, self.errors * weights)
+
+
+def variances(errors: Floats) -> Floats:
     return np.asarray(np.einsum("gh,gh->h", errors, errors))
 
 
-def pooled(values: Floats, freedom: float) -> Floats:
-    """The mean of each value and its neighbours."""
-    reach = min(round(_POOLED_FREEDOM / freedom / 2), (values.size - 1) // 2)
-    window = np.ones(2 * reach + 1)
-    return np.convolve(values, window, "same") / np.convolve(np.ones(values.size), window, "same")
+@dataclass(frozen=True)
+class Noise:
+    """The noise of a run of lags."""
 
+    errors: Floats
+    deviations: Floats  # infinite at a lag that is unknown
+    freedom: float
 
-def lag_deviations(errors: Floats, pairs: Floats, freedom: float) -> Floats:
-    """The standard error at each lag; infinite where it has no pairs."""
-    known = pairs > 0
-    per_pair = pooled((column_variances(errors) * pairs)[known], freedom)
-    deviations = np.full(pairs.size, np.inf)
-    deviations[known] = np.maximum(np.sqrt(per_pair / pairs[known]), _LEAST_DEVIATION)
-    return deviations
+    @classmethod
+    def measure(cls, errors: Floats, pairs: Floats, freedom: float) -> "Noise":
+        known = pairs > 0
+        per_pair = _pooled((variances(errors) * pairs)[known], freedom)
+        deviations = np.full(pairs.size, np.inf)
+        deviations[known] = np.maximum(np.sqrt(per_pair / pairs[known]), _LEAST_DEVIATION)
+        return cls(errors, deviations, freedom)
+
+    def __getitem__(self, lags: slice) -> "Noise":
+        return Noise(self.errors[:, lags], self.deviations[lags], self.freedom)
 
 
 class Whitener:
-    """A linear map on a run of lags that turns their noise into unit white noise."""
+    """A linear map from lags to frequencies that makes a noise white, with unit variance."""
 
-    def __init__(self, errors: Floats, deviations: Floats, freedom: float) -> None:
-        self._weights = 1 / deviations
-        self._deviations = np.where(np.isfinite(deviations), deviations, 0)
-        transformed = dct(errors * self._weights, norm="ortho")
-        variances = pooled(column_variances(transformed), freedom)
-        self._spread = np.sqrt(np.maximum(variances, _LEAST_RELATIVE_VARIANCE))
-        self.errors: Floats = transformed / self._spread
+    def __init__(self, noise: Noise) -> None:
+        self._weights = 1 / noise.deviations
+        self._deviations = np.where(self._weights > 0, noise.deviations, 0)
+        coloured = variances(dct(noise.errors * self._weights, norm="ortho"))
+        self._colour = np.sqrt(_pooled(coloured, noise.freedom).clip(_LEAST_RELATIVE_VARIANCE))
 
     def whiten(self, values: Floats) -> Floats:
-        return np.asarray(dct(values * self._weights, norm="ortho") / self._spread)
+        return np.asarray(dct(values * self._weights, norm="ortho") / self._colour)
 
     def restore(self, white: Floats) -> Floats:
-        return np.asarray(idct(white * self._spread, norm="ortho") * self._deviations)
+        return np.asarray(idct(white * self._colour, norm="ortho") * self._deviations)
 
     def transposed(self, white: Floats) -> Floats:
-        return np.asarray(idct(white / self._spread, norm="ortho") * self._weights)
+        return np.asarray(idct(white / self._colour, norm="ortho") * self._weights)
+
+
+def _pooled(values: Floats, freedom: float) -> Floats:
+    reach = min(round(_POOLED_FREEDOM / freedom / 2), (values.size - 1) // 2)
+    window = np.ones(2 * reach + 1)
+    return np.convolve(values, window, "same") / np.convolve(np.ones(values.size), window, "same")
