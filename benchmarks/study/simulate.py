@@ -1,13 +1,12 @@
-"""Readings turned into reports with seeded noise, and the truth to hold estimates against."""
+"""Readings turned into reports with seeded noise."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import irfft, next_fast_len, rfft
 
-from benchmarks.accuracy.processes import Floats
+from benchmarks.study.processes import Floats
 from hushwave_server.estimation.reports import ArrayReports
 from hushwave_shared import Stream
 
@@ -48,17 +47,3 @@ def privatized(stream: Stream, readings: Floats, rng: np.random.Generator) -> Ar
     rows, index = np.atleast_2d(present).nonzero()
     names = np.array([str(row) for row in range(rows.max(initial=0) + 1)], dtype=object)
     return ArrayReports(stream, z1, z2, index, names[rows])
-
-
-def raw_autocovariance(readings: Floats, max_lag: int) -> Floats:
-    """About one common mean, over the pairs present within a device; NaN where there are none."""
-    rows = np.atleast_2d(readings)
-    present = ~np.isnan(rows)
-    size = next_fast_len(rows.shape[1] + max_lag + 1, real=True)
-
-    def lagged_sums(values: Floats) -> Floats:
-        return irfft((np.abs(rfft(values, size)) ** 2).sum(axis=0), size)[: max_lag + 1]
-
-    pairs = np.rint(lagged_sums(present.astype(np.float64)))
-    products = lagged_sums(np.where(present, rows - np.nanmean(rows), 0))
-    return products / np.where(pairs > 0, pairs, np.nan)

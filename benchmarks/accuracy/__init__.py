@@ -1,1 +1,0 @@
-"""The accuracy study. Run it as `python -m benchmarks.accuracy`."""

@@ -1,0 +1,1 @@
+"""Simulations for the studies of accuracy and coverage."""
