@@ -67,6 +67,11 @@ class Peak(Part):
 class Spectrum(Band):
     frequency: Floats
     cutoff: int
+    smoothed: bool = Field(
+        default=False,
+        description="The dependence outlasts the cutoff, so the value and the band are for the "
+        "spectrum under a lag window that ends there.",
+    )
     units: Literal["radians", "hertz"] = "radians"
     peaks: list[Peak] = Field(default_factory=list, description="The strongest first.")
 
