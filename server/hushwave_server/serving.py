@@ -20,7 +20,7 @@ from uvicorn.supervisors import Multiprocess
 
 from hushwave_server.api.app import create_app
 from hushwave_server.api.metrics import SHARED_DIRECTORY_VARIABLE
-from hushwave_server.api.protocol import BoundedProtocol
+from hushwave_server.api.protocol import Connection
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
 from hushwave_server.storage.backup import sqlite_file
@@ -63,7 +63,7 @@ def serve(
             partial(_start_worker, settings, store if workers == 1 else None),
             factory=True,
             workers=workers,
-            http=BoundedProtocol,
+            http=Connection,
             ws="none",
             lifespan="on",
             log_config=_LOGGING,

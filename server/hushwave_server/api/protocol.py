@@ -1,17 +1,24 @@
-"""uvicorn's HTTP/1.1 connection, with a bound on a request's head and our shape of error."""
+"""uvicorn's HTTP/1.1 connection, with three changes that no ASGI application could make."""
+
+from asyncio import Transport
+from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from hushwave_server.api.problems import Kind, Refusal, problem_response
 from hushwave_shared.limits import MAX_HEAD_BYTES
 
+_ACCEPTED = STATUS_LINE[202]
 
-class BoundedProtocol(HttpToolsProtocol):
-    """On its own, uvicorn's parser keeps headers for as long as anyone cares to send them."""
 
+class Connection(HttpToolsProtocol):
     _head_bytes = 0
 
+    def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
+        super().connection_made(cast(Transport, _JoiningTransport(transport)))
+
     def data_received(self, data: bytes) -> None:
+        """Bound a request's head: the parser would keep headers for as long as they came."""
         earlier = self.cycle
         is_body = earlier is not None and earlier.more_body and not earlier.response_complete
         super().data_received(data)
@@ -23,9 +30,29 @@ class BoundedProtocol(HttpToolsProtocol):
                 self.send_400_response(f"the URL and headers take at most {MAX_HEAD_BYTES} bytes")
 
     def send_400_response(self, msg: str) -> None:
+        """Give broken HTTP the same shape of error as everything else."""
         problem = problem_response(Refusal(Kind.MALFORMED, msg))
         headers = b"".join(b"%b: %b\r\n" % header for header in problem.raw_headers)
         self.transport.write(
             b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINE[400], headers, bytes(problem.body))
         )
         self.transport.close()
+
+
+class _JoiningTransport:
+    """Sends an acknowledgement's head with its body: a second packet is a fifth of its cost."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if data.startswith(_ACCEPTED):
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
