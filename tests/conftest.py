@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.postgres import Cluster, find_programs
+from tests.support.server import RunningServer
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +45,22 @@ def database_url(request):
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for all tests that need no other. Each makes streams of its own."""
-    from tests.support.server import RunningServer
-
     with RunningServer(f"sqlite:///{tmp_path_factory.mktemp('server') / 'hushwave.db'}") as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def private_client_state(tmp_path, monkeypatch):
+    """No test may touch the state of the person who runs it."""
+    monkeypatch.setenv("HUSHWAVE_STATE", str(tmp_path / "client-state.db"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("HUSHWAVE_TEST_NO_SKIPS"):
+        reason = report.longrepr[-1]
+        # The real data is other people's, so even CI may be without it.
+        if "HUSHWAVE_TEST_DATA" not in reason:
+            report.outcome, report.longrepr = "failed", f"no test may skip here. {reason}"
+    return report

@@ -3,7 +3,6 @@
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -11,18 +10,14 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.server import free_port
+
 
 def find_programs():
     """The folder of initdb and pg_ctl, or None."""
     on_path = shutil.which("initdb")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     return Path(on_path).resolve().parent if on_path else debian[-1].parent if debian else None
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Cluster:
