@@ -1,0 +1,59 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hushwave_shared import InvalidInput
+from hushwave_shared.queries import Selection, SelectionQuery
+from tests.support.reports import make_stream
+
+CLOCK = {"origin": "2024-01-01T00:00:00Z", "interval_seconds": 1800}
+LONDON = make_stream(**CLOCK, timezone="Europe/London")
+NOON_IN_JULY = (182 * 24 + 11) * 2
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "2024-07-01T12:00",
+        "2024-07-01T11:29:59Z",
+        "2024-07-01 13:00+02:00",
+        datetime(2024, 7, 1, 12),
+        datetime(2024, 7, 1, 11, tzinfo=UTC),
+        np.datetime64("2024-07-01T12:00"),
+        pd.Timestamp("2024-07-01T20:00", tz="Asia/Tokyo"),
+        pd.to_datetime(["2024-07-01T20:00"]).tz_localize("Asia/Tokyo"),
+        pd.Series(pd.to_datetime(["2024-07-01T12:00"])),
+    ],
+)
+def test_every_form_of_a_time_finds_the_same_slot(time):
+    assert LONDON.index_at(time).ravel().tolist() == [NOON_IN_JULY]
+
+
+@pytest.mark.parametrize(
+    ("stream", "time", "cause"),
+    [
+        (LONDON, "2024-03-31T01:30", "clock change"),
+        (LONDON, "2024-10-27T01:30", "clock change"),
+        (LONDON, 1719831600, "must be a time"),
+        (LONDON, pd.NaT, "must be a time"),
+        (make_stream(**CLOCK), "2024-07-01T12:00", "no zone"),
+        (make_stream(), "2024-07-01T12:00Z", "no clock"),
+    ],
+)
+def test_a_time_that_names_no_single_slot_is_refused(stream, time, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        stream.index_at(time)
+
+
+@pytest.mark.parametrize(
+    ("interval", "max_lag"), [(None, 512), (3600, 512), (900, 768), (600, 1152), (60, 512)]
+)
+def test_the_default_longest_lag_reaches_a_week_where_it_can(interval, max_lag):
+    assert make_stream(interval_seconds=interval).max_lag == max_lag
+
+
+def test_a_window_holds_the_slots_that_start_in_it():
+    query = SelectionQuery(start="2024-01-01T00:10Z", stop="2024-01-01T02:00Z")
+    assert query.selection(LONDON) == Selection(1, 4)
