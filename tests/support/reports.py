@@ -66,7 +66,7 @@ def create(store, kernel="range", **fields):
 
 
 def exported_rows(store, stored, *selection):
-    parts = list(store.export(stored, *selection))
+    parts = [(c.device, c.index, c.z1, c.z2) for c in store.export(stored, *selection)]
     return joined(parts).rows() if parts else []
 
 

@@ -48,7 +48,7 @@ def fetch_blobs(
         table.c.stream == stream, table.c.key.in_(bindparam("keys", expanding=True))
     )
     results = (connection.execute(query, {"keys": chunk}).all() for chunk in in_chunks(keys))
-    return dict(chain.from_iterable(results))  # type: ignore[arg-type]
+    return dict(chain.from_iterable(results))
 
 
 def read_blobs(

@@ -128,7 +128,7 @@ class Edit:
         before = pages.load(self._connection, stream)
         after = before + change
         self._sums.change_devices(devices, before, after)
-        (groups,) = self._sums.table.any(axis=1).nonzero()
+        groups = np.flatnonzero(self._sums.table.any(axis=1))
         sums = read_sums(self._connection, stream, groups)
         sums.table[:] += self._sums.table
         blobs = {

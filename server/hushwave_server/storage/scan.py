@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,8 @@ _TILES_PER_SHEET = 64
 _ROWS_PER_EXPORT = 256
 
 
-class ReportColumns(NamedTuple):
+@dataclass(frozen=True)
+class ReportColumns:
     """In the units of the JSON form."""
 
     device: NDArray[np.object_]
