@@ -8,8 +8,7 @@ from zoneinfo import available_timezones
 import click
 from tqdm import tqdm
 
-from hushwave_client.cli.common import stacked
-from hushwave_client.cli.streams import _seconds as seconds
+from hushwave_client.cli.common import seconds, stacked
 from hushwave_client.files import FileOptions, Series, read_series
 from hushwave_shared.names import check_device_name
 
