@@ -181,7 +181,10 @@ class Analyst:
             query["after"] = page.next
 
     def revoke_token(self, token_id: str) -> None:
-        self._connection.request("DELETE", f"/v1/tokens/{quote(token_id, safe='')}")
+        # A secret given by mistake must not travel in a URL, which proxies log.
+        if not token_id.isalnum():
+            raise InvalidInput("id", "give the token's id, as listed, and not the token itself")
+        self._connection.request("DELETE", f"/v1/tokens/{token_id}")
 
     def close(self) -> None:
         self._connection.close()

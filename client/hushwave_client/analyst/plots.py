@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from hushwave_client.analyst import words
@@ -16,6 +17,7 @@ from hushwave_shared import results
 _INK, _MUTED = "#1f6f8b", "#5b6670"
 _DAY = words.SECONDS_IN["d"]
 _PERIOD_TICKS = (1, 10, 60, 600, 3600, 3 * 3600, 8 * 3600, _DAY, 3 * _DAY, 7 * _DAY, 30 * _DAY)
+_LAG_UNITS = {"days": _DAY, "hours": 3600, "minutes": 60, "seconds": 1}
 _MOST_PEAKS = 5
 
 
@@ -45,8 +47,8 @@ def _draw_lags(axes: Axes, band: results.Autocorrelation, interval_seconds: int 
     unit, per_lag = "slots", 1.0
     if interval_seconds:
         span = interval_seconds * max(band.lag[-1], 1)
-        unit = next((unit for unit, size in words.SECONDS_IN.items() if span >= 3 * size), "s")
-        per_lag = interval_seconds / words.SECONDS_IN[unit]
+        unit = next((unit for unit, size in _LAG_UNITS.items() if span >= 3 * size), "seconds")
+        per_lag = interval_seconds / _LAG_UNITS[unit]
     _draw_band(axes, band.lag * per_lag, band)
     axes.axhline(0, color=_MUTED, linewidth=0.6)
     axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True))
@@ -56,21 +58,31 @@ def _draw_lags(axes: Axes, band: results.Autocorrelation, interval_seconds: int 
 def _draw_spectrum(axes: Axes, spectrum: results.Spectrum, estimate: results.Estimate) -> None:
     slot = estimate.interval_seconds or 1
     periods = words.period_slots(spectrum) * slot
-    _draw_band(axes, np.where(np.isfinite(periods), periods, np.nan), spectrum)
+    # Beyond the longest lag there are only the devices' levels, which would dwarf the cycles.
+    lags = 0 if estimate.autocorrelation is None else estimate.autocorrelation.lag[-1]
+    periods[periods > slot * max(lags, spectrum.cutoff, 100)] = np.nan
+    _draw_band(axes, periods, spectrum)
     axes.set_xscale("log")
     if estimate.interval_seconds:
-        ticks = [tick for tick in _PERIOD_TICKS if periods[-1] <= tick <= periods[1]]
+        ticks = [tick for tick in _PERIOD_TICKS if periods[-1] <= tick <= np.nanmax(periods)]
         axes.set_xticks(ticks, [words.duration(tick) for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
     else:
         axes.xaxis.set_major_formatter("{x:g}")
-    for peak in spectrum.peaks[:_MOST_PEAKS]:
-        top = (peak.period_slots * slot, peak.value)
-        axes.plot(*top, "o", color=_INK, markersize=3)
-        axes.annotate(peak.label, top, (4, 3), textcoords="offset points")
+    for peak in _legible(spectrum.peaks):
+        _mark(axes, peak.label, peak.period_slots * slot, peak.value)
     per = "hertz" if spectrum.units == "hertz" else "radian"
     period = "Period" if estimate.interval_seconds else "Period (slots)"
     _label(axes, "Spectrum", period, f"{words.squared(estimate.unit) or 'Variance'} per {per}")
+
+
+def _legible(peaks: list[results.Peak]) -> list[results.Peak]:
+    """The strongest peaks, without those whose label would run into a stronger one's."""
+    kept: list[results.Peak] = []
+    for peak in peaks[:_MOST_PEAKS]:
+        if not any(0.7 < peak.period_slots / other.period_slots < 1 / 0.7 for other in kept):
+            kept.append(peak)
+    return kept
 
 
 def _draw_histogram(axes: Axes, histogram: results.Histogram, unit: str | None) -> None:
@@ -95,9 +107,7 @@ def of_profile(profile: results.Profile, title: str | None) -> Figure:
         axes.set_xticks(range(0, _DAY, 3 * 3600), [f"{hour:02}:00" for hour in range(0, 24, 3)])
     if not np.isnan(curve.value).all():
         top = int(np.nanargmax(curve.value))
-        point = (curve.seconds[top], curve.value[top])
-        axes.plot(*point, "o", color=_INK, markersize=4)
-        axes.annotate(curve.label[top], point, (6, 4), textcoords="offset points")
+        _mark(axes, curve.label[top], curve.seconds[top], curve.value[top])
     heading = f"Mean reading by time of {profile.period}"
     _label(axes, heading, f"Time in {profile.timezone}", profile.unit or "")
     return figure
@@ -110,6 +120,9 @@ def of_plan(plan: results.Plan, title: str | None) -> Figure:
     for each in plan.kernels:
         reports, margins = each.reports * factors, each.margin / np.sqrt(factors)
         axes.loglog(reports, margins, "o-", markevery=[1], label=words.kernel_text(each.kernel))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("±{x:g}")
+    axes.yaxis.set_minor_locator(NullLocator())
     axes.legend(frameon=False)
     _label(axes, f"{words.percent(plan.level)} margin of an autocorrelation", "Reports", "")
     return figure
@@ -121,7 +134,7 @@ def _caption(answer: results.Answer) -> str:
 
 
 def _figure(title: str | None, caption: str, height: float) -> Figure:
-    figure = pyplot.figure(figsize=(10, height), layout="constrained")
+    figure = pyplot.figure(figsize=(10, height), layout=ConstrainedLayoutEngine(h_pad=0.09))
     if title:
         figure.suptitle(title, x=0.01, ha="left", size=14, weight="bold", parse_math=False)
     figure.supxlabel(caption, x=0.01, ha="left", size=9, color=_MUTED, parse_math=False)
@@ -131,7 +144,12 @@ def _figure(title: str | None, caption: str, height: float) -> Figure:
 def _draw_band(axes: Axes, across: NDArray[Any], band: results.Band) -> None:
     axes.fill_between(across, band.low, band.high, color=_INK, alpha=0.22, linewidth=0)
     axes.plot(across, band.value, color=_INK, linewidth=1.2)
-    axes.margins(x=0, y=0.08)
+    axes.margins(x=0, y=0.1)
+
+
+def _mark(axes: Axes, text: str, across: float, up: float) -> None:
+    axes.plot(across, up, "o", color=_INK, markersize=3.5)
+    axes.annotate(text, (across, up), (0, 7), textcoords="offset points", ha="center")
 
 
 def _label(axes: Axes, title: str, across: str, up: str) -> None:

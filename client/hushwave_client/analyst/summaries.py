@@ -14,7 +14,7 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _DAY = words.SECONDS_IN["d"]
 _TELLING_SECONDS = (3600, 6 * 3600, 12 * 3600, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
 _TELLING_LAGS = (5, 10, 20, 50, 100)
-_MOST_PEAKS = 6
+_MOST_PEAKS = 5
 _ASSUMPTIONS = {"gaussian": "Gaussian readings", "none": "no particular distribution"}
 
 
@@ -45,16 +45,17 @@ def _lag_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
     on_clock = [span // slot for span in _TELLING_SECONDS if slot and span % slot == 0]
     lags = {1, 2, 3, *([lag for lag in on_clock if lag < band.lag.size] or _TELLING_LAGS)}
     yield from ((), ("Autocorrelation",))
-    for lag in sorted(lags.intersection(band.lag.tolist())):
-        name = f"  {_lag_name(lag, slot)}"
-        yield name, *words.cells_at(band, lag), _bar(band.value[lag])
+    shown = sorted(lags.intersection(band.lag.tolist()))
+    for lag, cells in zip(shown, words.cells_at(band, shown), strict=True):
+        yield f"  {_lag_name(lag, slot)}", *cells, _bar(band.value[lag])
 
 
 def _histogram_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
     if (band := estimate.histogram) is not None:
         yield from ((), ("Share of readings at the ends",))
-        yield f"  below {band.edges[1]:.4g}", *words.cells_at(band, 0)
-        yield f"  above {band.edges[-2]:.4g}", *words.cells_at(band, -1)
+        lowest, highest = words.cells_at(band, [0, -1])
+        yield f"  below {band.edges[1]:.4g}", *lowest
+        yield f"  above {band.edges[-2]:.4g}", *highest
 
 
 def _cycles(estimate: results.Estimate) -> str | None:
@@ -71,8 +72,12 @@ def of_profile(profile: results.Profile) -> str:
     curve = profile.mean
     if curve is None or np.isnan(curve.value).all():
         return _report(profile)
-    ends = {"Highest": int(np.nanargmax(curve.value)), "Lowest": int(np.nanargmin(curve.value))}
-    rows = [(f"{end} at {curve.label[at]}", *words.cells_at(curve, at)) for end, at in ends.items()]
+    top, bottom = int(np.nanargmax(curve.value)), int(np.nanargmin(curve.value))
+    highest, lowest = words.cells_at(curve, [top, bottom])
+    rows = [
+        (f"Highest at {curve.label[top]}", *highest),
+        (f"Lowest at {curve.label[bottom]}", *lowest),
+    ]
     title = (
         f"{words.with_unit('Mean', profile.unit)} by time of {profile.period}, {profile.timezone}"
     )
@@ -126,9 +131,8 @@ def _verdict(test: results.LagTest | results.IndependenceTest, claim: str) -> st
         return None
     chance = "p < 0.0001" if test.p_value < 0.0001 else f"p = {test.p_value:.2g}"
     finding = "Evidence" if test.rejected else "No evidence"
-    return _wrapped(
-        f"{finding} at the {words.percent(1 - test.level)} level that {claim}: {chance}."
-    )
+    sentence = f"{finding} at the {words.percent(1 - test.level)} level that {claim}."
+    return f"{_wrapped(sentence)}\n{chance}"
 
 
 def of_plan(plan: results.Plan) -> str:

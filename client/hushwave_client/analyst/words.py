@@ -50,22 +50,27 @@ def kernel_text(kernel: Kernel) -> str:
 
 def cells(interval: Interval) -> tuple[str, str]:
     """A value and its interval, for a table."""
-    return _rounded(interval.value, interval.low, interval.high)
+    return _rounded(np.array([[interval.value, interval.low, interval.high]], dtype=float))[0]
 
 
-def cells_at(band: Band, at: int) -> tuple[str, str]:
-    return _rounded(band.value[at], band.low[at], band.high[at])
+def cells_at(band: Band, places: list[int]) -> list[tuple[str, str]]:
+    return _rounded(np.column_stack([band.value, band.low, band.high])[places])
 
 
-def _rounded(value: float, low: float | None, high: float | None) -> tuple[str, str]:
-    """Round all three to the digits that the interval's width leaves meaningful."""
-    if not math.isfinite(value):
-        return UNKNOWN, ""
-    if low is None or high is None or not 0 < high - low < math.inf:
-        return f"{value:.4g}", ""
-    decimals = 1 - math.floor(math.log10(high - low))
-    form = f"z,.{max(decimals, 0)}f" if -9 < decimals < 9 else ".4g"
-    return f"{value:{form}}", f"{low:{form}} to {high:{form}}"
+def _rounded(rows: NDArray[np.float64]) -> list[tuple[str, str]]:
+    """Round rows of (value, low, high) alike, to two digits of the narrowest interval's width."""
+    widths = rows[:, 2] - rows[:, 1]
+    narrowest = widths.min(where=widths > 0, initial=math.inf)
+    form = ".4g"
+    if 1e-7 < narrowest < 1e10:
+        form = f"z,.{max(1 - math.floor(math.log10(narrowest)), 0)}f"
+    return [
+        (
+            UNKNOWN if math.isnan(value) else f"{value:{form}}",
+            f"{low:{form}} to {high:{form}}" if low < high else "",
+        )
+        for value, low, high in rows.tolist()
+    ]
 
 
 def table(rows: Iterable[Sequence[str]], align: str) -> str:

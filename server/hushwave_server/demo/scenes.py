@@ -1,6 +1,6 @@
 """The demo's two streams: their meters, and their estimates beside the truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -17,16 +17,12 @@ from hushwave_shared import LaplaceKernel, RangeKernel, Stream
 from hushwave_shared.results import Band, Interval
 
 _DAY = Households.SLOTS_PER_DAY
-_Cells = tuple[str, str]
-_NO_CELLS = (words.UNKNOWN, "")
 
 
 class Sensor:
     """The paper's setting: its kernel, on one Gaussian series."""
 
-    introduction = (
-        "The paper's kernel at α = 1, on one Gaussian series: AR(2) with coefficients 1.2 and -0.8."
-    )
+    introduction = "The paper's kernel at α = 1, on one Gaussian AR(2) series."
     stream = Stream(name="sensor", alpha=1.0, kernel=LaplaceKernel(c0=2.0), max_lag=128)
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -50,11 +46,11 @@ class Sensor:
         paper = analyst.estimate(self.stream.name, method="paper")
         ours = analyst.estimate(self.stream.name)
         rows = [
-            ("Variance", f"{truth[0]:.2f}", _cells(paper.variance)[0], *_cells(ours.variance)),
+            ("Variance", _number(truth[0]), _cells(paper.variance)[0], *_cells(ours.variance)),
             *(
                 (
                     f"Autocorrelation, lag {lag}",
-                    f"{truth[lag]:z.3f}",
+                    _number(truth[lag]),
                     _cells_at(paper.autocorrelation, lag)[0],
                     *_cells_at(ours.autocorrelation, lag),
                 )
@@ -66,14 +62,14 @@ class Sensor:
             density = (2 * waves @ truth - truth[0]) / (2 * np.pi)
             top = int(density.argmax())
             heights = _cells_at(paper.spectrum, top)[0], *_cells_at(ours.spectrum, top)
-            rows.append(("Spectrum at its peak", f"{density[top]:.2f}", *heights))
+            rows.append(("Spectrum at its peak", _number(density[top]), *heights))
         return _table(ours, ("truth", "paper", "efficient"), rows)
 
 
 class Fleet:
     """Homes whose clock starts two years back, and runs fast until it reaches the present."""
 
-    introduction = "The range kernel at α = 2, on half-hourly household load from 0 to 2 kWh."
+    introduction = "The range kernel at α = 2, on half-hourly household load."
     _KERNEL = RangeKernel(low=0.0, high=2.0)
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -104,34 +100,42 @@ class Fleet:
 
     def comparison(self, analyst: Analyst) -> str:
         ours = analyst.estimate(self.stream.name)
-        table = _table(ours, ("truth", "estimate"), list(self._rows(analyst, ours)))
+        table = _table(ours, ("truth", "estimate"), self._rows(analyst, ours))
         peaks = [peak.label for peak in ours.spectrum.peaks] if ours.spectrum else []
         return f"{table}\nCycles found: {', '.join(peaks[:4]) or 'none'}"
 
     def _rows(self, analyst: Analyst, ours: Estimate) -> Iterator[tuple[str, ...]]:
         readings = self._history.clip(self._KERNEL.low, self._KERNEL.high)
         truth = sample_autocovariance(readings, 7 * _DAY)
-        yield "Mean (kWh)", f"{readings.mean():.4f}", *_cells(ours.mean)
-        yield "Variance (kWh²)", f"{truth[0]:.3f}", *_cells(ours.variance)
+        yield "Mean (kWh)", _number(readings.mean()), *_cells(ours.mean)
+        yield "Variance (kWh²)", _number(truth[0]), *_cells(ours.variance)
         for lag in (1, _DAY // 4, _DAY, 7 * _DAY):
             name = f"Autocorrelation, {words.duration(lag * Households.INTERVAL_SECONDS)}"
-            yield name, f"{truth[lag] / truth[0]:z.3f}", *_cells_at(ours.autocorrelation, lag)
+            yield name, _number(truth[lag] / truth[0]), *_cells_at(ours.autocorrelation, lag)
         if curve := analyst.profile(self.stream.name).mean:
             day = readings.reshape(-1, _DAY).mean(axis=0)
             top = int(day.argmax())
             yield "Busiest time of day", curve.label[top], curve.label[curve.value.argmax()]
-            yield f"Mean at {curve.label[top]} (kWh)", f"{day[top]:.3f}", *_cells_at(curve, top)
+            yield f"Mean at {curve.label[top]} (kWh)", _number(day[top]), *_cells_at(curve, top)
 
 
-def _table(estimate: Estimate, columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+def _table(estimate: Estimate, columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     heading = ("", *columns, f"{words.percent(estimate.level)} interval")
     table = words.table([heading, *rows], "<".ljust(len(heading), ">"))
     return "\n".join(filter(None, [f"{words.basis(estimate)}\n", table, estimate.reason]))
 
 
-def _cells(interval: Interval | None) -> _Cells:
-    return _NO_CELLS if interval is None else words.cells(interval)
+def _cells(interval: Interval | None) -> tuple[str, str]:
+    if interval is None or interval.low is None or np.isnan(interval.value):
+        return words.UNKNOWN, ""
+    return _number(interval.value), f"{interval.low:z.3f} to {interval.high:z.3f}"
 
 
-def _cells_at(band: Band | None, at: int) -> _Cells:
-    return _NO_CELLS if band is None else words.cells_at(band, at)
+def _cells_at(band: Band | None, at: int) -> tuple[str, str]:
+    if band is None:
+        return _cells(None)
+    return _cells(Interval(value=band.value[at], low=band.low[at], high=band.high[at]))
+
+
+def _number(value: float) -> str:
+    return f"{value:z.3f}"
