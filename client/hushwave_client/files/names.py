@@ -50,7 +50,7 @@ def _default_name(
         # One name over all streams, so that a budget counts them together.
         elsewhere = {device for _, device in of_file}
         return granted or (elsewhere.pop() if len(elsewhere) == 1 else secrets.token_hex(8))
-    if granted in in_stream:
+    if granted and granted in in_stream:
         return granted
     before = [device for stream, device in of_file if stream == stream_id]
     if len(before) == 1 and granted is None:

@@ -1,8 +1,9 @@
 """Cumulative registers: each interval's use is the rise from its start to its end."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hushwave_client.files.errors import FileError, at_lines, refuse
+from hushwave_client.files.errors import FileError, Mask, at_lines, refuse
 from hushwave_client.files.rows import Note, Rows, is_about
 
 _FEWEST_RISES = 10
@@ -13,6 +14,7 @@ _EQUAL_RISES_OF_RAMP = 0.6
 
 def take_differences(rows: Rows, step: np.timedelta64 | None, resets: bool, note: Note) -> None:
     """Use across a gap or a reset belongs to no one slot, so it becomes missing."""
+    rows.keep(~np.isnan(rows.value.sum(axis=1)))
     has_next, next_line = rows.has_next(), rows.line[1:]
     rises = np.diff(rows.value, axis=0)
     falls = has_next & (rises < 0).any(axis=1)
@@ -25,16 +27,32 @@ def take_differences(rows: Rows, step: np.timedelta64 | None, resets: bool, note
         )
     elif falls.any():
         note(at_lines(next_line[falls], "the register starts again, so one reading is missing"))
-        # A register that only dropped out comes back with a leap, which is no use either.
-        falls[1:] |= falls[:-1] & (rises[1:] >= -rises[:-1]).all(axis=1)
+        for column in rises.T:
+            falls |= _dropouts(np.where(has_next, column, np.nan))
 
     spans = np.diff(rows.when)
     gaps = has_next & (spans != 1 if step is None else ~is_about(spans, step))
     if gaps.any():
-        note(at_lines(next_line[gaps], "the use since the line before is not one interval's"))
+        note(
+            at_lines(
+                next_line[gaps],
+                "the register was not read one interval before, so that use is missing",
+            )
+        )
     rises[gaps | falls] = np.nan
     rows.keep(np.flatnonzero(has_next))
     rows.value = rises[has_next]
+
+
+def _dropouts(rises: NDArray[np.float64]) -> Mask:
+    """From a fall to the leap that undoes it: the register was unread, not reset."""
+    (moves,) = rises.nonzero()
+    fall, leap = moves[:-1], moves[1:]
+    is_undone = (rises[fall] < 0) & (rises[leap] >= -rises[fall])
+    edges = np.zeros(rises.size + 1, np.int8)
+    edges[fall[is_undone]] += 1
+    edges[leap[is_undone] + 1] -= 1
+    return edges.cumsum()[:-1] > 0
 
 
 def refuse_running_totals(rows: Rows) -> None:

@@ -175,10 +175,12 @@ def _step(rows: Rows, interval: int | None) -> np.timedelta64 | None:
         return None
     if interval:
         return np.timedelta64(interval, "s")
-    gaps = np.diff(rows.when.view(np.int64))[rows.has_next()]
+    gaps = np.diff(rows.when)[rows.has_next()]
     if not gaps.size:
         return None
-    return np.timedelta64(int(np.quantile(gaps, 0.1, method="lower", overwrite_input=True)), "us")
+    tenth = (gaps.size - 1) // 10
+    gaps.partition(tenth)
+    return np.timedelta64(gaps.view(np.int64).item(tenth), "us")
 
 
 def _combined(

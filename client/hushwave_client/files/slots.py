@@ -1,7 +1,6 @@
 """Fit a file's readings to a stream's slots, or say why they do not fit."""
 
 import re
-from datetime import timedelta
 from typing import Literal
 
 import numpy as np
@@ -163,7 +162,7 @@ def _combine(rows: Rows, parts: int, combine: Combine | None, note: Note) -> Non
 
 
 def _spoken(span: np.timedelta64) -> str:
-    seconds = span.item() / timedelta(seconds=1)
+    seconds = float(span / np.timedelta64(1, "s"))
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
         if seconds % length == 0:
             return f"{seconds / length:.0f}{unit}"

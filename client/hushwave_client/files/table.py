@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import charset_normalizer
 import numpy as np
@@ -20,7 +20,7 @@ from hushwave_client.files.cells import PADDING, Kind, kind_of
 from hushwave_client.files.errors import FileError, Lines, Mask, refuse
 from hushwave_client.files.options import FileOptions
 
-Cells = pa.StringArray
+Cells: TypeAlias = pa.StringArray
 
 HEAD_ROWS = 1000
 EXTRA_CELLS = "there are more cells than the header names; quote cells that hold the separator"
@@ -30,6 +30,7 @@ _BLOCK_BYTES = 2**21
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Code pages cannot be told apart by a few letters among digits, so the rest need --encoding.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_UNTYPED = (Kind.TEXT, Kind.BLANK)
 _NOT_TEXT = "this is no workbook, nor text in the expected encoding; name it with --encoding"
 
 
@@ -71,7 +72,7 @@ class Table:
             lines = next_line + heights.cumsum(dtype=np.int32) - heights
             next_line += int(heights.sum())
             # Rows that an open quote has swallowed would be lost without a word.
-            swallowed = rf"\n\s*[-\d.,]+\s*\n|\n.*\d[{self.separator}]\s*[-\d]"
+            swallowed = rf"\n\s*[-\d.,]+\s*\n|\n.*\d.*[{self.separator}]\s*[-\d]"
             for cells in broken:
                 refuse(lines, matches(cells, swallowed), "a quote opens here and is not closed")
             if skip < batch.num_rows:
@@ -145,15 +146,12 @@ def _separator(text: str, decimal: str | None) -> str:
 
     def cells_set_apart(separator: str) -> int:
         rows = [row for row in _first_rows(text, separator, 100) if len(row) > 1]
-        return sum(len(cell) for row in rows for cell in row if kind_of(cell) not in _TELL_NOTHING)
+        return sum(len(cell) for row in rows for cell in row if kind_of(cell) not in _UNTYPED)
 
     best = max("\t;|,", key=cells_set_apart)
     if not cells_set_apart(best):
         return ","
     return ";" if best == "," and _is_column_of_comma_numbers(text, decimal) else best
-
-
-_TELL_NOTHING = (Kind.TEXT, Kind.BLANK)
 
 
 def _is_column_of_comma_numbers(text: str, decimal: str | None) -> bool:

@@ -38,9 +38,7 @@ class TimeColumn:
             "order than the rest; write it like 2024-01-31 18:00, not as a day's number",
         )
         self._zoned: list[Mask] = []
-        # 05:00-06:00 could be an offset from UTC, but a file has few of those.
-        ends = {found[2] for text in examples if (found := re.search(_CLOCK_RANGE, text))}
-        self._has_ranges = len(ends) > 2
+        self._has_ranges = _are_ranges(examples)
 
     def add(self, cells: Cells, lines: Lines) -> None:
         if self._has_ranges:
@@ -64,8 +62,17 @@ def is_dated(cells: Cells) -> Mask:
     """Whether each cell is meant as a time, be it a valid one or not."""
     starts_with_digit = as_mask(pc.and_(pc.greater_equal(cells, "0"), pc.less(cells, ":")))
     return (
-        starts_with_digit if starts_with_digit.all() else starts_with_digit | matches(cells, DATE)
+        starts_with_digit
+        if starts_with_digit.all()
+        else starts_with_digit | matches(cells, rf"{DATE}|^-\d")
     )
+
+
+def _are_ranges(examples: list[str]) -> bool:
+    """05:00-06:00 could be a time with its offset from UTC, but a file has few offsets."""
+    found = [each for text in examples if (each := re.search(_CLOCK_RANGE, text))]
+    ends = {each[2] for each in found}
+    return len(ends) > 2 or 0 < len(ends) == len({each[1] for each in found if not each.start()})
 
 
 def _standard_times(cells: Cells) -> tuple[Instants, bool] | None:
