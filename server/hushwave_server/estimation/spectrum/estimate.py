@@ -1,21 +1,26 @@
-"""The spectral density and its pointwise band. docs/spectrum.md gives the method."""
+"""The spectral density and its pointwise band. docs/spectrum.md gives the method.
+
+Until the last step, all is in units of the variance: the paper's reduced density, equation (8).
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len
 
-from hushwave_server.estimation.jackknife import critical_value
+from hushwave_server.estimation.jackknife import USUAL_LEVEL, critical_value
 from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.sheets import Integers
-from hushwave_server.estimation.spectrum.fourier import density, taper
-from hushwave_server.estimation.spectrum.noise import Noise, Noisy, variances
-from hushwave_server.estimation.spectrum.peaks import find_peaks
+from hushwave_server.estimation.spectrum.fourier import TAPER_LOBE, density, taper
+from hushwave_server.estimation.spectrum.lines import shrink_to_background
+from hushwave_server.estimation.spectrum.noise import LEAST_DEVIATION, Noise, Noisy, variances
+from hushwave_server.estimation.spectrum.peaks import Relief, find_peaks
 from hushwave_server.estimation.spectrum.shrinkage import denoise
 from hushwave_shared.results import Spectrum
 
 # A lag is kept if its estimate, once shrunk, still reaches this share of its noise.
 _KEPT = 0.25
-_LEAST_CUTOFF = 2
 # Dependence persists if each later quarter of the lags holds this share of the mean square.
 _PERSISTENT = 0.05
 
@@ -32,6 +37,17 @@ class Dependence:
     freedom: float  # the degrees of freedom of that covariance
 
 
+class _Shape(NamedTuple):
+    """A reduced density. The last three are on a fine grid of frequencies from 0 to π."""
+
+    correlation: Floats  # its Fourier coefficients, from lag 0
+    cutoff: int
+    smoothed: bool
+    spread: Floats  # the variance of its error, with that of the readings' variance
+    heights: Floats  # where to look for peaks
+    noise: Floats  # the variance that a peak must stand out from
+
+
 def estimate_spectrum(
     dependence: Dependence,
     frequencies: Floats,
@@ -43,84 +59,121 @@ def estimate_spectrum(
 
     With a `cutoff`, the lags up to it are used as measured, without shrinkage.
     """
-    measured, fitted, beyond, deviations = _measured_and_fitted(dependence)
-    last_lag = deviations.size - 1
-    automatic = cutoff is None
-    if cutoff is None:
-        last_kept = np.flatnonzero(np.abs(fitted.value) > _KEPT * deviations)[-1]
-        cutoff = 2 * int(last_kept) + _LEAST_CUTOFF
-    cutoff = min(cutoff, last_lag)
-    measured, fitted = measured[: cutoff + 1], fitted[: cutoff + 1]
-    doubt = _doubt(fitted.value, np.isinf(deviations[: cutoff + 1]))
+    measured = _Measured(dependence)
+    if cutoff is None and measured.last_lag:
+        shape = measured.shrunk()
+    else:
+        shape = measured.cut(min(cutoff or 0, measured.last_lag))
+    doubt, freedom = measured.doubt(shape.cutoff), dependence.freedom
 
-    # A sharp cut through dependence that goes on would ring, and show peaks that are not there.
-    smoothed = _persists(fitted.value)
-    for_peaks = fitted * taper(cutoff)
-    if smoothed:
-        measured, fitted = measured * taper(cutoff), for_peaks
-    elif automatic:
-        if cutoff == last_lag:
-            fitted = Noisy(np.append(fitted.value, beyond), fitted.errors)
-        for_peaks = fitted
-
-    points = frequencies.size
-    spread = _spread(measured, dependence, points)
-    if automatic:
-        spread = _narrowed(spread, _spread(fitted, dependence, points))
-    value = density((fitted if automatic else measured).value, points).clip(0)
-    margin = critical_value(dependence.freedom, level) * np.sqrt(spread + doubt)
+    covariances = dependence.variance * shape.correlation
+    value = density(covariances, frequencies.size).clip(0)
+    spread = np.interp(frequencies, np.linspace(0, np.pi, shape.spread.size), shape.spread)
+    margin = dependence.variance * critical_value(freedom, level) * np.sqrt(spread + doubt)
+    # Noise has about one chance for each lag to make a peak.
+    strict = critical_value(freedom, 1 - (1 - USUAL_LEVEL) / (shape.cutoff + 1))
+    relief = Relief(shape.heights, strict * np.sqrt(shape.noise + doubt), _lobe(shape.cutoff))
     return Spectrum(
         frequency=frequencies,
-        value=value * dependence.variance,
-        low=(value - margin).clip(0) * dependence.variance,
-        high=(value + margin) * dependence.variance,
-        cutoff=cutoff,
-        peaks=find_peaks(
-            for_peaks, doubt, dependence.variance, dependence.freedom, interval_seconds
-        ),
+        value=value,
+        low=(value - margin).clip(0),
+        high=value + margin,
+        cutoff=shape.cutoff,
+        smoothed=shape.smoothed,
+        peaks=find_peaks(relief, covariances, interval_seconds),
     )
 
 
-def _measured_and_fitted(dependence: Dependence) -> tuple[Noisy, Noisy, Floats, Floats]:
-    """From lag 0 to the last one known. The fit stands in for the unknown lags between."""
-    known = np.isfinite(dependence.correlation + dependence.correlation_errors.sum(axis=0))
-    known &= dependence.pairs > 0
-    known[0] = True
-    lags = slice(1, np.flatnonzero(known)[-1] + 1)
-    known = known[lags]
-    correlation = np.where(known, dependence.correlation[lags], 0)
-    errors = np.where(known, dependence.correlation_errors[:, lags], 0)
-    fitted, beyond, deviations = Noisy(correlation, errors), np.zeros(0), np.zeros(0)
-    if known.size:
-        noise = Noise.measure(errors, dependence.pairs[lags] * known, dependence.freedom)
-        (fitted, beyond), deviations = denoise(correlation, noise), noise.deviations
-    measured = Noisy(np.where(known, correlation, fitted.value), errors)
-    return _from_lag_zero(measured), _from_lag_zero(fitted), beyond, np.append(0, deviations)
+class _Measured:
+    """The autocorrelation from lag 0 to the last one known, and the ways to make a density of it."""
+
+    def __init__(self, dependence: Dependence) -> None:
+        known = np.isfinite(dependence.correlation + dependence.correlation_errors.sum(axis=0))
+        known &= dependence.pairs > 0
+        known[0] = True
+        (known_lags,) = known.nonzero()
+        self.last_lag = int(known_lags[-1])
+        lags = np.arange(self.last_lag + 1)
+        self._known = known[lags]
+        # Zeros at unknown lags would show as cycles, so their neighbours stand in for them.
+        values = np.interp(lags, known_lags, np.append(1, dependence.correlation[known_lags[1:]]))
+        errors = np.where(self._known & (lags > 0), dependence.correlation_errors[:, lags], 0)
+        self._correlation = Noisy(values, errors)
+        self._pairs, self._freedom = dependence.pairs[lags] * self._known, dependence.freedom
+        self._scale_errors = dependence.variance_errors / dependence.variance
+
+    def shrunk(self) -> _Shape:
+        if self._clearly_persists(self.last_lag):
+            return self._lines()
+        measured = self._correlation
+        noise = Noise.measure(measured.errors[:, 1:], self._pairs[1:], self._freedom)
+        fitted, beyond = denoise(measured.value[1:], noise)
+        (kept,) = (np.abs(fitted.value) > _KEPT * noise.deviations).nonzero()
+        fitted = Noisy(np.append(1, fitted.value), np.insert(fitted.errors, 0, 0, axis=1))
+        if _persists(fitted.value**2):
+            return self._lines()
+        last_kept = int(kept.max(initial=-1)) + 1
+        cutoff = min(2 * last_kept + 2, self.last_lag)
+        fitted = fitted[: cutoff + 1]
+        if cutoff == self.last_lag:
+            fitted = Noisy(np.append(fitted.value, beyond), fitted.errors)
+        shrunk, unshrunk = _on_grid(fitted), _on_grid(measured[: cutoff + 1])
+        spread = _allowing_for_bias(self._spread(shrunk), self._spread(unshrunk))
+        noise_alone = _allowing_for_bias(variances(shrunk.errors), variances(unshrunk.errors))
+        return _Shape(fitted.value, cutoff, False, spread, shrunk.value, noise_alone)
+
+    def cut(self, cutoff: int) -> _Shape:
+        """A sharp cut rings, so peaks are always sought under the taper."""
+        plain = self._correlation[: cutoff + 1]
+        tapered, smoothed = plain * taper(cutoff), self._clearly_persists(cutoff)
+        shown, sought = tapered if smoothed else plain, _on_grid(tapered)
+        spread = self._spread(_on_grid(shown))
+        return _Shape(shown.value, cutoff, smoothed, spread, sought.value, variances(sought.errors))
+
+    def doubt(self, cutoff: int) -> float:
+        """The variance that unknown lags add: each may be off by as much as its stand-in."""
+        stand_ins = self._correlation.value[: cutoff + 1][~self._known[: cutoff + 1]]
+        return float(stand_ins @ stand_ins / np.pi**2)
+
+    def _lines(self) -> _Shape:
+        cutoff = self.last_lag
+        tapered = _on_grid(self._correlation * taper(cutoff))
+        noise = variances(tapered.errors) + LEAST_DEVIATION**2
+        heights, noise = shrink_to_background(tapered.value, noise, _lobe(cutoff))
+        correlation = 2 * np.pi * irfft(heights)[: heights.size - 1]
+        return _Shape(correlation, cutoff, True, self._spread(tapered), heights, noise)
+
+    def _clearly_persists(self, cutoff: int) -> bool:
+        correlation = self._correlation[: cutoff + 1]
+        return _persists(correlation.value**2, 2 * variances(correlation.errors))
+
+    def _spread(self, curve: Noisy) -> Floats:
+        return variances(curve.errors + np.outer(self._scale_errors, curve.value))
 
 
-def _from_lag_zero(correlation: Noisy) -> Noisy:
-    return Noisy(np.append(1, correlation.value), np.insert(correlation.errors, 0, 0, axis=1))
-
-
-def _persists(correlation: Floats) -> bool:
-    squares = correlation**2
-    later = [part.mean() for part in np.array_split(squares, 4)[1:] if part.size]
+def _persists(squares: Floats, noise: Floats | float = 0.0) -> bool:
+    later = [part.mean() for part in np.array_split(squares - noise, 4)[1:] if part.size]
     return bool(min(later, default=0) > _PERSISTENT * squares.mean())
 
 
-def _doubt(correlation: Floats, unknown: np.typing.NDArray[np.bool_]) -> float:
-    """The variance that unknown lags add: each may be about as large as its known neighbours."""
-    lags = np.arange(correlation.size)
-    sizes = np.interp(lags[unknown], lags[~unknown], np.abs(correlation[~unknown]))
-    return float(sizes @ sizes / np.pi**2)
+def _allowing_for_bias(shrunk: Floats, unshrunk: Floats) -> Floats:
+    """The variance of a fit says nothing of what the fit has missed, so it is raised.
 
-
-def _spread(correlation: Noisy, dependence: Dependence, points: int) -> Floats:
-    """The variance of the spectrum, in units of the readings' variance."""
-    lags = correlation.errors.shape[1]
-    of_scale = np.outer(dependence.variance_errors / dependence.variance, correlation.value[:lags])
-    return variances(density(correlation.errors + of_scale, points))
-
-
-def _narrowed(unshrunk: Floats, shrunk: Floats) -> Floats:
+    The unshrunk spectrum misses next to nothing, so its variance is as far as that need go.
+    """
     return np.clip(unshrunk, shrunk, 3 * shrunk + 0.6 * shrunk.mean())
+
+
+def _grid_points(cutoff: int) -> int:
+    return int(next_fast_len(max(3 * cutoff, 256), real=True)) + 1
+
+
+def _lobe(cutoff: int) -> int:
+    """How many points of the grid a line spreads over, to each side."""
+    points = _grid_points(cutoff)
+    return min(round(TAPER_LOBE * points / (cutoff + 1)), points - 1)
+
+
+def _on_grid(correlation: Noisy) -> Noisy:
+    points = _grid_points(correlation.errors.shape[1] - 1)
+    return Noisy(density(correlation.value, points), density(correlation.errors, points))

@@ -5,6 +5,9 @@ from scipy.fft import rfft
 
 from hushwave_server.estimation.lagged import Floats
 
+# The taper spreads a line over this many times π / cutoff, to each side.
+TAPER_LOBE = 3
+
 
 def density(covariances: Floats, points: int) -> Floats:
     """Equation (7) along the last axis, at `points` even frequencies from 0 to π."""

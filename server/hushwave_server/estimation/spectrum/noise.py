@@ -14,7 +14,7 @@ from hushwave_server.estimation.lagged import Floats
 # Each variance pools its neighbours until it has about this many degrees of freedom.
 _POOLED_FREEDOM = 150
 # Constant readings have no jackknife error at all.
-_LEAST_DEVIATION = 1e-6
+LEAST_DEVIATION = 1e-6
 # The cosine transform leaks, so a variance this far below the mean cannot be believed.
 _LEAST_RELATIVE_VARIANCE = 1e-4
 
@@ -50,7 +50,7 @@ class Noise:
         known = pairs > 0
         per_pair = _pooled((variances(errors) * pairs)[known], freedom)
         deviations = np.full(pairs.size, np.inf)
-        deviations[known] = np.maximum(np.sqrt(per_pair / pairs[known]), _LEAST_DEVIATION)
+        deviations[known] = np.maximum(np.sqrt(per_pair / pairs[known]), LEAST_DEVIATION)
         return cls(errors, deviations, freedom)
 
     def __getitem__(self, lags: slice) -> "Noise":
