@@ -131,8 +131,8 @@ def _verdict(test: results.LagTest | results.IndependenceTest, claim: str) -> st
         return None
     chance = "p < 0.0001" if test.p_value < 0.0001 else f"p = {test.p_value:.2g}"
     finding = "Evidence" if test.rejected else "No evidence"
-    sentence = f"{finding} at the {words.percent(1 - test.level)} level that {claim}."
-    return f"{_wrapped(sentence)}\n{chance}"
+    level = words.percent(1 - test.level)
+    return _wrapped(f"{finding} at the {level} level ({chance}) that {claim}.")
 
 
 def of_plan(plan: results.Plan) -> str:

@@ -1,7 +1,6 @@
 """`hushwave-server demo`. It imports late, so that --help is quick and needs no extra."""
 
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -31,7 +30,10 @@ def demo(once: bool, port: int, sample: Path | None) -> None:
     # Unwinding deletes the database, so a closed terminal or `kill` unwinds as Ctrl-C does.
     for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
         signal.signal(signal.Signals[name], signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
+    try:
         from hushwave_server.demo.tour import run
 
         run(port, once=once)
+    except KeyboardInterrupt:
+        if once:
+            raise

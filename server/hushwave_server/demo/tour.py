@@ -1,19 +1,18 @@
 """The course of the demo: start a server, send, compare with the truth, then keep reporting."""
 
-import os
 import shlex
 import shutil
 import sysconfig
 import textwrap
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
 import click
 import numpy as np
 
-from hushwave_client import MEMORY, Analyst, Reporter
+from hushwave_client import MEMORY, Analyst, HushwaveError, Reporter
 from hushwave_server.demo.hosting import Hosted, temporary_server
 from hushwave_server.demo.scenes import Fleet, Sensor
 
@@ -31,9 +30,10 @@ def run(port: int, *, once: bool) -> None:
             click.echo(f"\n{click.style(scene.stream.name, bold=True)}: {scene.introduction}")
             stream = analyst.create_stream(scene.stream)
             token = analyst.create_token("ingest", stream=stream.name).token
-            reporter = stack.enter_context(
-                Reporter(server.url, stream.name, token=token, max_alpha=stream.alpha, state=MEMORY)
+            reporter = Reporter(
+                server.url, stream.name, token=token, max_alpha=stream.alpha, state=MEMORY
             )
+            stack.callback(_abandon, reporter)
             scene.send_history(reporter)
             reporter.flush()
             click.echo(textwrap.indent(scene.comparison(analyst), "  "))
@@ -49,9 +49,15 @@ def run(port: int, *, once: bool) -> None:
                 scene.send_more(reporter)
 
 
+def _abandon(reporter: Reporter) -> None:
+    """The database is about to be deleted, so reports under way are not worth waiting for."""
+    with suppress(HushwaveError):
+        reporter.close(timeout=0)
+
+
 def _invite(server: Hosted, read_token: str, stream: str) -> None:
     program = Path(sysconfig.get_path("scripts"), "hushwave")
-    command = program.name if shutil.which(program.name) else shlex.quote(os.fspath(program))
+    command = program.name if shutil.which(program.name) else shlex.quote(str(program))
     click.echo(f"""
 The meters keep reporting. Watch the bands narrow:
 
