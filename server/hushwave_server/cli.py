@@ -25,7 +25,9 @@ class _Commands(click.Group):
         try:
             return super().main(*args, **kwargs)
         except ModuleNotFoundError as error:
-            cause = f"{error.name} is missing; the server needs: pip install 'hushwave[server]'"
+            cause = (
+                f"the server extra is missing ({error.name}): pip install '.[server]' in a checkout"
+            )
         except (HushwaveError, OSError) as error:
             cause = str(error)
         raise SystemExit(f"Error: {cause}")

@@ -56,7 +56,7 @@ def serve(
         )
     _check_tls(certificate, key)
     with _listen(host, port) as listener:
-        _check_exposure(listener, settings, is_encrypted=certificate is not None)
+        check_exposure(listener.getsockname()[0], settings, is_encrypted=certificate is not None)
         # Opened here first, so that a fault is one plain message and not one for each worker.
         store = Store(settings.database_url)
         config = uvicorn.Config(
@@ -144,8 +144,8 @@ def _check_tls(certificate: Path | None, key: Path | None) -> None:
         ) from None
 
 
-def _check_exposure(listener: socket.socket, settings: Settings, *, is_encrypted: bool) -> None:
-    if ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+def check_exposure(address: str, settings: Settings, *, is_encrypted: bool) -> None:
+    if ipaddress.ip_address(address).is_loopback:
         return
     if len(settings.admin_token) < _SHORTEST_PUBLIC_ADMIN_TOKEN:
         raise InvalidInput(

@@ -118,8 +118,10 @@ def _answer(
     stream = request.state.stream
     with request.state.service.store.reports(stream, query.selection(stream.parameters)) as reports:
         answer = compute(reports, query).model_copy(update={"pending": reports.pending})
-        # Catching up moves the version on, so the tag is the snapshot's own.
-        etag = _etag(request.state.question, reports.version)
+    # Catching up moves the version on, so the tag is the snapshot's own. An answer that lacks
+    # some of its version's reports must not stand for it: a later poll is owed them.
+    version = f"{reports.version} behind" if reports.pending else reports.version
+    etag = _etag(request.state.question, version)
     return Response(answer.model_dump_json(), headers={"etag": etag})
 
 

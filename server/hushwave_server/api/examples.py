@@ -83,7 +83,13 @@ BY_SCHEMA: dict[str, Any] = {
             "pairs": [876_000, 875_950],
         },
         "autocovariance": {"lag": [0, 1]} | _band(0.1, 0.053, margin=0.01),
-        "spectrum": {"frequency": [0, 3.1416], "cutoff": 97, "units": "radians", "peaks": []}
+        "spectrum": {
+            "frequency": [0, 3.1416],
+            "cutoff": 97,
+            "units": "radians",
+            "peaks": [],
+            "smoothed": False,
+        }
         | _band(0.21, 0.006, margin=0.004),
         "histogram": {"edges": [0, 1, 2]} | _band(0.96, 0.04, margin=0.01),
     },

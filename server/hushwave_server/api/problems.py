@@ -1,7 +1,9 @@
 """The one shape of every error: an RFC 9457 problem document."""
 
 import logging
+import time
 from enum import Enum
+from functools import lru_cache
 
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
@@ -69,7 +71,6 @@ _KINDS: dict[type, Kind] = {
     storage.Backlogged: Kind.BACKLOGGED,
     storage.TooManyScans: Kind.BUSY,
     storage.Damaged: Kind.DAMAGED,
-    storage.Unavailable: Kind.UNAVAILABLE,
 }
 PROBLEM_HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -82,6 +83,10 @@ def problem_response(error: Exception) -> Response:
     """The answer to any failure. One that nobody foresaw is logged, and not described."""
     if isinstance(error, Refusal):
         return _response(error.kind, str(error), error.field)
+    if isinstance(error, storage.Unavailable):
+        # The cause may name the database's host or user, and even /readyz would show it.
+        _log_once(str(error), minute=int(time.monotonic() // 60))
+        return _response(Kind.UNAVAILABLE, "try again shortly; the server's log has the cause")
     for cause in type(error).__mro__:
         if kind := _KINDS.get(cause):
             return _response(kind, str(error), getattr(error, "field", None))
@@ -103,6 +108,11 @@ async def handle_problem(request: Request, error: Exception) -> Response:
     response = _response(Kind.METHOD_NOT_ALLOWED, f"use one of {allowed}")
     response.headers["Allow"] = allowed
     return response
+
+
+@lru_cache(maxsize=16)
+def _log_once(message: str, minute: int) -> None:
+    logger.error(message)
 
 
 def _response(kind: Kind, detail: str, field: str | None = None) -> Response:

@@ -63,7 +63,7 @@ def _page(document: Json) -> str:
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><title>Hushwave API</title>
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<link rel="stylesheet" href="docs.css">
+<link rel="icon" href="static/icon.svg"><link rel="stylesheet" href="docs.css">
 <nav aria-label="Routes">{"".join(links)}</nav>
 <main><h1>Hushwave API <small>{document["info"]["version"]}</small></h1>
 {_prose(document["info"]["description"])}

@@ -1,0 +1,50 @@
+import pytest
+
+from hushwave_shared import limits
+from tests.api.calls import REPORT, assert_problem, connect, path, read_response, report
+
+
+def test_unknown_routes_and_methods_get_the_same_shape_of_error(server):
+    assert_problem(server.http.get("/v1/stream"), 404, "not-found")
+    assert_problem(server.http.get("/v1/streams/"), 404, "not-found")
+    response = server.http.put("/v1/streams/any/reports")
+    assert_problem(response, 405, "method-not-allowed")
+    assert response.headers["allow"] == "DELETE, GET, POST"
+
+
+def test_reports_take_no_query(server):
+    response = server.http.post(path(server.create_stream(), "/reports?device=a"), json=REPORT)
+    assert_problem(response, 422, "invalid-input", "device")
+
+
+def test_broken_http_gets_the_same_shape_of_error(server):
+    with connect(server) as connection:
+        connection.sendall(b"not http\r\n\r\n")
+        assert_problem(read_response(connection), 400, "malformed")
+
+
+@pytest.mark.parametrize("earlier", [b"", b"GET /healthz HTTP/1.1\r\n\r\n"])
+def test_a_head_without_end_is_refused(server, earlier):
+    with connect(server) as connection:
+        if earlier:
+            connection.sendall(earlier)
+            assert read_response(connection).status_code == 200
+        connection.sendall(
+            b"GET /healthz HTTP/1.1\r\nPadding: ".ljust(limits.MAX_HEAD_BYTES + 1, b"x")
+        )
+        assert_problem(read_response(connection), 400, "malformed")
+
+
+def test_answers_and_errors_are_neither_stored_nor_sniffed_nor_framed(server):
+    stream = server.create_stream()
+    for response in (
+        server.http.get(path(stream, "/estimate")),
+        server.http.get(path(stream, "/reports")),
+        server.http.post("/v1/tokens", json={"role": "read"}),
+        server.http.get("/nowhere"),
+        report(server, stream, z2=99),
+    ):
+        assert response.headers["cache-control"] == "no-store"
+        assert response.headers["x-content-type-options"] == "nosniff"
+        assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
+        assert "server" not in response.headers

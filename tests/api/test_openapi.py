@@ -1,0 +1,93 @@
+import re
+from html.parser import HTMLParser
+
+import jsonschema_rs
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi import checks
+
+from hushwave_server.api import examples
+from hushwave_server.api.openapi import operations
+from tests.api.calls import CLOCK, bearer, filled_stream, path
+from tests.support.server import PATIENCE_SECONDS
+
+CHECKS = [
+    not_a_server_error,
+    checks.status_code_conformance,
+    checks.content_type_conformance,
+    checks.response_headers_conformance,
+    checks.response_schema_conformance,
+]
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return server.http.get("/openapi.json", headers={"Authorization": ""}).json()
+
+
+def test_generated_requests_get_documented_answers_and_no_500(api, document):
+    schema = schemathesis.openapi.from_dict(document)
+    for template, method, _ in operations(document):
+        # A stream for each route, since one of them deletes it.
+        stream = filled_stream(api, 2, 300, max_lag=8, **CLOCK)[0] if "{name}" in template else None
+        try_out(api, schema[template][method], stream)
+
+
+def try_out(api, operation, stream):
+    @given(operation.as_strategy() | operation.as_strategy(schemathesis.GenerationMode.NEGATIVE))
+    @settings(
+        max_examples=12,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    def call(case):
+        if stream:
+            case.path_parameters["name"] = stream.name
+        response = case.call(api.url, headers=bearer(api.admin_token), timeout=PATIENCE_SECONDS)
+        case.validate_response(response, checks=CHECKS)
+
+    call()
+
+
+def test_every_body_has_an_example_that_fits_its_schema(document):
+    components = document["components"]
+    for name in set(re.findall(r"schemas/(\w+)", str(document["paths"]))):
+        (example,) = components["schemas"][name]["examples"]
+        schema = {"$ref": f"#/components/schemas/{name}", "components": components}
+        jsonschema_rs.validate(schema, example)
+
+
+def test_the_examples_of_requests_work(server):
+    stream = server.create_stream(**examples.BY_SCHEMA["Stream"] | {"name": "as-documented"})
+    for target, body in [
+        (path(stream, "/reports"), examples.BY_SCHEMA["JsonBatch"]),
+        (path(stream, "/device-tokens"), examples.BY_SCHEMA["Devices"]),
+        ("/v1/tokens", examples.BY_SCHEMA["Grant"] | {"stream": stream.name}),
+    ]:
+        assert server.http.post(target, json=body).is_success
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.ids, self.links = set(), set()
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.ids |= {value for name, value in attributes if name == "id"}
+        self.links |= {value for name, value in attributes if name in ("href", "src")}
+
+
+def test_the_page_shows_every_route_and_needs_no_token_and_no_other_host(server, document):
+    response = server.http.get("/docs", headers={"Authorization": ""})
+    assert response.headers["content-security-policy"].startswith("default-src 'none'")
+    page = Page(response.text)
+    assert page.ids >= {operation["operationId"] for *_, operation in operations(document)}
+    elsewhere = page.links - {f"#{each}" for each in page.ids}
+    assert elsewhere == {"./", "docs.css", "openapi.json", "static/icon.svg"}
+    assert all(server.http.get(f"/{link}").is_success for link in elsewhere)
