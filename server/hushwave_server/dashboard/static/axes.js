@@ -1,6 +1,6 @@
-// Ticks at round durations, chosen anew for whatever range is in sight.
+// Round ticks for whatever range is in sight. Each kind is `(low, high, most) => [[place, label]]`.
 
-import { DAY, HOUR, MINUTE, WEEK, YEAR, duration } from "./format.js";
+import { DAY, HOUR, MINUTE, WEEK, YEAR, duration, rounded } from "./format.js";
 
 const ROUND_DURATIONS = [
   ...[1, 2, 5, 15, 30],
@@ -11,7 +11,6 @@ const ROUND_DURATIONS = [
 ];
 const WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
-/** Makes `(low, high, most) => [[seconds, label]]` for a linear axis. */
 const evenTicks = (label) => (low, high, most) => {
   const step = ROUND_DURATIONS.find((each) => (high - low) / each <= most) ?? high - low;
   const ticks = [];
@@ -25,28 +24,41 @@ const clock = (seconds) => new Date(seconds * 1000).toISOString().slice(11, 16);
 
 export const dayTicks = evenTicks(clock);
 
-export const weekTicks = evenTicks((seconds) =>
-  seconds % DAY ? clock(seconds) : WEEKDAYS[(seconds % WEEK) / DAY],
-);
-
-export const durationTicks = evenTicks((seconds, step) => {
-  if (seconds === 0) return "0";
-  return step >= DAY && step < YEAR ? `${seconds / DAY} d` : duration(seconds);
+export const weekTicks = evenTicks((seconds, step) => {
+  const weekday = WEEKDAYS[Math.floor((seconds % WEEK) / DAY)];
+  return step < DAY ? `${clock(seconds)}<br>${weekday}` : weekday;
 });
 
-/** For a logarithmic axis. Where ticks would crowd, the day, the week and the hour stay. */
+export const durationTicks = evenTicks((seconds, step) => duration(seconds, step));
+
 export function logDurationTicks(low, high, most) {
-  const leastRatio = (high / low) ** (1 / (1.5 * most));
-  const inSight = [DAY, WEEK, HOUR, ...ROUND_DURATIONS].filter((each) => each >= low && each <= high);
-  const kept = spaced(inSight, leastRatio);
-  return kept.length > 1 ? kept.map((tick) => [tick, duration(tick)]) : durationTicks(low, high, most);
+  const ticks = logTicks([DAY, WEEK, HOUR, ...ROUND_DURATIONS], low, high, most);
+  return ticks.length > 1
+    ? ticks.map((seconds) => [seconds, duration(seconds)])
+    : durationTicks(low, high, most);
+}
+
+export function logNumberTicks(low, high, most) {
+  const decades = [];
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) {
+    decades.push(10 ** power);
+  }
+  const wanted = [1, 2, 5, 3, 7].flatMap((digit) => decades.map((decade) => digit * decade));
+  return logTicks(wanted, low, high, most).map((number) => [number, rounded(number)]);
+}
+
+/** Where ticks would crowd, the earlier of those `wanted` stay. */
+function logTicks(wanted, low, high, most) {
+  const inSight = wanted.filter((each) => each >= low && each <= high);
+  return spaced(inSight, (high / low) ** (1 / (1.5 * most)));
 }
 
 /** Keep each value, in order, unless it is within `leastRatio` of one already kept. */
 export function spaced(values, leastRatio) {
   const kept = [];
   for (const value of values) {
-    if (kept.every((other) => Math.max(value / other, other / value) >= leastRatio)) kept.push(value);
+    const isApart = (other) => Math.max(value / other, other / value) >= leastRatio;
+    if (kept.every(isApart)) kept.push(value);
   }
   return kept;
 }

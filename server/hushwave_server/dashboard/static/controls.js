@@ -8,12 +8,15 @@ import { changeView } from "./view.js";
 const form = find("#selection form");
 const fields = [...form.querySelectorAll("input")];
 
-export function showControls(stream, view) {
+export function showControls(stream, view, grant) {
   for (const field of fields) {
     const value = view[field.name] ?? "";
     if (field.matches(".bound")) showBound(field, value, stream);
     else field.value = value;
   }
+  const { device } = form.elements;
+  device.disabled = grant.role !== "admin" && !grant.export;
+  device.placeholder = device.disabled ? "needs export grant" : "all devices";
   if (fields.some((field) => field.value)) find("#selection").open = true;
   fill(find(".zone", form), stream.interval_seconds ? ` (${zoneOf(stream)})` : " (indices)");
   for (const box of document.querySelectorAll("[data-option]")) {
@@ -35,7 +38,7 @@ function showBound(field, value, { interval_seconds: interval }) {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  changeView(Object.fromEntries(new FormData(form)));
+  changeView({ device: null, ...Object.fromEntries(new FormData(form)) });
 });
 form.addEventListener("reset", () => {
   changeView(Object.fromEntries(fields.map(({ name }) => [name, null])));

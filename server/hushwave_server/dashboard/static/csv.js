@@ -17,6 +17,6 @@ export function downloadCsv(name, rows) {
 function cell(value) {
   if (typeof value !== "string") return value ?? "";
   // A spreadsheet would run such text as a formula.
-  const text = value.replace(/^(?=\s*[=+\-@])/, "'");
+  const text = value.replace(/^(?='*\s*[=+\-@])/, "'");
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

@@ -2,7 +2,7 @@
 //   columns: where each value lies, for the CSV      points: the same for the plot, with labels
 //   unit, axes and caption                           options: switches, by their name in the view
 
-import { dayTicks, durationTicks, logDurationTicks, weekTicks } from "./axes.js";
+import { dayTicks, durationTicks, logDurationTicks, logNumberTicks, weekTicks } from "./axes.js";
 import { list, percent, rounded, span, squared, withUnit, zoneOf } from "./format.js";
 
 const FEWEST_LAGS = 32;
@@ -12,14 +12,6 @@ const MOST_PEAKS = 5;
 const along = (slots, stream) => slots * (stream.interval_seconds ?? 1);
 const inSeconds = (slots, stream) => (stream.interval_seconds ? along(slots, stream) : null);
 const titled = (title, unit) => (unit ? `${title} (${unit})` : title);
-
-export function extremes({ value, label }) {
-  const known = value.filter((each) => each !== null);
-  const when = (pick) => label[value.indexOf(known.reduce((a, b) => pick(a, b), known[0]))];
-  return { highest: when(Math.max), lowest: when(Math.min) };
-}
-
-export const peakNames = (spectrum) => spectrum.peaks.slice(0, MOST_PEAKS).map((peak) => peak.label);
 
 const profile = (question, title, ticks) => ({
   id: `${question}-profile`,
@@ -69,6 +61,12 @@ function lastTellingLag({ spectrum }) {
 }
 
 const periodsOf = ({ frequency }) => frequency.map((each) => (each ? (2 * Math.PI) / each : null));
+const strongestPeaks = ({ peaks }) => peaks.slice(0, MOST_PEAKS);
+
+function periodAxis(stream, log) {
+  if (!stream.interval_seconds) return { title: "Period (slots)", log, ticks: log && logNumberTicks };
+  return { title: "Period", log, ticks: log ? logDurationTicks : durationTicks };
+}
 
 const spectrum = {
   id: "spectrum",
@@ -82,21 +80,22 @@ const spectrum = {
     period_slots: periodsOf(section),
     period_seconds: periodsOf(section).map((slots) => slots && inSeconds(slots, stream)),
   }),
-  points: (section, stream) => ({
-    x: periodsOf(section).map((slots) => slots && along(slots, stream)),
-    labels: periodsOf(section).map((slots) => slots && `Period ${span(slots, stream)}`),
-    marks: section.peaks.slice(0, MOST_PEAKS).map(({ period_slots: slots, value, label }) => ({
-      x: along(slots, stream),
-      y: value,
-      label,
-    })),
-  }),
+  points: (section, stream) => {
+    // The lags at hand cannot tell longer periods apart.
+    const longest = 2 * Math.max(stream.max_lag, FEWEST_LAGS);
+    const periods = periodsOf(section).map((slots) => (slots <= longest ? slots : null));
+    return {
+      x: periods.map((slots) => slots && along(slots, stream)),
+      labels: periods.map((slots) => slots && `Period ${span(slots, stream)}`),
+      marks: strongestPeaks(section).map(({ period_slots: slots, value, label }) => ({
+        x: along(slots, stream),
+        y: value,
+        label,
+      })),
+    };
+  },
   axes: (stream, view) => ({
-    x: {
-      title: stream.interval_seconds ? "Period" : "Period (slots)",
-      log: !view.linear_periods,
-      ticks: stream.interval_seconds && (view.linear_periods ? durationTicks : logDurationTicks),
-    },
+    x: periodAxis(stream, !view.linear_periods),
     y: {
       title: titled("f", spectrum.unit(stream)),
       log: !view.linear_density,
@@ -105,7 +104,7 @@ const spectrum = {
   }),
   caption: (section) =>
     section.peaks.length
-      ? `Variance by period. Peaks that noise does not explain: ${list(peakNames(section))}.`
+      ? `Variance by period. Peaks that noise does not explain: ${list(strongestPeaks(section).map(({ label }) => label))}.`
       : "Variance by period. No peak stands out from the noise.",
 };
 
@@ -127,7 +126,7 @@ const histogram = {
     y: { title: "Share of readings", fromZero: true, format: ".1~%" },
   }),
   caption: ({ value }) =>
-    `The end bins include all that was clipped: ${percent(value[0])} and ${percent(value.at(-1))}.`,
+    `The end bins, ${percent(value[0])} and ${percent(value.at(-1))}, also hold whatever was clipped.`,
 };
 
 export const FIGURES = [

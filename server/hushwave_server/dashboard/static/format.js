@@ -6,15 +6,18 @@ export const DAY = 86_400;
 export const WEEK = 7 * DAY;
 export const YEAR = 365 * DAY;
 
+/** Each unit's size, its name, and the fewest of it that read better than the next unit down. */
+const UNITS = [[YEAR, "y", 2], [DAY, "d", 2], [HOUR, "h", 1], [MINUTE, "min", 1]];
 const WHOLE = new Intl.NumberFormat("en");
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const SCIENTIFIC = new Intl.NumberFormat("en", { notation: "scientific" });
 const LIST = new Intl.ListFormat("en-GB");
 
 export const count = (number) => WHOLE.format(number);
 export const compact = (number) => COMPACT.format(number);
 export const list = (items) => LIST.format(items);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const percent = (share) => `${rounded(100 * share)}%`;
+export const percent = (share) => `${Number((100 * share).toFixed(1))}%`;
 export const withUnit = (text, unit) => (unit ? `${text} ${unit}` : text);
 
 export function squared(unit) {
@@ -22,8 +25,10 @@ export function squared(unit) {
   return /^\p{L}+$/u.test(unit) ? `${unit}²` : `(${unit})²`;
 }
 
-/** The server's phrases, as sentences. */
-export const sentence = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+/** One of the server's phrases, as a sentence. A leading field name keeps its case. */
+export function sentence(text) {
+  return text.replace(/^[a-z](?!\w*:)/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+}
 
 export function rounded(number, digits = 3) {
   return written(number, { maximumSignificantDigits: digits });
@@ -41,20 +46,24 @@ export function estimated({ value, low, high }) {
 function written(number, options, scale = number) {
   const size = Math.abs(scale);
   const isExtreme = size >= 1e12 || (size > 0 && size < 1e-6);
-  const text = isExtreme ? number.toExponential(2) : number.toLocaleString("en", options);
-  return text.replace("-", "−");
+  const text = isExtreme ? SCIENTIFIC.format(number) : formatterFor(options).format(number);
+  return text.replaceAll("-", "−");
 }
 
-/** Such as "30 min", "24 h" or "7 d". */
-export function duration(seconds) {
-  const [size, name] = [
-    [YEAR, "years", 2 * YEAR],
-    [DAY, "d", 2 * DAY],
-    [HOUR, "h", HOUR],
-    [MINUTE, "min", MINUTE],
-    [1, "s", -Infinity],
-  ].find(([, , least]) => seconds >= least);
-  return `${Number((seconds / size).toPrecision(3))} ${name}`;
+// Making a formatter is slow, and a spectrum labels thousands of points.
+const formatters = new Map();
+
+function formatterFor(options) {
+  const key = JSON.stringify(options);
+  if (!formatters.has(key)) formatters.set(key, new Intl.NumberFormat("en", options));
+  return formatters.get(key);
+}
+
+/** Such as "30 min", "24 h" or "7 d". Ticks that are `step` apart share the unit of that step. */
+export function duration(seconds, step) {
+  const fits = ([size, , fewest]) => (step ? step >= size : seconds >= size * fewest);
+  const [size, name] = UNITS.find(fits) ?? [1, "s"];
+  return `${rounded(seconds / size, step ? 6 : 3)} ${name}`;
 }
 
 /** A number of slots, as a duration if the stream has a clock. */

@@ -12,13 +12,13 @@ import { amendView, linkTo, readView } from "./view.js";
 // Listing streams is quick, so a longer silence means that the server is gone.
 const LIST_TIMEOUT_MS = 20_000;
 
-/** `streams` is null until the server has accepted `token`. */
-let session = { token: null, streams: null, refusal: null, polling: new AbortController() };
+/** Once the server has answered `token`: its `grant` and `streams`, or its `refusal`. */
+let session = { polling: new AbortController() };
 
 function startSession() {
   session.polling.abort();
   closeStream();
-  session = { token: currentToken(), streams: null, refusal: null, polling: new AbortController() };
+  session = { token: currentToken(), polling: new AbortController() };
   const { signal } = session.polling;
   if (session.token) poll(() => listStreams(signal), signal);
   render();
@@ -27,12 +27,13 @@ function startSession() {
 async function listStreams(signal) {
   try {
     const patience = AbortSignal.any([signal, AbortSignal.timeout(LIST_TIMEOUT_MS)]);
+    session.grant ??= (await get("access", patience)).body;
     const { body } = await get("streams", patience);
     Object.assign(session, { streams: body.streams, refusal: null });
   } catch (problem) {
     if (problem.status === 401 || problem.status === 403) {
-      const refusal = `The server refused this token. ${sentence(problem.message)}`;
-      Object.assign(session, { streams: null, refusal });
+      const cause = sentence(problem.message.replace("Authorization: ", ""));
+      Object.assign(session, { streams: null, refusal: `The server refused this token. ${cause}` });
     }
     throw problem;
   } finally {
@@ -57,7 +58,7 @@ function render() {
   fill(find("#missing-name"), view.stream);
   showList(streams ?? [], page === "stream" && stream);
   if (page === "planner") showPlanner(view);
-  if (page === "stream") showStream(stream, view);
+  if (page === "stream") showStream(stream, view, session.grant);
   else closeStream();
 }
 

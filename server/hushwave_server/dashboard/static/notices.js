@@ -29,9 +29,9 @@ export function showNotices(stream, estimates) {
 
 function shortfall({ interval_seconds: interval }, { reports, devices, reports_needed: needed }) {
   const wait = interval && devices && duration(Math.ceil(needed / devices) * interval);
-  const pace = wait ? `: ${wait} of readings from ${plural(devices, "device")}` : "";
+  const pace = wait ? `, or ${wait} of readings from ${plural(devices, "device")}` : "";
   return [
-    element("p", {}, element("strong", {}, `About ${count(needed)} more reports`), ` would do${pace}.`),
     element("progress", { value: reports, max: reports + needed, ariaLabel: "Reports so far" }),
+    element("small", {}, `${plural(reports, "report")} so far; about ${count(needed)} to go${pace}.`),
   ];
 }

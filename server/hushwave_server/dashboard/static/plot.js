@@ -4,7 +4,14 @@ import { element } from "./dom.js";
 import { color, plain, tracesOf } from "./traces.js";
 
 const PIXELS_PER_TICK = 56;
-const CONFIG = { displayModeBar: false, showSendToCloud: false, showTips: false, doubleClick: "autosize" };
+const RETRY_MS = 2000;
+const CONFIG = {
+  displayModeBar: false,
+  showAxisDragHandles: false,
+  showSendToCloud: false,
+  showTips: false,
+  doubleClick: "autosize",
+};
 /** How far each key moves the two ends of the axis, in widths of what is in sight. */
 const KEYS = {
   "+": [0.25, -0.25],
@@ -15,9 +22,10 @@ const KEYS = {
 };
 
 // Plotly is large, so the page signs in and shows its figures while the script arrives.
-const plotly = new Promise((resolve) => {
+const plotly = new Promise(function load(resolve) {
   const onload = () => resolve(window.Plotly);
-  document.head.append(element("script", { src: "static/plotly.min.js", onload }));
+  const onerror = () => setTimeout(load, RETRY_MS, resolve);
+  document.head.append(element("script", { src: "static/plotly.min.js", onload, onerror }));
 });
 
 export class Plot {
@@ -25,7 +33,6 @@ export class Plot {
   #zoom = null;
   #chart = null;
   #isDue = false;
-  #isPressed = false;
 
   constructor(node, resetButton) {
     this.node = node;
@@ -35,9 +42,6 @@ export class Plot {
       node.focus();
     });
     node.addEventListener("keydown", (event) => this.#onKey(event));
-    // Drawing in the middle of a drag would cut it short.
-    node.addEventListener("mousedown", () => (this.#isPressed = true));
-    addEventListener("mouseup", () => (this.#isPressed = false), { capture: true });
     new ResizeObserver(() => this.#drawSoon()).observe(node);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#drawSoon());
   }
@@ -73,8 +77,7 @@ export class Plot {
     if (this.#isDue) return;
     this.#isDue = true;
     const Plotly = await plotly;
-    do await new Promise(requestAnimationFrame);
-    while (this.#isPressed);
+    await new Promise(requestAnimationFrame);
     this.#isDue = false;
     if (!this.#chart || !this.node.clientWidth) return;
 
@@ -110,7 +113,10 @@ export class Plot {
       xaxis: {
         ...axisOf(x),
         range: [...range],
-        ...(ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, label]) => label) }),
+        ...(ticks?.length > 1 && {
+          tickvals: ticks.map(([place]) => place),
+          ticktext: ticks.map(([, label]) => label),
+        }),
         tickangle: 0,
         zeroline: false,
       },
@@ -118,7 +124,8 @@ export class Plot {
         ...axisOf(y),
         fixedrange: true,
         rangemode: y.fromZero ? "tozero" : "normal",
-        tickformat: y.format,
+        tickformat: y.log ? "~g" : y.format,
+        nticks: 7,
       },
     };
   }
@@ -129,8 +136,9 @@ function axisOf({ title, log }) {
     title: { text: plain(title), standoff: 8, font: { size: 12 } },
     type: log ? "log" : "linear",
     automargin: true,
-    exponentformat: "power",
+    exponentformat: "e",
     minorloglabels: "complete",
+    ticklabelstandoff: 4,
     gridcolor: color("grid"),
     zerolinecolor: color("axis"),
   };

@@ -8,6 +8,7 @@ const SHORTEST_REST_MS = 2000;
 const LONGEST_REST_MS = 60_000;
 // An open page then keeps the server busy for a fifth of the time at most, however slow a scan is.
 const REST_PER_WORK = 4;
+const TROUBLES = { 0: "Offline", 429: "Busy", 500: "Failing" };
 
 /** The latest outcome of each running task: its problem, or null. */
 const outcomes = new Map();
@@ -53,13 +54,12 @@ async function untilVisible() {
 
 function showConnection() {
   const problems = [...outcomes.values()].filter(Boolean);
-  const gone = problems.find(({ status }) => status === 0 || status >= 500);
-  const busy = problems.find(({ status }) => status === 429);
-  const live = outcomes.size > 0 && problems.length === 0;
-  const state = (gone && "Offline") || (busy && "Busy") || (live && "Live") || "";
+  // A refused token and a deleted stream have pages of their own.
+  const trouble = problems.find(({ status }) => status in TROUBLES || status > 500);
+  const isLive = outcomes.size > 0 && problems.length === 0;
+  const state = trouble ? (TROUBLES[trouble.status] ?? "Offline") : isLive && "Live";
   find("#connection").dataset.state = state;
   say(find("#connection"), state);
-  const trouble = gone ?? busy;
   say(
     find("#trouble"),
     trouble && `${sentence(trouble.message)} This page may be out of date, and keeps trying.`,

@@ -14,7 +14,7 @@ export function seriesOf(stream, view) {
   if (view.paper && offersPaper(stream, view)) {
     const selection = selectionOf(stream, view, view.from, view.to);
     const estimate = pathOf(stream, "estimate", { ...selection, method: "paper" });
-    series.push({ role: "paper", label: "The paper's estimator", paths: { estimate } });
+    series.push({ role: "paper", label: "The same, by the paper's estimator", paths: { estimate } });
   }
   return series;
 }

@@ -17,7 +17,7 @@ find("#charts").prepend(...cards.map((card) => card.node));
 /** Answers are filed under their question, so a slow one can never pass for another view's. */
 let open = null;
 
-export function showStream(stream, view) {
+export function showStream(stream, view, grant) {
   showFacts(stream);
   if (open?.stream.id === stream.id && encode(open.view) === encode(view)) return;
 
@@ -27,7 +27,7 @@ export function showStream(stream, view) {
   closeStream();
   const answers = new Map(known.filter(([path]) => paths.includes(path)));
   open = { stream, view, series, answers, polling: new AbortController() };
-  showControls(stream, view);
+  showControls(stream, view, grant);
   render(open);
   // Profiles scan the reports, so they poll apart: a slow one does not hold the estimate up.
   watch(open, ["estimate"]);

@@ -2,7 +2,6 @@
 
 import { downloadCsv } from "./csv.js";
 import { element, fill, find, say } from "./dom.js";
-import { extremes, peakNames } from "./figures.js";
 import * as format from "./format.js";
 
 const { DAY, count, rounded, withUnit } = format;
@@ -33,7 +32,10 @@ export function showSummary(stream, view, estimates, dayProfile) {
     { name: "between_devices", title: "Variance between devices", isShare: true, series: windows },
   ].filter(({ name }) => name !== "between_devices" || main?.between_devices);
 
-  say(find("#headline"), headline(stream, main, dayProfile));
+  const findings = headline(stream, main, dayProfile);
+  say(find("#headline"), findings && windows.length > 1 ? `${windows[0].label}: ${findings}` : findings);
+  const keys = estimates.map(({ role, label }) => element("span", { className: role }, label));
+  fill(find("#legend"), ...(keys.length > 1 ? keys : []));
   fill(
     find("#tiles"),
     ...quantities.map((quantity) => tile(quantity.title, quantity.series, (answer) => measured(answer, quantity))),
@@ -56,7 +58,7 @@ export function showSummary(stream, view, estimates, dayProfile) {
 function headline(stream, estimate, dayProfile) {
   const sentences = [];
   if (estimate?.spectrum?.peaks.length) {
-    sentences.push(`The strongest cycle is ${peakNames(estimate.spectrum)[0]}.`);
+    sentences.push(`The strongest cycle is ${estimate.spectrum.peaks[0].label}.`);
   }
   const day = dayProfile?.mean && extremes(dayProfile.mean);
   if (day) sentences.push(`Readings are highest around ${day.highest} and lowest around ${day.lowest}.`);
@@ -67,6 +69,15 @@ function headline(stream, estimate, dayProfile) {
     sentences.push(`Readings ${format.span(1, stream)} apart correlate at ${next.value}${range}.`);
   }
   return sentences.join(" ");
+}
+
+/** When a profile is highest and lowest, or null if noise could explain the difference. */
+function extremes({ value, low, high, label }) {
+  const bins = [...value.keys()].filter((bin) => low[bin] !== null).sort((a, b) => value[a] - value[b]);
+  const [least, most] = [bins[0], bins.at(-1)];
+  // The extremes of many noisy bins lie far apart by chance, so each band counts twice over.
+  const doubt = high[least] - low[least] + high[most] - low[most];
+  return value[most] - value[least] > doubt ? { highest: label[most], lowest: label[least] } : null;
 }
 
 /** `describe(answer)` gives the `{value, unit, note}` of each series. */
@@ -102,7 +113,7 @@ function counted({ reports, devices, pending }) {
 }
 
 function privacyTile({ alpha, interval_seconds: interval }) {
-  const note = interval && interval <= DAY ? `${rounded(alpha * Math.ceil(DAY / interval), 6)} for a day` : `n × ${alpha} for n readings`;
+  const note = interval && interval <= DAY ? `${rounded(alpha * Math.ceil(DAY / interval), 6)} for a day` : "n times that for n readings";
   return element(
     "div",
     { className: "card" },
@@ -136,7 +147,7 @@ function trust({ alpha, kernel, unit }, estimate) {
       ? ["Bell-shaped readings are assumed.", "On skewed ones, such as household load, this kernel misleads."]
       : [
           "No distribution is assumed.",
-          `Estimates are of the readings clipped to ${withUnit(`${rounded(kernel.low, 6)} to ${rounded(kernel.high, 6)}`, unit)}.`,
+          `Estimates are of the readings clipped between ${withUnit(`${rounded(kernel.low, 6)} and ${rounded(kernel.high, 6)}`, unit)}.`,
         ],
   ];
 }

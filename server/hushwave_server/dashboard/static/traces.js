@@ -2,10 +2,9 @@
 
 import { spaced } from "./axes.js";
 
-// A logarithmic axis has no zero, so it ends this far below the highest value at most.
-const LOG_DEPTH = 1e-5;
 const LEAST_RATIO_OF_MARKS = 1.3;
 const MOST_DOTS = 40;
+const MOST_BOLD_POINTS = 200;
 
 /** Plotly reads tags, entities and %{fields} in any text. It shows these entities as they were. */
 export const plain = (text) => text.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
@@ -26,9 +25,10 @@ export function tracesOf({ lines, bars, y }) {
   ];
 }
 
+/** A logarithmic axis has no zero, so it ends well under the bands' upper edge where that is low. */
 function floorOf(lines) {
-  const values = lines[0].section.value.filter((value) => value > 0);
-  return Math.max(Math.min(...values) / 4, Math.max(...values) * LOG_DEPTH);
+  const tops = lines.flatMap(({ section }) => section.high).filter((high) => high > 0);
+  return tops.sort((a, b) => a - b)[Math.floor(tops.length / 10)] / 20 || 0;
 }
 
 function pointsOf({ x, labels, section }, floor) {
@@ -67,7 +67,7 @@ function curveOf(line, format) {
     ...common(line, format),
     mode: hasDots ? "lines+markers" : "lines",
     marker: { size: 4 },
-    line: { color: color(role), width: role === "paper" ? 1.2 : 1.8 },
+    line: { color: color(role), width: role === "paper" || points.length > MOST_BOLD_POINTS ? 1.2 : 2 },
   };
 }
 

@@ -1,0 +1,88 @@
+"""The dashboard in a real headless Chromium, as its user sees it."""
+
+import csv
+import shutil
+from pathlib import Path
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+PATIENCE_MS = 120_000
+# Chromium itself logs each request that fails, and no page can stop it.
+FAILED_REQUEST = "Failed to load resource"
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+def launch(playwright):
+    path = shutil.which("chromium") or playwright.chromium.executable_path
+    if not Path(path).exists():
+        pytest.skip("needs Chromium: install it, or run `playwright install chromium`")
+    offline = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    return playwright.chromium.launch(executable_path=path, args=offline)
+
+
+class Dashboard:
+    """One tab. It notes every request and every error on the console."""
+
+    def __init__(self, context, server):
+        self.server = server
+        self.page = context.new_page()
+        self.page.set_default_timeout(PATIENCE_MS)
+        self.requests, self.errors = [], []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("pageerror", lambda error: self.errors.append(error.stack))
+        self.page.on("console", self._note)
+        self.expects_failed_requests = False
+
+    def _note(self, message):
+        is_expected = self.expects_failed_requests and message.text.startswith(FAILED_REQUEST)
+        if message.type in ("error", "warning") and not is_expected:
+            self.errors.append(message.text)
+
+    def open(self, **view):
+        """Follow a link such as the demo prints. `token=None` leaves the token out."""
+        view = {"token": self.server.admin_token} | view
+        fragment = urlencode({name: value for name, value in view.items() if value is not None})
+        self.page.goto(f"{self.server.url}/#{fragment}")
+        return self.page
+
+    @property
+    def view(self):
+        return dict(parse_qsl(urlsplit(self.page.evaluate("location.href")).fragment))
+
+    def sign_in(self, token):
+        self.page.get_by_label("Token").fill(token)
+        self.page.keyboard.press("Enter")
+
+    def tile(self, title):
+        return self.page.locator("#tiles .card", has=self.page.locator("dt", has_text=title))
+
+    def expect_reports(self, *counts):
+        """Wait until each window shows its number of reports."""
+        expect(self.tile("Reports").locator("strong")).to_have_text([f"{n:,}" for n in counts])
+
+    def plot(self, figure):
+        plot = self.page.locator(f"#{figure}:not(.blank) .plot")
+        expect(plot.locator(".trace").first).to_be_attached()
+        return plot
+
+    def lines(self, figure):
+        """The values that a chart draws, by the name of each line."""
+        named = "plot => plot.data.filter(each => each.name).map(each => [each.name, each.y])"
+        return dict(self.plot(figure).evaluate(named))
+
+    def ticks(self, figure):
+        return self.plot(figure).locator(".xtick")
+
+    def download(self, button):
+        with self.page.expect_download() as download:
+            self.page.get_by_role("button", name=button).click()
+        with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))

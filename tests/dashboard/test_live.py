@@ -1,0 +1,199 @@
+"""Signing in, and staying true while streams, tokens and the server come and go."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.fleets import (
+    HOMES,
+    SLOTS,
+    homes_stream,
+    household_readings,
+    issue_token,
+    send,
+)
+from tests.support.server import RunningServer
+
+ESTIMATES = re.compile(r"/estimate\?")
+
+
+def test_a_token_is_pasted_once_and_signing_out_forgets_it(dashboard, server, homes):
+    dashboard.expects_failed_requests = True
+    page = dashboard.open(token=None, stream=homes.name)
+    for wrong in ("wrong", "“curly”"):
+        dashboard.sign_in(wrong)
+        expect(page.get_by_role("alert")).to_contain_text("refused this token")
+    dashboard.sign_in(f" {server.admin_token} ")
+    dashboard.expect_reports(HOMES * SLOTS)
+    page.reload()
+    dashboard.expect_reports(HOMES * SLOTS)
+    assert page.evaluate("localStorage.length") == 0
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_staying_signed_in_reaches_a_new_tab(dashboard, server, homes):
+    page = dashboard.open(token=None, stream=homes.name)
+    page.get_by_label("Stay signed in").check()
+    dashboard.sign_in(server.admin_token)
+    tab = page.context.new_page()
+    tab.goto(page.url)
+    expect(tab.get_by_role("heading", level=1)).to_have_text(homes.name)
+
+
+def test_a_links_token_leaves_the_address_and_the_history(dashboard, homes):
+    page = dashboard.open(stream=homes.name)
+    dashboard.expect_reports(HOMES * SLOTS)
+    assert dashboard.view == {"stream": homes.name}
+    assert "token" not in str(page.evaluate("navigation.entries().map(entry => entry.url)"))
+
+
+def test_new_reports_narrow_the_band_and_leave_the_zoom_alone(dashboard, server):
+    readings = household_readings(slots=2 * SLOTS)
+    stream = homes_stream(server, readings[:, :SLOTS])
+    page = dashboard.open(stream=stream.name)
+    plot = dashboard.plot("day-profile")
+    plot.scroll_into_view_if_needed()
+    box = plot.bounding_box()
+    page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 100, steps=4)
+    page.mouse.up()
+    expect(page.get_by_role("button", name="Reset zoom")).to_be_visible()
+    zoom = plot.evaluate("plot => plot.layout.xaxis.range")
+    width = "plot => plot.data[1].customdata.reduce((sum, [, low, high]) => sum + high - low, 0)"
+    before = plot.evaluate(width)
+
+    send(server, stream, readings[:, SLOTS:], start=SLOTS)
+    dashboard.expect_reports(2 * HOMES * SLOTS)
+    page.wait_for_function(
+        f"([plot, before]) => ({width})(plot) < 0.9 * before", arg=[plot.element_handle(), before]
+    )
+    assert plot.evaluate("plot => plot.layout.xaxis.range") == zoom
+
+
+def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(dashboard, homes):
+    page = dashboard.page
+    page.clock.install()
+    dashboard.open(stream=homes.name)
+    dashboard.plot("week-profile")
+    set_hidden = """hidden => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(set_hidden, True)
+    already_asked = len(dashboard.requests)
+    for _ in range(10):
+        page.clock.fast_forward("01:00")
+        page.wait_for_timeout(20)
+    # A round that had begun may still ask for its second profile.
+    assert len(dashboard.requests) <= already_asked + 1
+
+    with page.expect_response(ESTIMATES) as answer:
+        page.evaluate(set_hidden, False)
+    assert answer.value.status == 304
+
+
+def test_the_page_says_when_the_server_is_gone_and_recovers(new_dashboard, sqlite_url):
+    with RunningServer(sqlite_url) as server:
+        dashboard = new_dashboard(server)
+        page = dashboard.open()
+        expect(page.get_by_text("hushwave streams create")).to_contain_text(server.url)
+        stream = homes_stream(server)
+        dashboard.expect_reports(HOMES * SLOTS)
+
+        dashboard.expects_failed_requests = True
+        server.kill()
+        expect(page.get_by_role("alert")).to_contain_text("The server is not answering")
+        expect(dashboard.plot("spectrum")).to_be_visible()
+        server.start()
+        send(server, stream, household_readings(slots=1), start=SLOTS)
+        dashboard.expect_reports(HOMES * (SLOTS + 1))
+        expect(page.get_by_role("status")).to_have_text("Live")
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_revoked_token_hides_the_data_and_a_new_one_brings_the_view_back(
+    dashboard, server, homes
+):
+    dashboard.expects_failed_requests = True
+    issued = issue_token(server, role="read")
+    page = dashboard.open(token=issued["token"], stream=homes.name, to="2024-01-08")
+    dashboard.expect_reports(HOMES * 7 * 48)
+    server.http.delete(f"/v1/tokens/{issued['id']}").raise_for_status()
+    expect(page.get_by_role("alert")).to_contain_text("refused this token")
+    expect(page.locator("#tiles")).to_be_hidden()
+    dashboard.sign_in(server.admin_token)
+    expect(page.locator("#tiles")).to_be_visible()
+    dashboard.expect_reports(HOMES * 7 * 48)
+
+
+@pytest.mark.usefixtures("gaussian")
+def test_a_token_for_one_stream_sees_it_alone_and_no_single_device(dashboard, server, homes):
+    dashboard.expects_failed_requests = True
+    page = dashboard.open(token=issue_token(server, role="read", stream=homes.name)["token"])
+    dashboard.expect_reports(HOMES * SLOTS)
+    expect(page.get_by_role("navigation").get_by_role("link")).to_have_count(1)
+    dashboard.open(token=None, stream=homes.name, device="home-1")
+    expect(page.locator("#notices")).to_contain_text("export")
+    expect(page.get_by_label("Name")).to_be_disabled()
+    expect(page.locator(".chart:visible")).to_have_count(0)
+
+
+def test_an_ingest_token_is_told_that_it_cannot_read(dashboard, server, homes):
+    dashboard.expects_failed_requests = True
+    page = dashboard.open(token=issue_token(server, role="ingest", stream=homes.name)["token"])
+    expect(page.get_by_role("alert")).to_contain_text("refused this token")
+
+
+def test_a_deleted_stream_is_gone_and_its_successor_starts_afresh(dashboard, server):
+    dashboard.expects_failed_requests = True
+    stream = homes_stream(server)
+    page = dashboard.open(stream=stream.name)
+    dashboard.plot("spectrum")
+    server.http.delete(f"/v1/streams/{stream.name}").raise_for_status()
+    expect(page.get_by_role("heading", level=1)).to_have_text("No such stream")
+    server.create_stream(name=stream.name, alpha=1.0, kernel={"name": "quantile"})
+    expect(page.locator("#notices")).to_contain_text("No reports to show")
+    expect(page.locator(".chart:visible")).to_have_count(0)
+
+
+def test_a_busy_server_is_asked_again(dashboard, homes):
+    dashboard.expects_failed_requests = True
+    busy = {"status": 429, "headers": {"Retry-After": "1"}, "json": {"detail": "too many scans"}}
+    dashboard.page.route(ESTIMATES, lambda route: route.fulfill(**busy))
+    page = dashboard.open(stream=homes.name)
+    expect(page.get_by_role("alert")).to_contain_text("Too many scans")
+    page.unroute(ESTIMATES)
+    dashboard.expect_reports(HOMES * SLOTS)
+    expect(page.get_by_role("status")).to_have_text("Live")
+
+
+def test_a_slow_answer_to_an_earlier_view_is_dropped(dashboard, homes):
+    held = []
+    dashboard.page.route(re.compile(r"/estimate\?to=2024-01-08"), lambda route: held.append(route))
+    with dashboard.page.expect_request(ESTIMATES):
+        page = dashboard.open(stream=homes.name, to="2024-01-08")
+    expect(page.locator("#spectrum")).to_contain_text("Estimating")
+    dashboard.open(token=None, stream=homes.name)
+    dashboard.expect_reports(HOMES * SLOTS)
+
+    held[0].fulfill(response=held[0].fetch())
+    page.wait_for_timeout(200)
+    assert dashboard.tile("Reports").locator("strong").inner_text() == f"{HOMES * SLOTS:,}"
+
+
+def test_the_page_works_under_a_proxys_prefix(dashboard, server, homes):
+    prefix = f"{server.url}/behind/proxy/"
+
+    def forward(route):
+        route.continue_(url=route.request.url.replace(prefix, f"{server.url}/"))
+
+    asked = []
+    dashboard.page.route("**/*", lambda route: (asked.append(route.request.url), forward(route)))
+    dashboard.page.goto(f"{prefix}#token={server.admin_token}&stream={homes.name}")
+    dashboard.plot("spectrum")
+    assert all(url.startswith(prefix) for url in asked)
