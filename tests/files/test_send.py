@@ -56,7 +56,7 @@ def test_a_plain_file_is_sent_and_summed_up(send, stream, reports):
     assert send(text, stream).output.splitlines() == [
         f"Sent:    3 reports to {stream.name!r}, from 2 devices",
         "Skipped: 1 missing, 0 already spent",
-        "Clipped: 1 of the file's readings lie outside the stream's range",
+        "Clipped: 1 of the file's readings, to the stream's range",
         "Spent:   α = 1 a reading; 2 so far by '007', which has the most readings here",
     ]
     assert set(reports(stream)) == {("007", 0), ("007", 2), ("b", 0)}
@@ -78,7 +78,7 @@ def test_sending_again_sends_only_what_is_new(send, stream, reports, server):
     send(at_minutes(0, 30), stream)
     first = reports(stream)
     again = send(at_minutes(0, 30, 60), stream)
-    assert "Sent:    1 reports" in again.output
+    assert "Sent:    1 report " in again.output
     assert "2 already spent" in again.output
     assert first.items() < reports(stream).items()
     assert server.http.get(f"/v1/streams/{stream.name}").json()["repeats"] == 0

@@ -40,6 +40,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "separators at the end": CLEAN.replace("\n", ",\n"),
     "titles": f"sep=,\nUse, by hour, by home, in kWh\n\nAccount,1337\nFrom,2024-01-01\n{CLEAN}",
+    "details right above": f"Device,M1,Home\n{CLEAN}",
     "group names": f"Where,When,What\n{CLEAN}",
     "units": f"{HEADER},UTC,kWh\n{BODY}",
     "header repeated": HEADER + HEADER.join(LINES),
@@ -202,6 +203,10 @@ def test_columns_are_named_loosely_or_by_number_and_summed(preview):
     assert preview(text, "--value cost --multiply 0.001").values == [0.009, 0.009]
     assert "no column is called 'gas'" in preview(text, "--value gas").refusal
     assert "twice" in preview(text, "--value cost --value 4").refusal
+
+
+def test_a_huge_reading_costs_the_others_no_digits(preview):
+    assert preview(hourly(1e15, 125), "--multiply 0.001").values == [1e12, 0.125]
 
 
 def test_a_column_that_starts_blank_is_not_passed_over(preview):

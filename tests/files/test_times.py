@@ -56,6 +56,11 @@ def test_a_date_and_a_time_of_day_are_joined(preview):
         assert preview(text, options).times == ["2024-01-31T00:00:00", "2024-01-31T09:30:00"]
 
 
+def test_a_date_s_own_midnight_yields_to_the_time_of_day(preview):
+    text = "Date,Time,kwh\n2024-01-31 00:00:00,09:30,1\n"
+    assert preview(text).times == ["2024-01-31T09:30:00"]
+
+
 def test_a_day_s_total_without_a_time_of_day_is_no_reading_at_midnight(preview):
     text = "Date,Time,kwh\n2024-01-30,09:00,1\n2024-01-30,,9\n2024-01-31,09:00,1\n"
     assert preview(text).refusal.startswith("line 3: this row has a value but no time")
@@ -238,3 +243,9 @@ def test_a_register_is_not_sent_as_readings_by_oversight(preview):
     assert "--cumulative" in preview(totals).refusal
     assert preview(totals, "--no-cumulative").values[-1] == 621
     assert len(preview(register(*range(100, 124))).values) == 24
+
+
+def test_plain_numbers_are_not_taken_for_times(preview):
+    text = "time,value\n0,0.5\n900,0.7\n"
+    assert "--start 0" in preview(text).refusal
+    assert preview(text, "--start 0").rows == [("", "0", 0.5), ("", "1", 0.7)]

@@ -1,6 +1,5 @@
 """What `preview` and `send` share: the options that describe a file, and reading it."""
 
-import math
 import sys
 from typing import Any, BinaryIO
 from zoneinfo import available_timezones
@@ -10,6 +9,7 @@ from tqdm import tqdm
 
 from hushwave_client.cli.common import seconds, stacked
 from hushwave_client.files import FileOptions, Series, read_series
+from hushwave_shared.limits import MAX_MAGNITUDE
 from hushwave_shared.names import check_device_name
 
 
@@ -21,7 +21,7 @@ def _zone(name: str) -> str:
 
 
 def _factor(text: str) -> float:
-    if not 0 < abs(float(text)) < math.inf:
+    if not 1 / MAX_MAGNITUDE <= abs(float(text)) <= MAX_MAGNITUDE:
         raise ValueError("must be a finite number other than 0")
     return float(text)
 

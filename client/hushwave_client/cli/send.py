@@ -1,6 +1,8 @@
 """`hushwave send`."""
 
+import math
 import os
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -8,6 +10,7 @@ from typing import Any, BinaryIO
 import click
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from hushwave_client import errors
 from hushwave_client.cli.common import server_options
@@ -88,7 +91,7 @@ def send(
             rows.names[0] = settle_device(
                 state, reporter.stream_id, _path_of(file), rows.names[0], grant.device
             )
-        summary = _send(rows, reporter)
+        summary = _summary(rows, _send(rows, reporter), reporter)
     click.echo(summary)
 
 
@@ -97,57 +100,59 @@ def _path_of(file: BinaryIO) -> bytes | None:
     return os.fsencode(path.resolve()) if path.is_file() else None
 
 
-def _send(rows: Rows, reporter: Reporter) -> str:
+def _send(rows: Rows, reporter: Reporter) -> Counter[str]:
     reporter.retry_refused()
-    left_over = reporter.pending
-    recorded = already_spent = clipped = 0
+    counts = Counter(left_over=reporter.pending)
     with progress_bar("Sending", " readings", rows.value.size) as bar:
         for first in range(0, rows.value.size, _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
             # Rows are by device, so a part needs only its own stretch of the names.
             codes = rows.device[part]
             names = pd.Index(rows.names[codes[0] : codes[-1] + 1], dtype=object)
+            devices = pd.Categorical.from_codes(codes - codes[0], names)
             try:
                 result = reporter.record_many(
-                    rows.value[part],
-                    index=rows.when[part],
-                    device=pd.Categorical.from_codes(codes - codes[0], names),
+                    rows.value[part], index=rows.when[part], device=devices
                 )
             except errors.BudgetExceeded:
-                if recorded:
-                    note(f"{recorded:,} readings were recorded; the rest pass the budget.")
+                if first:
+                    note(f"{counts['recorded']:,} readings came before the part that fails:")
                 raise
-            recorded += result.recorded
-            already_spent += result.already_spent
-            clipped += reporter.stream.mechanism.count_clipped(rows.value[part])
+            clipped = reporter.stream.mechanism.count_clipped(rows.value[part])
+            counts.update(result._asdict(), clipped=clipped)
             bar.update(max(first + codes.size - reporter.pending - bar.n, 0))
         _deliver(reporter, bar)
-
-    present = np.bincount(rows.device[~np.isnan(rows.value)], minlength=len(rows.names))
-    busiest = rows.names[present.argmax()]
-    one_device = len(rows.names) == 1
-    lines = {
-        "Sent": f"{recorded:,} reports to {reporter.stream.name!r}, from "
-        + (f"device {busiest!r}" if one_device else f"{np.count_nonzero(present):,} devices")
-        + (f", and {left_over:,} that an earlier run had left" if left_over else ""),
-        "Skipped": f"{rows.value.size - present.sum():,} missing, {already_spent:,} already spent",
-        "Clipped": f"{clipped:,} of the file's readings lie outside the stream's range",
-        "Spent": f"α = {reporter.stream.alpha:g} a reading; {reporter.spent(busiest):,g} so far by "
-        + ("this device" if one_device else f"{busiest!r}, which has the most readings here"),
-    }
-    if already_spent and one_device:
-        note("Slots already spent keep their first reading. Another meter needs its own name.")
-    return "\n".join(f"{label + ':':<9}{text}" for label, text in lines.items())
+    return counts
 
 
-def _deliver(reporter: Reporter, bar: Any) -> None:
+def _deliver(reporter: Reporter, bar: tqdm) -> None:
     """Move the bar while delivery is brisk, then wait with the reporter's own patience."""
-    waiting = None
-    while waiting != (waiting := reporter.pending):
-        bar.update(max(bar.total - waiting - bar.n, 0))
-        with suppress(errors.Undelivered):
-            return reporter.flush(_POLL_SECONDS)
+    before = math.inf
     try:
+        while 0 < (waiting := reporter.pending) < before:
+            bar.update(max(bar.total - waiting - bar.n, 0))
+            before = waiting
+            with suppress(errors.Undelivered):
+                reporter.flush(_POLL_SECONDS)
         reporter.flush()
-    except errors.Undelivered as error:
+    except (errors.Undelivered, errors.BatchRefused) as error:
         raise click.ClickException(f"{error}. Run the same command again to resume") from None
+
+
+def _summary(rows: Rows, counts: Counter[str], reporter: Reporter) -> str:
+    present = np.bincount(rows.device[~np.isnan(rows.value)])
+    busiest = rows.names[present.argmax()]
+    source, spender = f"device {busiest!r}", "this device"
+    if (devices := np.count_nonzero(present)) > 1:
+        source, spender = f"{devices:,} devices", f"{busiest!r}, which has the most readings here"
+    elif counts["already_spent"]:
+        note("Slots already spent keep their first reading. Another meter needs its own name.")
+    if counts["left_over"]:
+        source += f", and {counts['left_over']:,} that an earlier run had left"
+    sent, stream, spent = counts["recorded"], reporter.stream, reporter.spent(busiest)
+    return (
+        f"Sent:    {sent:,} report{'' if sent == 1 else 's'} to {stream.name!r}, from {source}\n"
+        f"Skipped: {counts['missing']:,} missing, {counts['already_spent']:,} already spent\n"
+        f"Clipped: {counts['clipped']:,} of the file's readings, to the stream's range\n"
+        f"Spent:   α = {stream.alpha:g} a reading; {spent:,.12g} so far by {spender}"
+    )

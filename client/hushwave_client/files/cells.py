@@ -9,6 +9,7 @@ MISSING: tuple[str, ...] = ("", "?", "-", "--", "na", "n/a", "#n/a", "nan", "nul
 MISSING += ("#div/0!", "#value!", "#ref!", "#num!", "#name?")  # a spreadsheet's failed formulas
 
 CLOCK = r"\d{1,2}:\d\d"
+MIDNIGHT = "[T ]00:00:00"  # what some exports add to a plain date
 DATE = (
     r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d"
     r"|\d\d?[-/. ]+[a-z]{3,9}[-/., ]+\d\d|[a-z]{3,9}[-/. ]+\d\d?[-/., ]+\d\d)"

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hushwave_client.files.cells import CLOCK, Kind, kind_of
+from hushwave_client.files.cells import MIDNIGHT, Kind, kind_of
 from hushwave_client.files.errors import FileError
 from hushwave_client.files.header import Column, Header, find_header, listed
 from hushwave_client.files.options import FileOptions
@@ -49,12 +49,12 @@ def find_layout(table: Table, options: FileOptions) -> Layout:
     if len({column.position for column in values}) < len(values):
         raise FileError("--value: a column is named twice")
     free = [column for column in header.columns if column not in values]
-    device = next((column for column in free if column.is_called("device")), None)
+    device = next((column for column in free if column.name.lower() == "device"), None)
     if options.device:
         device = header.column(options.device, "--device")
     free = [column for column in free if column is not device]
 
-    time = _named_time(header, options.time) if options.time else _time(free)
+    time = _named_time(header, options.time) if options.time else _time(free, bool(options.start))
     index = None if time else next((each for each in free if each.is_called("index|slot")), None)
     free = [column for column in free if column not in (*time, index)]
 
@@ -90,19 +90,26 @@ def _named_time(header: Header, names: tuple[str, ...]) -> list[Column]:
     return sorted(columns, key=lambda column: column.kind is Kind.CLOCK)
 
 
-def _time(columns: list[Column]) -> list[Column]:
-    dates = [column for column in columns if column.kind is Kind.DATE] or [
-        column for column in columns if column.kind is Kind.NUMBER and column.is_called(_TIME_WORDS)
-    ]
+def _time(columns: list[Column], is_numbered: bool) -> list[Column]:
+    dates = [column for column in columns if column.kind is Kind.DATE]
+    if not dates and not is_numbered:
+        dates = [
+            each for each in columns if each.kind is Kind.NUMBER and each.is_called(_TIME_WORDS)
+        ]
+        if dates and not any(re.match(r"\d{8}", cell) for cell in dates[0].cells):
+            raise FileError(
+                f"{dates[0]} holds plain numbers; format them as dates, call the column 'index' "
+                "if they are slots, or number the rows in order with --start 0"
+            )
     clocks = [column for column in columns if column.kind is Kind.CLOCK]
     if len(dates) > 1 or len(clocks) > 1:
         raise FileError(
             f"the times could be in {listed(dates + clocks)}; name the start of each reading "
             "with --time, twice for a date and a time of day"
         )
-    if not dates or any(re.search(CLOCK, cell) for cell in dates[0].cells):
-        return dates
-    return dates + clocks
+    if dates and all(re.fullmatch(rf"[^:]*({MIDNIGHT})?", cell) for cell in dates[0].cells):
+        return dates + clocks
+    return dates
 
 
 def _device(columns: list[Column], time: list[Column]) -> Column | None:

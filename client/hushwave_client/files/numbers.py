@@ -8,41 +8,44 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hushwave_client.files.cells import MISSING
-from hushwave_client.files.conventions import Conventions
 from hushwave_client.files.errors import Lines, Mask
+from hushwave_client.files.growing import Undecided
 from hushwave_client.files.header import Header
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.table import Cells, as_mask, matches, trimmed
+from hushwave_client.files.table import Cells, as_mask, distinct, matches, trimmed
+from hushwave_shared.limits import MAX_MAGNITUDE
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 _THOUSANDS_MARKS = {"point": ",", "comma": "."}
+_ROWS_AT_ONCE = 2**16
 
 
 class NumberColumn:
     def __init__(self, name: str, options: FileOptions) -> None:
         self._name = name
         self._missing = pa.array([*MISSING, *(text.lower() for text in options.missing)])
-        self._conventions = Conventions(
+        self._column = Undecided(
+            np.float64,
             [options.decimal] if options.decimal else _DECIMAL_MARKS,
             f"{name} is not a plain number with the decimal mark of the others; correct it, "
             "or if it stands for no reading, give its text with --missing",
         )
 
     def add(self, cells: Cells, lines: Lines) -> None:
-        encoded = cells.dictionary_encode()
-        distinct, places = trimmed(encoded.dictionary), encoded.indices.to_numpy()
-        distinct = pc.if_else(self.is_missing(distinct), "nan", distinct)
+        texts, places = distinct(cells)
+        texts = trimmed(texts)
+        texts = pc.if_else(self.is_missing(texts), "nan", texts)
         attempts = {}
-        for convention in self._conventions.parts:
-            values, bad = _parse(distinct, convention)
-            attempts[convention] = values[places], bad[places]
-        self._conventions.add(attempts, lines)
+        for convention in self._column.conventions:
+            values, bad = _parse(texts, convention)
+            attempts[convention] = values.take(places), bad.take(places)
+        self._column.add(attempts, lines)
 
     def is_missing(self, cells: Cells) -> Mask:
         return as_mask(pc.is_in(pc.utf8_lower(cells), self._missing))
 
     def values(self, lines: Lines, usual_mark: str | None) -> NDArray[np.float64]:
-        return self._conventions.settle(
+        return self._column.settle(
             lines,
             f"the mark in {self._name} could set off decimals or thousands; "
             "give --decimal point or --decimal comma",
@@ -64,6 +67,16 @@ def usual_decimal_mark(header: Header, separator: str) -> str | None:
     return "point" if separator == "," and not re.search(r"\d,\d", text) else None
 
 
+def tidied(results: NDArray[np.float64], operands: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Round, in place, to the operands' 14th digit, so that 0.1 + 0.2 is 0.3."""
+    for first in range(0, len(results), _ROWS_AT_ONCE):
+        part = slice(first, first + _ROWS_AT_ONCE)
+        digits = np.floor(np.log10(np.maximum(np.abs(operands[part]), 1 / MAX_MAGNITUDE)))
+        scale = 10 ** (13 - digits)
+        results[part] = np.rint(results[part] * scale) / scale
+    return results
+
+
 def _parse(cells: Cells, convention: str) -> tuple[NDArray[np.float64], Mask]:
     decimal = _DECIMAL_MARKS[convention]
     group = rf"[{_THOUSANDS_MARKS[convention]}'\x{{2019}}\pZ]"
@@ -76,4 +89,4 @@ def _parse(cells: Cells, convention: str) -> tuple[NDArray[np.float64], Mask]:
         cells = pc.replace_substring_regex(cells, group, "")
         cells = pc.replace_substring_regex(pc.replace_substring(cells, decimal, "."), "[−–]", "-")
     values = pc.cast(cells, pa.float64()).to_numpy()
-    return values, ~good | np.isinf(values)
+    return values, ~good | (np.abs(values) > MAX_MAGNITUDE)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_client.files.errors import FileError, Mask, at_lines, refuse
+from hushwave_client.files.numbers import tidied
 from hushwave_client.files.rows import Note, Rows, is_about
 
 _FEWEST_RISES = 10
@@ -16,7 +17,7 @@ def take_differences(rows: Rows, step: np.timedelta64 | None, resets: bool, note
     """Use across a gap or a reset belongs to no one slot, so it becomes missing."""
     rows.keep(~np.isnan(rows.value.sum(axis=1)))
     has_next, next_line = rows.has_next(), rows.line[1:]
-    rises = np.diff(rows.value, axis=0)
+    rises = tidied(np.diff(rows.value, axis=0), rows.value[1:])
     falls = has_next & (rises < 0).any(axis=1)
     if not resets:
         refuse(

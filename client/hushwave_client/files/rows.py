@@ -13,10 +13,19 @@ from numpy.typing import NDArray
 
 from hushwave_client.files.cells import PADDING
 from hushwave_client.files.errors import FileError, Lines, Mask, at_lines, refuse
+from hushwave_client.files.growing import Growing
 from hushwave_client.files.layout import Layout
 from hushwave_client.files.numbers import NumberColumn, usual_decimal_mark
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.table import EXTRA_CELLS, Cells, Table, as_mask, matches, trimmed
+from hushwave_client.files.table import (
+    EXTRA_CELLS,
+    Cells,
+    Table,
+    as_mask,
+    distinct,
+    matches,
+    trimmed,
+)
 from hushwave_client.files.times import TimeColumn, is_dated
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
@@ -90,8 +99,10 @@ class _Reader:
         stamps = layout.time[-1].cells if layout.time else []
         times_of_day = [column.name for column in layout.values if layout.is_wide]
         self._time = TimeColumn(options.date_order, times_of_day or stamps)
-        self._devices: list[pa.DictionaryArray] = []
-        self._lines: list[Lines] = []
+        # Each block's distinct device cells, and for each row a place among them all.
+        self._device_cells: list[Cells] = []
+        self._device_places = Growing(np.int32)
+        self._lines = Growing(np.int32)
         # Lines that can be left out only if no reading follows, such as totals.
         self.strays: Lines = np.empty(0, np.int32)
 
@@ -119,15 +130,18 @@ class _Reader:
             stamps = [_taken(cells, rows) for cells in stamps]
 
         lines = lines[rows]
-        self._lines.append(lines)
+        self._lines.add(lines)
         if layout.time:
-            self._time.add(pc.binary_join_element_wise(*stamps, " "), lines)
+            joined = pc.binary_join_element_wise(*stamps, " ") if stamps[1:] else stamps[0]
+            self._time.add(joined, lines)
         elif layout.index:
             self._index.add(stamps[0], lines)
         for parser, cells in zip(self._values, values, strict=True):
             parser.add(cells, lines)
         if layout.device:
-            self._devices.append(_taken(columns[layout.device.position], rows).dictionary_encode())
+            cells, places = distinct(_taken(columns[layout.device.position], rows))
+            self._device_places.add(places + sum(map(len, self._device_cells)))
+            self._device_cells.append(cells)
 
     def _readings_among(
         self, chosen: Mask, columns: list[Cells], stamps: list[Cells], lines: Lines
@@ -161,13 +175,13 @@ class _Reader:
         return np.asarray(is_reading)
 
     def finish(self, usual_mark: str | None) -> tuple[Rows, Mask]:
-        if not self._lines:
+        if not self._lines.size:
             raise FileError(
                 "no row passes --where" if self._layout.conditions else "no row has a time"
             )
-        lines = np.concatenate(self._lines)
-        self._lines.clear()
+        lines = self._lines.finish()
         names, device = self._device_column(lines)
+        pa.default_memory_pool().release_unused()
         when: NDArray[Any]
         zoned = np.zeros(lines.size, np.bool_)
         if self._layout.time:
@@ -183,14 +197,15 @@ class _Reader:
         return Rows(names, device, when, value, lines), zoned
 
     def _device_column(self, lines: Lines) -> tuple[list[str], NDArray[np.int32]]:
-        if not self._devices:
+        if not self._layout.device:
             return [self._options.device_name or UNNAMED], np.zeros(lines.size, np.int32)
-        encoded = pa.chunked_array(self._devices).combine_chunks()
-        self._devices.clear()
+        encoded = pa.chunked_array(self._device_cells).dictionary_encode().combine_chunks()
+        self._device_cells.clear()
         places: dict[str, int] = {}
         cells = encoded.dictionary.to_pylist()
         place_of_cell = [places.setdefault(_device_name(cell), len(places)) for cell in cells]
         device = np.array(place_of_cell, np.int32)[encoded.indices.to_numpy()]
+        device = device[self._device_places.finish()]
         if list(places) == [UNNAMED]:
             return [self._options.device_name or UNNAMED], device
         for name, place in places.items():

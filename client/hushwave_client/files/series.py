@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hushwave_client.files.errors import FileError, refuse
 from hushwave_client.files.layout import Layout, find_layout
+from hushwave_client.files.numbers import tidied
 from hushwave_client.files.options import FileOptions
 from hushwave_client.files.registers import refuse_running_totals, take_differences
 from hushwave_client.files.rows import Note, Progress, Rows, read_rows
@@ -58,7 +59,6 @@ def read_series(
     _drop_repeats(rows, is_utc)
 
     step = _step(rows, options.interval)
-    size = np.abs(rows.value).max(initial=0, where=~np.isnan(rows.value))
     if options.cumulative:
         take_differences(rows, step, options.resets, note)
     elif options.cumulative is None and layout.time:
@@ -67,7 +67,7 @@ def read_series(
         if step is None:
             raise FileError("one time cannot show how long a reading lasts; give --interval")
         rows.when -= step
-    rows.value = _combined(rows.value, float(size), options)
+    rows.value = _combined(rows.value, options.multiply)
     if np.isnan(rows.value).all():
         raise FileError("the file holds no readings: all are missing or left out")
     return Series(rows, step, is_utc, layout)
@@ -175,20 +175,16 @@ def _step(rows: Rows, interval: int | None) -> np.timedelta64 | None:
         return None
     if interval:
         return np.timedelta64(interval, "s")
-    gaps = np.diff(rows.when)[rows.has_next()]
+    gaps = np.diff(rows.when).view(np.int64)[rows.has_next()]
     if not gaps.size:
         return None
     tenth = (gaps.size - 1) // 10
     gaps.partition(tenth)
-    return np.timedelta64(gaps.view(np.int64).item(tenth), "us")
+    return np.timedelta64(gaps.item(tenth), "us")
 
 
-def _combined(
-    values: NDArray[np.float64], size: float, options: FileOptions
-) -> NDArray[np.float64]:
-    """The sum of the columns, times the factor, without the dust that arithmetic leaves."""
-    if values.shape[1] == 1 and not options.cumulative and options.multiply is None:
+def _combined(values: NDArray[np.float64], factor: float | None) -> NDArray[np.float64]:
+    if values.shape[1] == 1 and factor is None:
         return values[:, 0]
-    factor = options.multiply or 1.0
-    decimals = 13 - int(np.clip(np.log10(size * abs(factor) or 1), -100, 100))
-    return np.asarray(np.round(values.sum(axis=1) * factor, decimals))
+    totals = values.sum(axis=1) * (factor or 1)
+    return tidied(totals, totals)

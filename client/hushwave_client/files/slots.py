@@ -79,7 +79,8 @@ def _place_times(
     part = slot.astype("m8[us]") // parts
     origin = stream.time_at(0)
     first_time = f"{origin.item():%Y-%m-%dT%H:%M:%SZ}"
-    elapsed = rows.when - origin
+    elapsed = rows.when.view("m8[us]")  # in place, as times are the largest column
+    elapsed -= origin - np.datetime64(0, "us")
     if snap == "nearest":
         elapsed += part // 2
     refuse(
@@ -94,8 +95,8 @@ def _place_times(
             f"this time is not on the stream's grid of {_spoken(part)} from "
             f"{first_time}; check --timezone, or give --snap nearest or --snap down",
         )
-    rows.when = elapsed // part
-    del elapsed
+    rows.when = elapsed.view(np.int64)
+    rows.when //= part.astype(np.int64)
     refuse(
         rows.line[1:],
         rows.repeats_next(),

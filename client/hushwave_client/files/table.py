@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
 from hushwave_client.files.cells import PADDING, Kind, kind_of
@@ -122,6 +123,12 @@ class Table:
 
 def trimmed(cells: Cells) -> Cells:
     return pc.utf8_trim(cells, PADDING)
+
+
+def distinct(cells: Cells) -> tuple[Cells, NDArray[np.int32]]:
+    """The distinct cells, and for each cell its place among them."""
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def as_mask(flags: pa.BooleanArray) -> Mask:

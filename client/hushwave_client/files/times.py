@@ -8,12 +8,11 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from hushwave_client.files.cells import CLOCK, DATE
-from hushwave_client.files.conventions import Conventions
+from hushwave_client.files.cells import CLOCK, DATE, MIDNIGHT
 from hushwave_client.files.errors import Lines, Mask
-from hushwave_client.files.table import Cells, as_mask, matches
+from hushwave_client.files.growing import Growing, Undecided
+from hushwave_client.files.table import Cells, as_mask, distinct, matches
 from hushwave_shared.clock import Instants
 
 _UNMISTAKABLE = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d")
@@ -22,7 +21,7 @@ _DATE_FORMATS = {
     "month": (*_UNMISTAKABLE, "%m %d %Y", "%m %d %y", "%d %b %y", "%b %d %y"),
     "year": (*_UNMISTAKABLE, "%y %m %d", "%y %b %d"),
 }
-_DATE_AND_CLOCK = rf"(?s)^(?P<date>.*?)(?:[T\s,_]+(?P<clock>{CLOCK}.*))?$"
+_DATE_AND_CLOCK = rf"(?s)^(?P<date>.*?)(?:(?:{MIDNIGHT})?[T\s,_]+(?P<clock>{CLOCK}.*))?$"
 _CLOCK_RANGE = rf"({CLOCK}(?::\d\d)?) ?[-–] ?({CLOCK}(?::\d\d)?)$"
 # Seconds or milliseconds, from 2001 to 2033. Other numbers could be anything.
 _UNIX_TIME = r"^1\d{9}(\d{3}|\.\d+)?$"
@@ -32,30 +31,31 @@ _NO_CLOCK = np.timedelta64("NaT", "us")
 
 class TimeColumn:
     def __init__(self, date_order: str | None, examples: list[str]) -> None:
-        self._conventions = Conventions(
+        self._column = Undecided(
+            "M8[us]",
             [date_order] if date_order else _DATE_FORMATS,
             "the time does not exist, or is in no known form, or has day and month in another "
             "order than the rest; write it like 2024-01-31 18:00, not as a day's number",
         )
-        self._zoned: list[Mask] = []
+        self._zoned = Growing(np.bool_)
         self._has_ranges = _are_ranges(examples)
 
     def add(self, cells: Cells, lines: Lines) -> None:
         if self._has_ranges:
             cells = pc.replace_substring_regex(cells, _CLOCK_RANGE, r"\1")
-        orders = list(self._conventions.parts)
+        orders = list(self._column.conventions)
         if standard := _standard_times(cells):
             times, zoned = dict.fromkeys(orders, standard[0]), np.full(len(cells), standard[1])
         else:
             times, zoned = _written_times(cells, orders)
-        self._conventions.add({key: (each, np.isnat(each)) for key, each in times.items()}, lines)
-        self._zoned.append(zoned)
+        self._column.add({key: (each, np.isnat(each)) for key, each in times.items()}, lines)
+        self._zoned.add(zoned)
 
     def times(self, lines: Lines) -> tuple[Instants, Mask]:
         """Every time, and whether it is in UTC already."""
-        flags = " or ".join(f"--{order}-first" for order in self._conventions.parts)
+        flags = " or ".join(f"--{order}-first" for order in self._column.conventions)
         doubt = f"the dates can be read in more than one order; give {flags}"
-        return self._conventions.settle(lines, doubt), np.concatenate(self._zoned)
+        return self._column.settle(lines, doubt), self._zoned.finish()
 
 
 def is_dated(cells: Cells) -> Mask:
@@ -89,10 +89,10 @@ def _standard_times(cells: Cells) -> tuple[Instants, bool] | None:
 
 def _written_times(cells: Cells, orders: list[str]) -> tuple[dict[str, Instants], Mask]:
     """Dates and times of day repeat, so each distinct one is parsed once."""
-    texts, rows = _distinct(cells)
+    texts, rows = distinct(cells)
     parts = pc.extract_regex(texts, _DATE_AND_CLOCK)
-    dates, date_of_text = _distinct(parts.field("date"))
-    clocks, clock_of_text = _distinct(parts.field("clock"))
+    dates, date_of_text = distinct(parts.field("date"))
+    clocks, clock_of_text = distinct(parts.field("clock"))
     since_midnight, zoned = zip(*map(_clock, clocks.to_pylist()), strict=True)
     offsets = np.array(since_midnight, "m8[us]")[clock_of_text]
     times = {}
@@ -100,11 +100,6 @@ def _written_times(cells: Cells, orders: list[str]) -> tuple[dict[str, Instants]
         days = np.array([_date(text, order) for text in dates.to_pylist()], "M8[D]")
         times[order] = (days[date_of_text] + offsets)[rows]
     return times, np.array(zoned)[clock_of_text][rows]
-
-
-def _distinct(cells: Cells) -> tuple[Cells, NDArray[np.int32]]:
-    encoded = cells.dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 @lru_cache(maxsize=2**14)
