@@ -15,6 +15,8 @@ from hushwave_shared.kernels.base import Steps
 MOST_REPORTS = min(limits.MAX_BATCH_REPORTS, limits.MAX_BATCH_STRETCHES)
 # Within the default limit of common proxies, and a short upload on a slow link.
 MOST_BYTES = min(limits.MAX_BODY_BYTES, 10**6)
+# With names of a usual length, this many runs are within `MOST_BYTES`.
+_USUAL_RUNS = 2**15
 
 
 def batches_of(
@@ -23,7 +25,8 @@ def batches_of(
     """Batches that each fit a request, from reports in the order of their slots."""
     if not slots.size:
         return
-    pieces = -(-slots.size // MOST_REPORTS)
+    breaks = int(np.count_nonzero(slots[1:] != slots[:-1] + 1))
+    pieces = 1 + max((slots.size - 1) // MOST_REPORTS, breaks // _USUAL_RUNS)
     if pieces == 1:
         batch = _batch_of(slots, z1, z2, names_of)
         pieces = 1 + sum(len(column) for column in batch[2:]) // MOST_BYTES

@@ -30,6 +30,8 @@ LONGEST_RETRY_AFTER_SECONDS = 900.0
 
 # A refused batch of up to this many devices is tried again for each, so that one spoils no other.
 _MOST_DEVICES_APART = 64
+# No real limit on bodies is lower, and splitting further would only multiply the refusals.
+_LEAST_BYTES_TO_HALVE = 256
 # Another process may deliver what a caller waits for, and cannot wake it.
 _POLL_SECONDS = 0.25
 # Its own source, so that neither a seed nor a fork makes a fleet retry in step.
@@ -49,7 +51,7 @@ class Courier:
         self._headers = {"Content-Type": BATCH_MEDIA_TYPE, STREAM_ID_HEADER: stream.id}
         self._last_progress = 0.0
         self._stopped = self._gone = False
-        self.trouble: str | None = None
+        self.trouble: Exception | None = None
         self.forget_thread()
         self._start()
 
@@ -61,6 +63,10 @@ class Courier:
 
     def hurry(self) -> None:
         self._wake.set()
+
+    def is_cut_off(self) -> bool:
+        """Whether the latest attempt failed, other than by being asked to slow down."""
+        return self.trouble is not None and getattr(self.trouble, "status", None) != 429
 
     def check(self) -> None:
         """See that delivery runs, and raise if the server last said that the stream is gone."""
@@ -121,11 +127,12 @@ class Courier:
 
     def _deliver(self, batch: Batch) -> list[tuple[Batch, errors.ServerError]]:
         """Return the parts of the batch that are refused for good. The rest is acknowledged."""
-        refusal = self._post_until_answered(pack_batch(batch))
+        body = pack_batch(batch)
+        refusal = self._post_until_answered(body)
         self._last_progress = time.monotonic()
         if refusal is None:
             return []
-        if refusal.status == 413 and batch.reports > 1:
+        if refusal.status == 413 and batch.reports > 1 and len(body) > _LEAST_BYTES_TO_HALVE:
             parts = batches.halves(batch)
         elif 1 < len(set(batch.run_names())) <= _MOST_DEVICES_APART:
             parts = batches.by_device(batch)
@@ -178,7 +185,7 @@ class Courier:
     def _note(self, error: Exception) -> None:
         if self.trouble is None and not self._stopped:
             logger.warning("Delivery to %r is held up, and will be retried: %s", self._name, error)
-        self.trouble = str(error)
+        self.trouble = error
         self._announce()
 
     def _announce(self) -> None:

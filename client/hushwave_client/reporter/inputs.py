@@ -1,6 +1,7 @@
 """From readings as people hold them to flat columns. No error here quotes what it was given."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,60 +31,65 @@ def columns_of(
             raise InvalidInput("device", "the mapping's keys name the devices; leave it out")
         readings, device = list(readings.values()), list(readings)
     elif hasattr(readings, "axes"):
-        readings, device, index, at = _unlabelled(readings, device, index, at)
+        readings, device, index, at = _unlabelled(readings, device, index, at, default_device)
     values = as_readings(readings)
-    names, codes = _devices_of(default_device if device is None else device)
-    indices = indices_of(stream, index, at)
     if values.ndim > 2:
         raise InvalidInput("readings", "must be a column, or a table of devices by slots")
+    names, codes = _devices_of(default_device if device is None else device)
+    indices = indices_of(stream, index, at, most=max(values.shape, default=1))
     when = "at" if index is None else "index"
     if values.ndim == 2:
         _check_fit("device", codes, values.shape[0], "row")
         _check_fit(when, indices, values.shape[1], "column")
-        codes = codes.reshape(-1, 1)
-    else:
-        values = values.reshape(-1)
+        return Columns(values, names, codes.reshape(-1, 1), indices)
+    if codes.ndim:
         _check_fit("device", codes, values.size, "reading")
+    if indices.ndim or not codes.ndim:
         _check_fit(when, indices, values.size, "reading")
-    return Columns(values, names, codes, indices)
+    return Columns(values.reshape(-1), names, codes, indices)
 
 
-def indices_of(stream: Stream, index: Any, at: Any) -> NDArray[np.int64]:
+def indices_of(stream: Stream, index: Any, at: Any, most: int) -> NDArray[np.int64]:
     if (index is None) == (at is None):
         raise InvalidInput("index", "give the slot as index= or as at=, and not as both")
     if at is not None:
         indices = stream.index_at(at)
-    elif isinstance(index, range):
-        indices = np.arange(index.start, index.stop, index.step)
-    else:
-        indices = np.asarray(index)
-    if indices.size and not (
-        indices.dtype.kind in "iu" and is_within(indices, 0, limits.MAX_INDEX)
-    ):
-        if at is not None:
+        if indices.size and not is_within(indices, 0, limits.MAX_INDEX):
             raise InvalidInput("at", f"must not lie before the stream's origin, {stream.origin}")
-        raise InvalidInput("index", INDEX_PROBLEM)
-    return indices.astype(np.int64, copy=False)
+        return indices
+    with suppress(ValueError, OverflowError):
+        if isinstance(index, range):
+            # One too many is enough to refuse a range that would not fit in memory.
+            index = np.arange((cut := index[: most + 1]).start, cut.stop, cut.step)
+        indices = np.asarray(index)
+        if not indices.size or (
+            indices.dtype.kind in "iu" and is_within(indices, 0, limits.MAX_INDEX)
+        ):
+            return indices.astype(np.int64, copy=False)
+    raise InvalidInput("index", INDEX_PROBLEM)
 
 
-def _unlabelled(table: Any, device: Any, index: Any, at: Any) -> tuple[Any, Any, Any, Any]:
+def _unlabelled(
+    table: Any, device: Any, index: Any, at: Any, default_device: str | None
+) -> tuple[Any, Any, Any, Any]:
     """Take a pandas series or frame apart. Its labels stand in for what the caller left out."""
-    if table.ndim == 2 and _is_slots_by_devices(table):
-        table = table.T
+    if table.ndim == 2:
+        has_names_across = _are_names(table.columns) and not _are_names(table.index)
+        if _are_times(table.index) or (device is None and has_names_across):
+            table = table.T
     rows, slots = table.axes[0], table.axes[-1]
-    if device is None and _are_names(rows):
-        device = rows
     if index is None and at is None:
-        if _are_times(slots):
+        if _are_times(slots) or (table.ndim == 2 and _are_names(slots)):
             at = slots
         elif table.ndim == 2:
             index = slots
+    is_one_step = not np.ndim(at if index is None else index)
+    if device is None and _are_names(rows) and (table.ndim == 2 or is_one_step):
+        # A lone column called "kWh" is likelier the reporter's own device than a new one.
+        if table.ndim == 2 and len(rows) == 1 and default_device not in (None, rows[0]):
+            raise InvalidInput("device", "the frame's label is not the reporter's; say which")
+        device = rows
     return table.to_numpy(na_value=np.nan), device, index, at
-
-
-def _is_slots_by_devices(frame: Any) -> bool:
-    as_expected = _are_names(frame.index) or _are_times(frame.columns)
-    return not as_expected and (_are_times(frame.index) or _are_names(frame.columns))
 
 
 def _are_times(labels: Any) -> bool:
@@ -97,20 +103,21 @@ def _are_names(labels: Any) -> bool:
 def _devices_of(device: Any) -> tuple[list[str], NDArray[np.integer[Any]]]:
     if device is None:
         raise InvalidInput("device", "name one here, or when making the reporter")
-    categorical = getattr(getattr(device, "array", device), "categories", None)
-    if categorical is not None:
-        names, codes = categorical.tolist(), np.asarray(getattr(device, "array", device).codes)
+    column = getattr(device, "array", device)
+    if hasattr(column, "categories"):
+        names, codes = column.categories.tolist(), np.asarray(column.codes)
+    elif isinstance(column, str) or not np.iterable(column):
+        names, codes = [column], np.array(0)
+    elif isinstance(column, set | frozenset):
+        raise InvalidInput("device", "a set has no order; give a list")
     else:
-        # numpy's fixed-width text would drop a trailing NUL and turn numbers into text.
-        column = device if isinstance(device, np.ndarray) else np.asarray(device, dtype=object)
-        names, codes = column.ravel().tolist(), np.arange(column.size).reshape(column.shape)
+        names = column.tolist() if hasattr(column, "tolist") else list(column)
+        codes = np.arange(len(names))
     if not all(issubclass(kind, str) for kind in set(map(type, names))) or (codes < 0).any():
         raise InvalidInput("device", "a name must be text, and none may be missing")
     return names, codes
 
 
 def _check_fit(field: str, column: NDArray[Any], count: int, each: str) -> None:
-    if column.shape not in ((), (count,)):
-        raise InvalidInput(
-            field, f"has shape {column.shape}; give one value for each {each} ({count} in all)"
-        )
+    if column.ndim > 1 or column.size != count:
+        raise InvalidInput(field, f"give one value for each {each}, {count} in all")

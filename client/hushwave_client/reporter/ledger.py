@@ -2,7 +2,6 @@
 
 import zlib
 from collections import OrderedDict
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
 
@@ -29,15 +28,21 @@ class Devices:
         self._state = state
         self._names: list[str] = []
         self._numbers: dict[str, int] = {}
+        self._latest: tuple[list[str], Slots] = ([], np.empty(0, dtype=np.int64))
 
     def number(self, name: str) -> int:
         known = self._numbers.get(name)
         return int(self.numbers([name])[0]) if known is None else known
 
-    def numbers(self, names: Sequence[str]) -> Slots:
+    def numbers(self, names: list[str]) -> Slots:
         """Number the names, new ones too. Call it outside a transaction."""
+        # A simulator names the same fleet at every step, and comparing is quicker than looking up.
+        latest_names, numbers = self._latest
+        if names == latest_names:
+            return numbers
         numbers = np.fromiter(map(self._numbers.get, names, repeat(-1)), np.int64, len(names))
         if not (numbers < 0).any():
+            self._latest = (names, numbers)
             return numbers
         distinct = list(dict.fromkeys(names))
         check_device_names("\n".join(distinct), len(distinct))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushwave_client.errors import Forbidden, OutboxFull, ServerError
+from hushwave_client.errors import Forbidden, OutboxFull, ServerError, StateError
 from hushwave_client.reporter import batches
 from hushwave_client.reporter.ledger import Devices, Ledger
 from hushwave_client.reporter.pages import Slots
@@ -56,10 +56,13 @@ class Outbox:
         self._senders = {self._sender}
         self._loose = self._most_waiting = self._last_surfaced = 0
         self._unsynced = False
+        self.is_closing = False
         self._take_over()
 
     def check_room(self, count: int, limit: int) -> None:
         """Raise unless `count` more reports fit."""
+        if self.is_closing:
+            raise StateError("the reporter is closed")
         if count and self._most_waiting + count > limit:
             self._most_waiting = self._count_waiting()
             if self._most_waiting + count > limit:

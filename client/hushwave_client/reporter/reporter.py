@@ -29,9 +29,10 @@ from hushwave_shared.readings import as_readings
 
 logger = logging.getLogger("hushwave")
 
-# Seconds without progress before giving up. Closing durable state loses nothing, so it is brief.
+# How long to wait without progress.
 PATIENCE_SECONDS = 30.0
-DURABLE_PATIENCE_SECONDS = 5.0
+# Closing durable state loses nothing, so an outage need not hold it up for as long.
+CUT_OFF_PATIENCE_SECONDS = 2.0
 
 _REQUEST_SECONDS = 30.0
 # A call this large is worth a request of its own, at once.
@@ -138,7 +139,7 @@ class Reporter:
                 return self.record_many(reading, index=index, at=at, device=device)
             reading = as_readings(reading).item()
         if not (type(index) is int and 0 <= index <= limits.MAX_INDEX and at is None):
-            indices = indices_of(self.stream, index, at)
+            indices = indices_of(self.stream, index, at, most=1)
             if indices.ndim:
                 raise InvalidInput("index", "one reading takes one slot; see record_many")
             index = indices.item()
@@ -178,18 +179,17 @@ class Reporter:
         if self not in _open_reporters:
             return
         _seconds("timeout", timeout or 0)
+        self._state.check_usable()
         _open_reporters.discard(self)
+        self._outbox.is_closing = True
         with ExitStack() as cleanup:
             cleanup.callback(self._state.close)
             cleanup.callback(self._courier.stop)
             cleanup.callback(self._outbox.secure)
-            is_durable = self._state.path is not None
-            patience = DURABLE_PATIENCE_SECONDS if is_durable else PATIENCE_SECONDS
-            if not self._deliver(timeout, patience):
-                if not is_durable:
-                    raise errors.Undelivered(
-                        f"{self._backlog()}, and are lost since the state is memory-only"
-                    )
+            if self._state.path is None:
+                if not self._deliver(timeout, PATIENCE_SECONDS):
+                    raise errors.Undelivered(f"{self._backlog()}, and lost with memory-only state")
+            elif not self._deliver_unless_cut_off(timeout):
                 logger.warning("%s; the next run will send them.", self._backlog())
             self._raise_new_refusals()
 
@@ -240,8 +240,6 @@ class Reporter:
         return name
 
     def _when_there_is_room(self, attempt: Callable[[int], Recorded], count: int) -> Recorded:
-        if self not in _open_reporters:
-            raise errors.StateError("the reporter is closed")
         self._courier.check()
         if not self._room_seconds:
             return attempt(self._outbox_limit)
@@ -265,6 +263,12 @@ class Reporter:
         if timeout is None:
             return self._courier.wait_until(is_delivered, patience=patience)
         return self._courier.wait_until(is_delivered, _seconds("timeout", timeout))
+
+    def _deliver_unless_cut_off(self, timeout: float | None) -> bool:
+        if self._deliver(timeout, CUT_OFF_PATIENCE_SECONDS):
+            return True
+        is_only_slow = timeout is None and not self._courier.is_cut_off()
+        return is_only_slow and self._deliver(None, PATIENCE_SECONDS)
 
     def _backlog(self) -> str:
         cause = self._courier.trouble or "the server has not answered yet"

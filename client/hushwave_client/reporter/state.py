@@ -77,10 +77,7 @@ class State:
         # Not a context manager: Ctrl-C can skip an `__exit__` written in Python, and with it the
         # release of a lock.
         with self._thread_lock:
-            if self._closed:
-                raise StateError("the reporter is closed")
-            if self._in_use:
-                raise StateError("a signal handler may not use the reporter; raise from it instead")
+            self.check_usable()
             try:
                 self._in_use = True
                 self._lock_processes()
@@ -98,6 +95,13 @@ class State:
                 if sys.platform != "win32" and self._lock_file is not None:
                     fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
+    def check_usable(self) -> None:
+        with self._thread_lock:
+            if self._closed:
+                raise StateError("the reporter is closed")
+            if self._in_use:
+                raise StateError("a signal handler may not use the reporter; raise from it instead")
+
     @property
     def database(self) -> sqlite3.Connection:
         """For use inside a transaction."""
@@ -109,7 +113,7 @@ class State:
         # SQLite syncs its log only for a commit that writes, so write what is there already.
         self._run_script(
             "PRAGMA synchronous = FULL;"
-            f"PRAGMA user_version = {FORMAT_VERSION};"
+            f"PRAGMA application_id = {_APPLICATION_ID};"
             "PRAGMA synchronous = NORMAL;"
         )
 
