@@ -1,0 +1,71 @@
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+
+import pytest
+
+from hushwave_client import HushwaveError, Reporter
+from tests.reporter.mock import MockServer
+
+
+@pytest.fixture
+def mock():
+    server = MockServer()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def state(tmp_path):
+    (tmp_path / "state").mkdir()
+    return tmp_path / "state" / "reporter.sqlite3"
+
+
+@pytest.fixture
+def reporter_for(mock, state):
+    """Makes reporters on the mock server that share one state, and closes those left open."""
+    made = []
+
+    def make(stream="homes", url=mock.url, **options):
+        defaults = {"token": "secret", "device": "m1", "max_alpha": 10, "state": state}
+        made.append(Reporter(url, stream, **defaults | options))
+        return made[-1]
+
+    yield make
+    for reporter in made:
+        with suppress(HushwaveError):
+            reporter.close(timeout=0)
+
+
+@pytest.fixture
+def start_program(mock, state):
+    """Runs code in another process, where `make()` gives a reporter like `reporter_for()`."""
+    started = []
+
+    def start(code):
+        prelude = (
+            "import os, sys, functools, hushwave_client\n"
+            f"make = functools.partial(hushwave_client.Reporter, {mock.url!r}, 'homes',"
+            f" token='secret', device='m1', max_alpha=10, state={str(state)!r})\n"
+        )
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
+        started.append(subprocess.Popen(command, text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def run_program(start_program):
+    def run(code, status=0):
+        process = start_program(code)
+        output, errors = process.communicate()
+        assert process.returncode == status, errors
+        return output + errors
+
+    return run
