@@ -1,5 +1,6 @@
 """The two forms of a batch on the wire. docs/protocol.md describes them byte by byte."""
 
+import math
 import struct
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ from hushwave_shared.batch import (
 )
 from hushwave_shared.errors import InvalidInput, invalid_input
 from hushwave_shared.kernels import Mechanism
-from hushwave_shared.names import check_device_names
+from hushwave_shared.names import check_device_name, check_device_names
 from hushwave_shared.stream import Stream
 
 BATCH_MEDIA_TYPE = "application/vnd.hushwave.batch"
@@ -111,9 +112,26 @@ def decode_json_batch(mechanism: Mechanism, body: bytes) -> Batch:
         columns = JsonBatch.model_validate_json(body)
     except ValidationError as error:
         raise invalid_input(error) from None
+    if batch := _plain_report(mechanism, columns):
+        return batch
     batch = batch_of_columns(mechanism, columns.device, columns.index, columns.z1, columns.z2)
     check_batch_limits(batch)
     return batch
+
+
+def _plain_report(mechanism: Mechanism, columns: JsonBatch) -> Batch | None:
+    """One report that needs no rounding and earns no error: numpy would triple its cost."""
+    device, index = columns.device, columns.index
+    if isinstance(device, list) or isinstance(index, list) or not 0 <= index <= limits.MAX_INDEX:
+        return None
+    packed = []
+    for z, axis in ((columns.z1, mechanism.z1), (columns.z2, mechanism.z2)):
+        steps = math.nan if isinstance(z, list) else z * axis.steps_per_unit
+        if not (axis.lowest <= steps <= axis.highest and steps.is_integer()):
+            return None
+        packed.append(struct.pack(f"<{mechanism.step_type.char}", int(steps)))
+    name = check_device_name(device).encode()
+    return Batch(1, 1, name, struct.pack("<q", index), struct.pack("<I", 1), *packed)
 
 
 def _check_runs(batch: Batch) -> None:

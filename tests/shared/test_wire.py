@@ -33,6 +33,21 @@ def test_json_and_binary_carry_the_same_reports(kernel, shape):
     assert sorted(rows_of(stream, batch)) == reports.rows()
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("z", [0, 1, 1.0, 0.5, -2.0625, 0.01, 255, 256, -1, 1e300])
+@pytest.mark.parametrize(("device", "index"), [("é", 2**40), ("m", -1), ("a/b", 0), ("m", 2**63)])
+def test_a_single_report_fares_as_a_column_of_one(kernel, z, device, index):
+    def outcome(**fields):
+        try:
+            return decode_json_batch(make_stream(kernel).mechanism, json.dumps(fields).encode())
+        except InvalidInput as error:
+            return str(error)
+
+    assert outcome(device=device, index=index, z1=z, z2=1) == outcome(
+        device=[device], index=[index], z1=[z], z2=[1]
+    )
+
+
 def test_floating_point_laplace_is_rounded_and_clamped_unless_impossible():
     stream = make_stream("laplace", alpha=1.0)
     body = {"device": "m", "index": [0, 1], "z1": [0.26, 100], "z2": -3.49}
