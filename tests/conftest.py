@@ -23,7 +23,8 @@ def postgres_installed():
 
 @pytest.fixture(scope="session")
 def postgres(postgres_installed):
-    with Cluster() as cluster:
+    # No test cuts the power, and files that were never synced are quicker to delete.
+    with Cluster(fsync="off") as cluster:
         yield cluster
 
 

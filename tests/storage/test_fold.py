@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from sqlalchemy import func, select
 
 from hushwave_server.estimation import estimate
-from hushwave_server.storage import StreamExists, UnknownStream, edit, schema
+from hushwave_server.storage import StreamExists, Unavailable, UnknownStream, edit, schema
 from hushwave_shared import limits
 from hushwave_shared.queries import Selection
 from tests.support.reports import (
@@ -145,7 +145,7 @@ def test_a_fold_saved_in_parts_and_interrupted_counts_each_report_once(store, mo
     def fail_the_third(self, *arguments, **columns):
         calls.append(None)
         if len(calls) == 3:
-            raise edit.Busy("interrupted")
+            raise Unavailable("interrupted")
         commit(self, *arguments, **columns)
 
     monkeypatch.setattr(edit, "_UNSAVED_BYTES", 0)

@@ -3,6 +3,7 @@
 Memory follows the number of reports, never the span of their indices.
 """
 
+import math
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -161,30 +162,44 @@ def arrange(
     devices: Integers, starts: Integers, lengths: Integers, codes: Codes
 ) -> Iterator[Arrivals]:
     """Split runs of consecutive reports into parts of at most SHEET_ROWS rows, in key order."""
-    keys, columns, sizes = _cut_at_stretches(devices, starts, lengths)
-    row_keys = distinct(keys)
-    rows = np.searchsorted(row_keys, keys)
+    devices, firsts, sizes = _cut_at_stretches(devices, starts, lengths)
+    keys, rows = _find_rows(devices, firsts // STRETCH_SLOTS)
+    targets = rows * STRETCH_SLOTS + (firsts & (STRETCH_SLOTS - 1))
+    sources = np.cumsum(sizes) - sizes
     parts = rows // SHEET_ROWS
     # A stable sort keeps the order of arrival; on 16 bits it is a radix sort.
     order = np.argsort(parts.astype(np.uint16 if parts.max() < 2**16 else np.int64), kind="stable")
-    sources = np.cumsum(sizes) - sizes
     for part, pieces in enumerate(np.split(order, np.cumsum(np.bincount(parts))[:-1])):
         first_row = part * SHEET_ROWS
-        targets = (rows[pieces] - first_row) * STRETCH_SLOTS + columns[pieces]
-        picked = expand_runs(sources[pieces], sizes[pieces])
-        cells = picked + np.repeat(targets - sources[pieces], sizes[pieces])
-        yield Arrivals(row_keys[first_row : first_row + SHEET_ROWS], cells, codes[picked])
+        cells, picked = targets.take(pieces) - first_row * STRETCH_SLOTS, pieces
+        if sizes.size < codes.size:
+            cells, picked = (expand_runs(at, sizes[pieces]) for at in (cells, sources[pieces]))
+        yield Arrivals(keys[first_row : first_row + SHEET_ROWS], cells, codes.take(picked))
 
 
 def _cut_at_stretches(
     devices: Integers, starts: Integers, lengths: Integers
 ) -> tuple[Integers, Integers, Integers]:
-    """Each piece's key, first column and size."""
+    """The same runs, cut so that each lies in one row."""
+    if ((starts & (STRETCH_SLOTS - 1)) + lengths).max() <= STRETCH_SLOTS:
+        return devices, starts, lengths
     stretches, stops = starts // STRETCH_SLOTS, starts + lengths
     counts = (stops - 1) // STRETCH_SLOTS - stretches + 1
-    if counts.max() > 1:
-        stretches = expand_runs(stretches, counts)
-        devices = np.repeat(devices, counts)
-        starts = np.maximum(np.repeat(starts, counts), stretches * STRETCH_SLOTS)
-        stops = np.minimum(np.repeat(stops, counts), (stretches + 1) * STRETCH_SLOTS)
-    return stretch_keys(devices, stretches), starts - stretches * STRETCH_SLOTS, stops - starts
+    edges = expand_runs(stretches, counts) * STRETCH_SLOTS
+    starts = np.maximum(np.repeat(starts, counts), edges)
+    stops = np.minimum(np.repeat(stops, counts), edges + STRETCH_SLOTS)
+    return np.repeat(devices, counts), starts, stops - starts
+
+
+def _find_rows(devices: Integers, stretches: Integers) -> tuple[Integers, Integers]:
+    """The keys of the rows, ascending, and the row of each piece."""
+    places, earliest = devices & (2**PLACE_BITS - 1), int(stretches.min())
+    shape = GROUPS, int(places.max()) + 1, int(stretches.max()) - earliest + 1
+    if math.prod(shape) > devices.size:
+        return np.unique(stretch_keys(devices, stretches), return_inverse=True)
+    # A fleet that reports slot by slot has few rows for its pieces, and a table beats sorting.
+    cells = ((devices >> PLACE_BITS) * shape[1] + places) * shape[2] + (stretches - earliest)
+    is_used = np.bincount(cells, minlength=math.prod(shape)) > 0
+    groups, places, stretches = is_used.reshape(shape).nonzero()
+    keys = stretch_keys(groups << PLACE_BITS | places, stretches + earliest)
+    return keys, (np.cumsum(is_used) - 1).take(cells)

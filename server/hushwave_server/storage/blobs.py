@@ -2,24 +2,20 @@
 
 import struct
 from collections.abc import Iterable
-from itertools import chain
-from typing import TypeVar
+from functools import cache
+from typing import NamedTuple
 
 import xxhash
-from sqlalchemy import Connection, Table, bindparam, delete, select
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, select
 
-from hushwave_server.storage.database import Database
+from hushwave_server.storage.database import insert_for
 from hushwave_server.storage.errors import Damaged
-
-_Value = TypeVar("_Value")
+from hushwave_server.storage.lists import is_listed, listed
 
 _VERSION = 1
 # Version and checksum. Eight bytes keep the numbers behind them aligned.
 _ENVELOPE = struct.Struct("<II")
 ENVELOPE_BYTES = _ENVELOPE.size
-
-# Well below either database's limit on the values in one statement.
-_KEYS_PER_QUERY = 4096
 
 
 def seal(*parts: bytes) -> bytes:
@@ -36,23 +32,16 @@ def _checksum(payload: bytes | memoryview) -> int:
     return xxhash.xxh3_64_intdigest(payload) & 0xFFFFFFFF
 
 
-def in_chunks(values: list[_Value]) -> Iterable[list[_Value]]:
-    return (values[at : at + _KEYS_PER_QUERY] for at in range(0, len(values), _KEYS_PER_QUERY))
-
-
 def fetch_blobs(
-    connection: Connection, table: Table, stream: int, keys: list[int]
+    connection: Connection, table: Table, stream: int, keys: Iterable[int]
 ) -> dict[int, bytes]:
     """Those of the keys that exist, unchecked."""
-    query = select(table.c.key, table.c.blob).where(
-        table.c.stream == stream, table.c.key.in_(bindparam("keys", expanding=True))
-    )
-    results = (connection.execute(query, {"keys": chunk}).all() for chunk in in_chunks(keys))
-    return dict(chain.from_iterable(results))
+    statement = _statements(table, connection.dialect.name).fetch
+    return dict(connection.execute(statement, {"owner": stream, **listed(keys)}).all())
 
 
 def read_blobs(
-    connection: Connection, table: Table, stream: int, keys: list[int]
+    connection: Connection, table: Table, stream: int, keys: Iterable[int]
 ) -> dict[int, bytes]:
     blobs = fetch_blobs(connection, table, stream, keys)
     for key, blob in blobs.items():
@@ -61,16 +50,32 @@ def read_blobs(
     return blobs
 
 
-def write_blobs(
-    database: Database, connection: Connection, table: Table, stream: int, blobs: dict[int, bytes]
-) -> None:
+def write_blobs(connection: Connection, table: Table, stream: int, blobs: dict[int, bytes]) -> None:
     """An empty blob deletes its row."""
-    rows = [{"stream": stream, "key": key, "blob": blob} for key, blob in blobs.items() if blob]
-    if rows:
-        insert = database.insert(table)
-        upsert = insert.on_conflict_do_update(
+    statements = _statements(table, connection.dialect.name)
+    if rows := [
+        {"stream": stream, "key": key, "blob": blob} for key, blob in blobs.items() if blob
+    ]:
+        connection.execute(statements.upsert, rows)
+    if emptied := [key for key, blob in blobs.items() if not blob]:
+        connection.execute(statements.delete, {"owner": stream, **listed(emptied)})
+
+
+class _Statements(NamedTuple):
+    fetch: Executable
+    upsert: Executable
+    delete: Executable
+
+
+@cache
+def _statements(table: Table, dialect: str) -> _Statements:
+    """Building a statement takes longer than running it."""
+    chosen = table.c.stream == bindparam("owner"), is_listed(table.c.key)
+    insert = insert_for(dialect, table)
+    return _Statements(
+        select(table.c.key, table.c.blob).where(*chosen),
+        insert.on_conflict_do_update(
             index_elements=["stream", "key"], set_={"blob": insert.excluded.blob}
-        )
-        connection.execute(upsert, rows)
-    for keys in in_chunks([key for key, blob in blobs.items() if not blob]):
-        connection.execute(delete(table).where(table.c.stream == stream, table.c.key.in_(keys)))
+        ),
+        delete(table).where(*chosen),
+    )

@@ -5,14 +5,13 @@ import threading
 from itertools import repeat
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select
 
 from hushwave_server.estimation.sheets import PLACE_BITS, Integers, hash_group
-from hushwave_server.storage.blobs import in_chunks
 from hushwave_server.storage.database import Database
-from hushwave_server.storage.errors import Busy
-from hushwave_server.storage.schema import devices, erased_devices, streams
-from hushwave_server.storage.streams import StoredStream, StreamRow
+from hushwave_server.storage.lists import in_chunks, is_listed, listed
+from hushwave_server.storage.schema import devices, erased_devices
+from hushwave_server.storage.streams import StoredStream, StreamRow, change_row
 
 ERASED = -1
 _UNKNOWN = -2
@@ -34,9 +33,16 @@ def find_numbers(connection: Connection, stream: int, names: list[bytes]) -> dic
 
 
 def find_names(connection: Connection, stream: int, numbers: list[int]) -> dict[int, str]:
-    query = select(devices.c.number, devices.c.name).where(devices.c.stream == stream)
-    results = (connection.execute(query.where(devices.c.number.in_(c))) for c in in_chunks(numbers))
-    return {number: name.decode() for result in results for number, name in result.all()}
+    query = select(devices.c.number, devices.c.name).where(_numbered(stream))
+    return {number: name.decode() for number, name in connection.execute(query, listed(numbers))}
+
+
+def remove_names(connection: Connection, stream: int, numbers: list[int]) -> None:
+    connection.execute(delete(devices).where(_numbered(stream)), listed(numbers))
+
+
+def _numbered(stream: int) -> ColumnElement[bool]:
+    return (devices.c.stream == stream) & is_listed(devices.c.number)
 
 
 class DeviceNumbers:
@@ -108,11 +114,7 @@ class DeviceNumbers:
                 numbers[name] = group << PLACE_BITS | places[group]
                 places[group] += 1
                 rows.append({"stream": stream.key, "name": name, "number": numbers[name]})
-            unchanged = (streams.c.key == stream.key) & (streams.c.revision == row.revision)
             with self._database.write() as writer:
-                if not writer.execute(
-                    update(streams).where(unchanged).values(places=places)
-                ).rowcount:
-                    raise Busy("the stream changed meanwhile; try again")
+                change_row(writer, stream, row.revision, places=places)
                 writer.execute(insert(devices), rows)
         return numbers

@@ -1,20 +1,19 @@
 """Put reports into a stream's tiles or take them out, keeping its running sums true."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from sqlalchemy import Connection, delete, update
+from sqlalchemy import Connection
 
 from hushwave_server.estimation.codes import Codes, Coding
 from hushwave_server.estimation.kernels import scoring_for
 from hushwave_server.estimation.sheets import Integers, Sheet, distinct, stretches_within
 from hushwave_server.estimation.sums import DeviceTotals, Sums
 from hushwave_server.storage import schema
-from hushwave_server.storage.blobs import in_chunks, read_blobs, write_blobs
+from hushwave_server.storage.blobs import read_blobs, write_blobs
 from hushwave_server.storage.database import Database
-from hushwave_server.storage.errors import Busy
-from hushwave_server.storage.streams import StoredStream, StreamRow
+from hushwave_server.storage.devices import remove_names
+from hushwave_server.storage.streams import StoredStream, StreamRow, change_row
 from hushwave_server.storage.tiles import decode_tiles, encode_tiles, tile_keys
 from hushwave_server.storage.totals import TotalsPages, encode_sums, read_sums
 
@@ -34,7 +33,9 @@ class Edit:
         self, database: Database, connection: Connection, stream: StoredStream, row: StreamRow
     ) -> None:
         self._database, self._connection, self._stream = database, connection, stream
-        self._revision: int = row.revision
+        self._counts: dict[str, int] = {
+            name: getattr(row, name) for name in ("revision", "reports", "devices", "erasures")
+        }
         self._scoring = scoring_for(stream.parameters)
         self._dtype = Coding(stream.parameters.mechanism).dtype
         self._reach = stretches_within(stream.parameters.max_lag)
@@ -122,7 +123,7 @@ class Edit:
 
     def commit(self, also: Callable[[Connection], object] | None = None, **columns: object) -> None:
         """Save the changes so far, with `columns` of the stream and `also`, in one transaction."""
-        stream, streams = self._stream, schema.streams
+        stream = self._stream
         devices, change = self._totals.result()
         pages = TotalsPages(devices)
         before = pages.load(self._connection, stream)
@@ -137,24 +138,19 @@ class Edit:
             schema.device_totals: pages.encode(after),
         }
         emptied = devices[after[:, 0] == 0].tolist()
-        counts = Counter(reports=self._sums.reports, devices=self._sums.devices, revision=1)
-        counts["erasures"] = bool(emptied)
-        values = {name: streams.c[name] + int(step) for name, step in counts.items()} | columns
-        # A replica that lost its hold with its connection must not overwrite its successor's work.
-        unchanged = (streams.c.key == stream.key) & (streams.c.revision == self._revision)
+        counts = {
+            "revision": self._counts["revision"] + 1,
+            "reports": self._counts["reports"] + self._sums.reports,
+            "devices": self._counts["devices"] + self._sums.devices,
+            "erasures": self._counts["erasures"] + bool(emptied),
+        }
         with self._database.write() as writer:
-            if not writer.execute(update(streams).where(unchanged).values(values)).rowcount:
-                raise Busy("the stream changed meanwhile; try again")
+            change_row(writer, stream, self._counts["revision"], **counts | columns)
             for table, rows in blobs.items():
-                write_blobs(self._database, writer, table, stream.key, rows)
-            for numbers in in_chunks(emptied):
-                named = schema.devices.c
-                writer.execute(
-                    delete(schema.devices).where(
-                        named.stream == stream.key, named.number.in_(numbers)
-                    )
-                )
+                write_blobs(writer, table, stream.key, rows)
+            if emptied:
+                remove_names(writer, stream.key, emptied)
             if also is not None:
                 also(writer)
-        self._revision += 1
+        self._counts = counts
         self._start_afresh()

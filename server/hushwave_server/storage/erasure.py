@@ -1,12 +1,11 @@
 """Erase a device or the oldest reports, as if they had never been sent."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 
 from sqlalchemy import Connection, delete, update
 
 from hushwave_server.storage import schema, streams
-from hushwave_server.storage.database import Database
+from hushwave_server.storage.database import Database, insert_for
 from hushwave_server.storage.devices import digest
 from hushwave_server.storage.edit import Edit
 from hushwave_server.storage.scan import scan
@@ -20,7 +19,8 @@ def bar_device(database: Database, stream: StoredStream, name: str) -> None:
     """From now on, folds drop this device's reports, once it has lost its number."""
     values = {"stream": stream.key, "digest": digest(stream, name.encode())}
     with database.write() as writer:
-        writer.execute(database.insert(schema.erased_devices).on_conflict_do_nothing(), values)
+        insert = insert_for(writer.dialect.name, schema.erased_devices)
+        writer.execute(insert.on_conflict_do_nothing(), values)
 
 
 def bar_before(database: Database, stream: StoredStream, index: int) -> None:
@@ -41,27 +41,25 @@ def erase(
             edit.remove(sheet[rows])
             if edit.is_large:
                 edit.commit()
-    edit.commit(_drop_name(stream, selection.device), erasures=_columns.erasures + 1)
+    edit.commit()
     left = streams.read_row(connection, stream)
     first = row.first_index if selection.device else max(row.first_index or 0, selection.stop)
-    edit.commit(None, **_index_bounds(connection, stream, (first, row.last_index)))
+    bounds = _index_bounds(connection, stream, (first, row.last_index))
+    with database.write() as writer:
+        counts = {"revision": left.revision + 1, "erasures": left.erasures + 1}
+        streams.change_row(writer, stream, left.revision, **counts, **bounds)
+        if selection.device is not None:
+            _drop_name(writer, stream, selection.device)
     return int(row.reports - left.reports)
 
 
-def _drop_name(stream: StoredStream, name: str | None) -> Callable[[Connection], None] | None:
+def _drop_name(writer: Connection, stream: StoredStream, name: str) -> None:
     """A device is numbered before its first report is merged, so it may have had none."""
-    if name is None:
-        return None
-    named, tokens = schema.devices.c, schema.tokens.c
-
-    def drop(writer: Connection) -> None:
-        is_named = (named.stream == stream.key) & (named.name == name.encode())
-        writer.execute(delete(schema.devices).where(is_named))
-        writer.execute(
-            delete(schema.tokens).where(tokens.stream == stream.key, tokens.device == name)
-        )
-
-    return drop
+    for table, is_named in (
+        (schema.devices, schema.devices.c.name == name.encode()),
+        (schema.tokens, schema.tokens.c.device == name),
+    ):
+        writer.execute(delete(table).where(table.c.stream == stream.key, is_named))
 
 
 def _index_bounds(

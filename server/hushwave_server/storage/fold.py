@@ -13,7 +13,6 @@ from hushwave_server.storage import inbox, streams
 from hushwave_server.storage.database import Database
 from hushwave_server.storage.devices import ERASED, DeviceNumbers
 from hushwave_server.storage.edit import Edit
-from hushwave_server.storage.schema import streams as streams_table
 from hushwave_server.storage.streams import StoredStream
 from hushwave_shared.batch import LENGTH_TYPE, START_TYPE, Batch, expand_runs
 
@@ -69,8 +68,8 @@ def fold(
             conflicts += int(np.count_nonzero(standing != arrivals.codes))
     edit.commit(
         partial(inbox.remove, ids=sorted(set(ids) - set(damaged))),
-        repeats=streams_table.c.repeats + (runs.codes.size - merged - edit.unsaved_reports),
-        conflicts=streams_table.c.conflicts + conflicts,
+        repeats=row.repeats + runs.codes.size - merged - edit.unsaved_reports,
+        conflicts=row.conflicts + conflicts,
         merged_early=0,
         **bounds,
     )

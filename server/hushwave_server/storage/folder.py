@@ -18,8 +18,8 @@ from hushwave_server.storage.streams import StoredStream
 logger = logging.getLogger(__name__)
 
 # A fold costs much the same for few reports as for many, so let them gather.
-_PAUSE_SECONDS = 1.0
-_URGENT_REPORTS = 1_000_000
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
+_PAUSE_PER_SECOND_OF_WORK = 8
 # Past this, an answer goes out with `pending` rather than keep the analyst waiting.
 _CATCH_UP_SECONDS = 10.0
 # Large folds take turns, to bound memory. Small ones never wait for them.
@@ -49,7 +49,7 @@ class Folder:
 
     def note_appended(self, stream: int, reports: int) -> None:
         backlog = self.backlogs[stream] = self.backlogs.get(stream, 0) + reports
-        if backlog >= _URGENT_REPORTS:
+        if backlog >= inbox.FOLD_REPORTS:
             self._wake.set()
 
     def catch_up(self, stream: StoredStream) -> None:
@@ -89,10 +89,12 @@ class Folder:
     def _run(self) -> None:
         while not self._is_closing:
             self._wake.clear()
+            started = time.monotonic()
             with self._logging_trouble(None):
                 self._fold_all()
+            pause = _PAUSE_PER_SECOND_OF_WORK * (time.monotonic() - started)
             if not self._is_closing:
-                self._wake.wait(_PAUSE_SECONDS)
+                self._wake.wait(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
     def _fold_all(self) -> None:
         with self._database.read() as connection:

@@ -16,7 +16,8 @@ from sqlalchemy import (
     update,
 )
 
-from hushwave_server.storage.blobs import ENVELOPE_BYTES, in_chunks, is_intact, seal
+from hushwave_server.storage.blobs import ENVELOPE_BYTES, is_intact, seal
+from hushwave_server.storage.lists import is_listed, listed
 from hushwave_server.storage.schema import inbox, streams
 from hushwave_shared.batch import Batch
 from hushwave_shared.wire import pack_batch, unpack_batch
@@ -24,7 +25,7 @@ from hushwave_shared.wire import pack_batch, unpack_batch
 # A fold takes whole rows, so batches share a row only up to this size.
 _ROW_BYTES = 2**20
 # What one fold takes. Scattered reports need about 100 bytes each while they are arranged.
-_FOLD_REPORTS = 3_000_000
+FOLD_REPORTS = 4_000_000
 _FOLD_BYTES = 32 * 2**20
 
 _append = (
@@ -45,7 +46,9 @@ _waiting = (
     .where(inbox.c.stream == bindparam("key"), ~inbox.c.damaged)
     .order_by(inbox.c.id)
 )
-_chosen = inbox.c.id.in_(bindparam("ids", expanding=True))
+_read = select(inbox.c.id, inbox.c.blob).where(is_listed(inbox.c.id))
+# By id and not by a watermark: in PostgreSQL, ids do not commit in order.
+_remove = delete(inbox).where(is_listed(inbox.c.id))
 _backlogs = (
     select(inbox.c.stream, func.sum(inbox.c.reports))
     .where(~inbox.c.damaged)
@@ -90,7 +93,7 @@ def oldest(connection: Connection, stream: int) -> Portion:
     ids: list[int] = []
     reports = size = 0
     for row_id, row_reports, row_size in connection.execute(_waiting, {"key": stream}).all():
-        if ids and (reports + row_reports > _FOLD_REPORTS or size + row_size > _FOLD_BYTES):
+        if ids and (reports + row_reports > FOLD_REPORTS or size + row_size > _FOLD_BYTES):
             return Portion(ids, reports, is_all=False)
         ids.append(row_id)
         reports += row_reports
@@ -101,25 +104,20 @@ def oldest(connection: Connection, stream: int) -> Portion:
 def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]]:
     """The batches of these rows in their order of arrival, and the rows that are damaged."""
     batches, damaged = [], []
-    query = select(inbox.c.id, inbox.c.blob).where(_chosen)
-    for chunk in in_chunks(ids):
-        for row_id, blob in sorted(connection.execute(query, {"ids": chunk}).all()):
-            if not is_intact(blob):
-                damaged.append(row_id)
-                continue
-            offset = ENVELOPE_BYTES
-            while offset < len(blob):
-                batch, offset = unpack_batch(blob, offset)
-                batches.append(batch)
+    for row_id, blob in sorted(connection.execute(_read, listed(ids)).all()):
+        if not is_intact(blob):
+            damaged.append(row_id)
+            continue
+        offset = ENVELOPE_BYTES
+        while offset < len(blob):
+            batch, offset = unpack_batch(blob, offset)
+            batches.append(batch)
     return batches, damaged
 
 
 def set_aside(connection: Connection, ids: list[int]) -> None:
-    for chunk in in_chunks(ids):
-        connection.execute(update(inbox).where(_chosen).values(damaged=True), {"ids": chunk})
+    connection.execute(update(inbox).where(is_listed(inbox.c.id)).values(damaged=True), listed(ids))
 
 
 def remove(connection: Connection, ids: list[int]) -> None:
-    # By id and not by a watermark: in PostgreSQL, ids do not commit in order.
-    for chunk in in_chunks(ids):
-        connection.execute(delete(inbox).where(_chosen), {"ids": chunk})
+    connection.execute(_remove, listed(ids))

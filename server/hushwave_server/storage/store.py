@@ -19,6 +19,9 @@ from hushwave_shared import Stream, StreamInfo, limits
 from hushwave_shared.batch import Batch
 from hushwave_shared.queries import EVERYTHING, Selection
 
+# Most scans are short, and one dashboard may start several at once.
+_SCAN_PATIENCE_SECONDS = 2.0
+
 
 class Store:
     """Every method but `append` blocks, and may be called from any thread."""
@@ -80,7 +83,7 @@ class Store:
             await self._commits.submit(stream, batch)
 
     def backlog(self) -> int:
-        """The reports waiting in all streams, as of a second ago."""
+        """The reports waiting in all streams, as of some seconds ago."""
         return sum(self._folder.backlogs.copy().values())
 
     def version(self, stream: StoredStream) -> str:
@@ -97,7 +100,7 @@ class Store:
 
             @cache
             def take_a_place_to_scan() -> None:
-                if not self._scans.acquire(blocking=False):
+                if not self._scans.acquire(timeout=_SCAN_PATIENCE_SECONDS):
                     raise TooManyScans(
                         f"{limits.MAX_CONCURRENT_SCANS} scans are running; ask again shortly"
                     )

@@ -4,10 +4,21 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BigInteger, Connection, Row, bindparam, delete, exc, func, insert, select
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Row,
+    bindparam,
+    delete,
+    exc,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from hushwave_server.estimation.sheets import GROUPS
-from hushwave_server.storage.errors import StreamExists, UnknownStream
+from hushwave_server.storage.errors import Busy, StreamExists, UnknownStream
 from hushwave_server.storage.schema import STREAM_TABLES, inbox, streams
 from hushwave_shared import Stream, StreamInfo
 
@@ -20,6 +31,9 @@ _pending = (_in_inbox.scalar_subquery() - streams.c.merged_early).label("pending
 _all_rows = select(streams, _pending)
 _row_by_key = _all_rows.where(streams.c.key == bindparam("key"))
 _version_by_key = select(streams.c.revision, _pending).where(streams.c.key == bindparam("key"))
+_change_if_unchanged = update(streams).where(
+    streams.c.key == bindparam("seen_key"), streams.c.revision == bindparam("seen_revision")
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,15 @@ def read_progress(connection: Connection, stream: StoredStream) -> StreamRow:
     if row is None:
         raise UnknownStream(stream.parameters.name)
     return row
+
+
+def change_row(
+    connection: Connection, stream: StoredStream, seen_revision: int, **columns: object
+) -> None:
+    """A replica that lost its hold with its connection must not overwrite its successor's work."""
+    values = {"seen_key": stream.key, "seen_revision": seen_revision, **columns}
+    if not connection.execute(_change_if_unchanged, values).rowcount:
+        raise Busy("the stream changed meanwhile; try again")
 
 
 def read_rows(connection: Connection) -> list[StreamRow]:

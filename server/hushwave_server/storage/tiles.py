@@ -76,7 +76,7 @@ def _encode(mask: int, codes: Codes) -> bytes:
     present = cells != 0
     bitmap = np.packbits(present, bitorder="little")
     header = _HEADER.pack(mask, first, last, True)
-    return seal(header, cells.compress(present).tobytes(), bitmap.tobytes())
+    return seal(header, cells[present].tobytes(), bitmap.tobytes())
 
 
 def decode_tiles(
@@ -108,7 +108,7 @@ def _dense_cells(blob: bytes, dtype: np.dtype[Any], count: int) -> Codes:
 
 def _sparse_cells(blob: bytes, dtype: np.dtype[Any], count: int) -> Codes:
     bitmap = np.frombuffer(blob, np.uint8, offset=len(blob) - (count + 7) // 8)
-    (present,) = np.unpackbits(bitmap, count=count, bitorder="little").view(np.bool_).nonzero()
+    present = np.unpackbits(bitmap, count=count, bitorder="little").view(np.bool_)
     cells = np.zeros(count, dtype=dtype)
-    cells[present] = _dense_cells(blob, dtype, present.size)
+    cells[present] = _dense_cells(blob, dtype, int(np.count_nonzero(present)))
     return cells

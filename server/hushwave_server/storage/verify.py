@@ -62,7 +62,7 @@ def verify(
         fixes[schema.tiles] = dict.fromkeys(tiles.damaged, b"")
         with database.write() as writer:
             for table, blobs in fixes.items():
-                write_blobs(database, writer, table, stream.key, blobs)
+                write_blobs(writer, table, stream.key, blobs)
             inbox.remove(writer, [key for key, _ in lost])
             this_stream = update(schema.streams).where(schema.streams.c.key == stream.key)
             writer.execute(this_stream.values(**counts_and_ends, revision=row.revision + 1))
