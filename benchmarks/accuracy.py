@@ -1,0 +1,128 @@
+"""How accurate the estimates are, beside the paper's, Kroll's and those made without privacy.
+
+    python -m benchmarks.accuracy [--quick] [laws] [risk] [gain] [meters]
+
+Seeded, so the same libraries give the same figures. `meters` needs HUSHWAVE_TEST_DATA.
+docs/accuracy.md explains each table.
+"""
+
+import argparse
+from collections.abc import Iterable
+
+import numpy as np
+
+from benchmarks.study import gaussian, laws, meters
+from benchmarks.study.processes import HELD_OUT, NAMED
+from benchmarks.study.simulate import real_fleets
+
+RIVALS = ("paper", "paper, best cutoff", "Kroll")
+GAIN_ALPHAS = (0.5, 1.0, 2.0, 4.0)
+
+
+def show_laws(quick: bool) -> None:
+    reports, runs = (10**6, 2) if quick else (10**7, 8)
+    runs_by_size = {10**5: 8, 10**6: 2} if quick else {10**5: 60, 10**6: 20, 10**7: 6}
+    of_correlation, of_variance = laws.privacy_slopes(reports, runs)
+    rows = [
+        ["ρ̂(h) against α", "-4", f"{of_correlation:.2f}"],
+        ["γ̂(0) against α", "-2", f"{of_variance:.2f}"],
+    ]
+    for s in (1, 2):
+        slope = laws.size_slope(s, runs_by_size)
+        rows.append([f"f̂ against N, s = {s}", f"{-2 * s / (2 * s + 1):.2f}", f"{slope:.2f}"])
+    print_table("The paper's laws", ["squared error of", "law", "fitted slope"], rows)
+
+
+def show_risk(quick: bool) -> None:
+    for title, processes, runs in (("Named", NAMED, 50), ("Held-out", HELD_OUT, 25)):
+        found = {p.name: gaussian.compare(p, 1.0, 10**6, 2 if quick else runs) for p in processes}
+        names = [*RIVALS, *gaussian.KERNELS, "not private"]
+        risks = {name: [each.risks[by] for by in names] for name, each in found.items()}
+        risks["geometric mean"] = np.exp(np.log(list(risks.values())).mean(axis=0))
+        print_table(
+            f"{title} processes: 1000 × L² risk of f̂ at α = 1, N = 10^6",
+            ["process", *names],
+            ([name, *(_rounded(1000 * risk) for risk in row)] for name, row in risks.items()),
+        )
+        mean = dict(zip(names, risks["geometric mean"], strict=True))
+        print_table(
+            f"{title} processes: their risk over ours, geometric mean",
+            ["ours", *RIVALS],
+            ([k, *(_rounded(mean[rival] / mean[k]) for rival in RIVALS)] for k in gaussian.KERNELS),
+        )
+        print_table(
+            f"{title} processes: the 95% band (coverage, over the top 5%, half-width over error)",
+            ["process", *gaussian.KERNELS],
+            ([name, *map(_band, each.bands.values())] for name, each in found.items()),
+        )
+
+
+def show_gain(quick: bool) -> None:
+    runs_by_size = {10**4: 10, 10**5: 4} if quick else {10**4: 150, 10**5: 50, 10**6: 12, 10**7: 3}
+
+    def cell(alpha: float, size: int, runs: int) -> str:
+        gains = {process.name: gaussian.gain(process, alpha, size, runs) for process in NAMED}
+        nulls = f"{np.mean([gain.nulls for gain in gains.values()]):.0%} null"
+        answered = [(gain.ratio, name) for name, gain in gains.items() if gain.nulls < 1]
+        return f"{_rounded(min(answered)[0])}, {min(answered)[1]}; {nulls}" if answered else nulls
+
+    print_table(
+        "The least gain over the paper on the same reports, among the named processes",
+        ["N", *(f"α = {alpha:g}" for alpha in GAIN_ALPHAS)],
+        (
+            [f"{size:,}", *(cell(alpha, size, runs) for alpha in GAIN_ALPHAS)]
+            for size, runs in runs_by_size.items()
+        ),
+    )
+
+
+def show_meters(quick: bool) -> None:
+    fleets = real_fleets()
+    if not fleets:
+        print("\nReal meters: skipped, since HUSHWAVE_TEST_DATA is not set.")
+        return
+
+    def row(fleet, alpha: float) -> list[str]:
+        errors, band, peaks = meters.compare(fleet, alpha, 1 if quick else 10)
+        cells = [f"{each.correlation:.3f}, {each.spectrum:.1%}" for each in errors.values()]
+        daily = f"{sum('24 h' in labels for labels in peaks)} of {len(peaks)}"
+        return [fleet.name, f"{alpha:g}", *cells, _band(band), daily]
+
+    print_table(
+        "Real meters: the error of ρ̂(1..96), and the relative error of f̂",
+        ["data", "α", "range", "paper", "Kroll", "our band", "24 h named"],
+        (row(fleet, alpha) for fleet in fleets for alpha in (1.0, 2.0)),
+    )
+
+
+def print_table(title: str, columns: list[str], rows: Iterable[list[str]]) -> None:
+    """As Markdown, a row at a time."""
+    print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):g}"
+
+
+def _band(score: gaussian.BandScore) -> str:
+    return f"{score.coverage:.0%}, {score.top_coverage:.0%}, {score.width:.1f}"
+
+
+STUDIES = {"laws": show_laws, "risk": show_risk, "gain": show_gain, "meters": show_meters}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(STUDIES)}; by default, all")
+    parser.add_argument("--quick", action="store_true", help="few runs, so rough figures")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.studies) - set(STUDIES):
+        parser.error(f"no such study: {', '.join(sorted(unknown))}")
+    for name in arguments.studies or STUDIES:
+        STUDIES[name](arguments.quick)
+
+
+if __name__ == "__main__":
+    main()
