@@ -42,6 +42,9 @@ MAX_CONCURRENT_SCANS = 4
 # A request line and its headers. Hushwave's own clients send a few hundred bytes.
 MAX_HEAD_BYTES = 64 * 2**10
 
+# Parsing JSON takes about 80 bytes a value. This is a million reports with room to spare.
+MAX_JSON_VALUES = 5_000_000
+
 # All the bodies that one server process holds at once. Past it, a large request answers 429.
 MAX_BODY_BYTES_IN_FLIGHT = 256 * 2**20
 

@@ -23,15 +23,22 @@ def test_broken_http_gets_the_same_shape_of_error(server):
         assert_problem(read_response(connection), 400, "malformed")
 
 
-@pytest.mark.parametrize("earlier", [b"", b"GET /healthz HTTP/1.1\r\n\r\n"])
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        b"",
+        b"GET /healthz HTTP/1.1\r\n\r\n",
+        b"GET /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n",
+    ],
+    ids=["first", "later", "trailer"],
+)
 def test_a_head_without_end_is_refused(server, earlier):
     with connect(server) as connection:
         if earlier:
             connection.sendall(earlier)
             assert read_response(connection).status_code == 200
-        connection.sendall(
-            b"GET /healthz HTTP/1.1\r\nPadding: ".ljust(limits.MAX_HEAD_BYTES + 1, b"x")
-        )
+        start = b"Padding: " if b"chunked" in earlier else b"GET / HTTP/1.1\r\nPadding: "
+        connection.sendall(start.ljust(limits.MAX_HEAD_BYTES + 1, b"x"))
         assert_problem(read_response(connection), 400, "malformed")
 
 

@@ -85,8 +85,8 @@ def test_browsers_are_let_in_from_the_listed_origins_only(postgres_server, repli
         preflight = server.http.options(path(stream, "/reports"), headers=asking)
         answers = [report(server, stream, {"Origin": origin}, z2=z2) for z2 in (0, 99)]
         origins = {each.headers.get("access-control-allow-origin") for each in answers}
-        return preflight.is_success, origins
+        return preflight.status_code, origins
 
-    assert allowed(replica, ORIGIN) == (True, {ORIGIN})
-    assert allowed(replica, "https://other.example") == (False, {None})
-    assert allowed(postgres_server, ORIGIN) == (False, {None})
+    assert allowed(replica, ORIGIN) == (200, {ORIGIN})
+    assert allowed(replica, "https://other.example") == (403, {None})
+    assert allowed(postgres_server, ORIGIN) == (405, {None})

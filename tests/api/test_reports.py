@@ -100,6 +100,7 @@ def test_a_body_that_cannot_be_read_is_refused(api):
         (b"[" * 10**5, JSON, 422, "invalid-input", "body"),
         (text, JSON | GZIP, 400, "malformed", "body"),
         (gzip.compress(text)[:-3], JSON | GZIP, 400, "malformed", "body"),
+        (gzip.compress(text) * 2, JSON | GZIP, 400, "malformed", "body"),
         (text, {}, 415, "unsupported-media-type", "Content-Type"),
         (
             text,
@@ -141,8 +142,18 @@ def test_a_body_that_proves_too_large_is_refused(server):
     stream, megabyte = server.create_stream(), b" " * 2**20
     chunks = (megabyte for _ in range(limits.MAX_BODY_BYTES // 2**20 + 1))
     assert_problem(post(server, stream, chunks, JSON), 413, "limit-exceeded", "body")
-    four_gigabytes = gzip.compress(megabyte) * 4096
-    assert_problem(post(server, stream, four_gigabytes, JSON | GZIP), 413, "limit-exceeded", "body")
+    packed = gzip.compress(bytes(limits.MAX_BODY_BYTES + 1), compresslevel=1)
+    assert_problem(post(server, stream, packed, JSON | GZIP), 413, "limit-exceeded", "body")
+
+
+def test_json_that_would_be_costly_to_parse_is_refused_unparsed(server):
+    stream = server.create_stream()
+    zeros = b'{"z1": [%b0]}' % (b"0," * limits.MAX_JSON_VALUES)
+    assert_problem(post(server, stream, zeros, JSON), 413, "limit-exceeded", "body")
+    for shape in (dict.fromkeys(range(10**4), 0), {"z1": [[0]] * 10**5}, [THREE] * 10**4):
+        assert_problem(post(server, stream, json.dumps(shape), JSON), 422, "invalid-input", "body")
+    names = [f'00:1b:"[{{{number}' for number in range(10**4)]
+    assert report(server, stream, device=names).json() == {"accepted": 10**4}
 
 
 def test_a_batch_of_too_many_reports_is_refused(server):

@@ -6,14 +6,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import perf_counter
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hushwave_server import dashboard
 from hushwave_server.api import answers, export, health, ingest, reference, streams, tokens
-from hushwave_server.api.problems import handle_problem, problem_response
+from hushwave_server.api.problems import Kind, Refusal, handle_problem, problem_response
 from hushwave_server.api.service import Service
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
@@ -48,13 +49,22 @@ def create_app(store: Store, settings: Settings) -> ASGIApp:
     app = Front(Service(store, settings.admin_token))
     if not settings.cors_origins:
         return app
-    return CORSMiddleware(
+    return _CrossOrigin(
         app,
         allow_origins=settings.cors_origins,
         allow_methods=("GET", "POST", "DELETE"),
         allow_headers=("Authorization", "Content-Encoding", "If-None-Match", STREAM_ID_HEADER),
         expose_headers=("ETag", "Retry-After"),
     )
+
+
+class _CrossOrigin(CORSMiddleware):
+    def preflight_response(self, request_headers: Headers) -> Response:
+        response = super().preflight_response(request_headers)
+        if response.status_code == 200:
+            return response
+        problem = "list it in HUSHWAVE_CORS_ORIGINS, and use only the API's methods and headers"
+        return problem_response(Refusal(Kind.FORBIDDEN, problem, "Origin"))
 
 
 class Front:

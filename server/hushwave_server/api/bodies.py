@@ -1,18 +1,18 @@
 """Request bodies, read and decoded within the limits of size, memory and time."""
 
 import asyncio
-import gzip
-import io
+import re
 import zlib
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self, TypeVar
 
 from starlette.types import Receive
 
 from hushwave_server.api.problems import Kind, Refusal
 from hushwave_shared import limits
-from hushwave_shared.errors import LimitExceeded
+from hushwave_shared.errors import InvalidInput, LimitExceeded
 
 Headers = Mapping[bytes, bytes]
 Value = TypeVar("Value")
@@ -21,6 +21,11 @@ JSON_MEDIA_TYPE = "application/json"
 
 # uvicorn buffers this much for any connection, and decoding it costs about what a thread hop does.
 _SMALL_BYTES = 2**16
+# Matches JSON with more fields and lists than any request has: "{", "[" or ":" outside strings.
+_MOST_MARKS = 64
+_TOO_MANY_MARKS = re.compile(
+    rb'(?:(?:[^"{[:]++|"(?:[^"\\]++|\\.)*+")*+[{[:]){%d}' % (_MOST_MARKS + 1)
+)
 
 
 class BodyRoom:
@@ -110,6 +115,18 @@ def for_media_type(headers: Headers, choices: Mapping[str, Value]) -> Value:
     return choice
 
 
+def affordable_json(content: bytes) -> bytes:
+    """Refuse, without parsing it, JSON that would take a hundred times its size to refuse."""
+    if len(content) > _SMALL_BYTES:
+        if content.count(b",") >= limits.MAX_JSON_VALUES:
+            raise LimitExceeded(
+                "body", f"JSON holds at most {limits.MAX_JSON_VALUES} values; split it"
+            )
+        if sum(map(content.count, b"{[:")) > _MOST_MARKS and _TOO_MANY_MARKS.match(content):
+            raise InvalidInput("body", "must be one object whose fields are values or flat lists")
+    return content
+
+
 def _check_size(size: int) -> None:
     if size > limits.MAX_BODY_BYTES:
         raise LimitExceeded(
@@ -118,9 +135,10 @@ def _check_size(size: int) -> None:
 
 
 def _gunzip(packed: bytes) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(packed)) as unpacked:
-            return unpacked.read(limits.MAX_BODY_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        problem = "is not whole gzip data, though Content-Encoding says so"
-        raise Refusal(Kind.MALFORMED, problem, "body") from None
+    unpacker = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+    with suppress(zlib.error):
+        content = unpacker.decompress(packed, limits.MAX_BODY_BYTES + 1)
+        _check_size(len(content))
+        if unpacker.eof and not unpacker.unused_data:
+            return content
+    raise Refusal(Kind.MALFORMED, "is not one whole gzip stream, as Content-Encoding says", "body")

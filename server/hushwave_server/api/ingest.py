@@ -1,5 +1,6 @@
 """Taking in reports: the hot path. `Front` calls it without going through FastAPI."""
 
+from collections.abc import Callable
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
@@ -7,12 +8,13 @@ from pydantic import BaseModel, Field
 from starlette.types import Receive, Scope
 
 from hushwave_server.api.access import Access
-from hushwave_server.api.bodies import JSON_MEDIA_TYPE, Body, for_media_type
+from hushwave_server.api.bodies import JSON_MEDIA_TYPE, Body, affordable_json, for_media_type
 from hushwave_server.api.problems import Kind, Refusal
 from hushwave_server.api.routing import StreamName, needs, parse_query
 from hushwave_server.api.service import Service
 from hushwave_server.storage import StoredStream
 from hushwave_shared.batch import Batch
+from hushwave_shared.kernels import Mechanism
 from hushwave_shared.queries import Query
 from hushwave_shared.wire import (
     BATCH_MEDIA_TYPE,
@@ -23,7 +25,10 @@ from hushwave_shared.wire import (
 
 router = APIRouter(tags=["Reports"])
 
-_DECODERS = {JSON_MEDIA_TYPE: decode_json_batch, BATCH_MEDIA_TYPE: decode_batch}
+_DECODERS: dict[str, Callable[[Mechanism, bytes], Batch]] = {
+    JSON_MEDIA_TYPE: lambda mechanism, body: decode_json_batch(mechanism, affordable_json(body)),
+    BATCH_MEDIA_TYPE: decode_batch,
+}
 _STREAM_ID = STREAM_ID_HEADER.lower().encode()
 
 

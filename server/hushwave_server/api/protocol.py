@@ -12,25 +12,30 @@ _ACCEPTED = STATUS_LINE[202]
 
 
 class Connection(HttpToolsProtocol):
-    _head_bytes = 0
+    _unfinished_bytes = 0
 
     def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(Transport, _JoiningTransport(transport)))
 
     def data_received(self, data: bytes) -> None:
-        """Bound a request's head: the parser would keep headers for as long as they came."""
-        earlier = self.cycle
-        is_body = earlier is not None and earlier.more_body and not earlier.response_complete
+        """Bound heads and trailers: the parser would keep them for as long as they came."""
+        self._unfinished_bytes += len(data)
         super().data_received(data)
-        if self.cycle is not earlier or is_body:
-            self._head_bytes = 0
-        elif earlier is None or earlier.scope is not self.scope:
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self.send_400_response(f"the URL and headers take at most {MAX_HEAD_BYTES} bytes")
+        if self._unfinished_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"the URL and headers take at most {MAX_HEAD_BYTES} bytes")
+
+    def on_headers_complete(self) -> None:
+        self._unfinished_bytes = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unfinished_bytes = 0
+        super().on_body(body)
 
     def send_400_response(self, msg: str) -> None:
         """Give broken HTTP the same shape of error as everything else."""
+        if self.transport.is_closing():
+            return
         problem = problem_response(Refusal(Kind.MALFORMED, msg))
         headers = b"".join(b"%b: %b\r\n" % header for header in problem.raw_headers)
         self.transport.write(
@@ -40,7 +45,7 @@ class Connection(HttpToolsProtocol):
 
 
 class _JoiningTransport:
-    """Sends an acknowledgement's head with its body: a second packet is a fifth of its cost."""
+    """Sends an acknowledgement's head with its body: uvloop would make a packet of each."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

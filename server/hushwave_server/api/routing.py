@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 
 from hushwave_server.api.access import Access
-from hushwave_server.api.bodies import JSON_MEDIA_TYPE, Body, for_media_type
+from hushwave_server.api.bodies import JSON_MEDIA_TYPE, Body, affordable_json, for_media_type
 from hushwave_server.api.service import Service, covered
 from hushwave_server.storage import StoredStream
 from hushwave_server.storage.tokens import Holder
@@ -82,7 +82,7 @@ def parse_query(model: type[Query], query_string: bytes) -> Query:
 
 def _parse_json(model: type[Model], content: bytes) -> Model:
     try:
-        return model.model_validate_json(content)
+        return model.model_validate_json(affordable_json(content))
     except ValidationError as error:
         raise invalid_input(error) from None
 
