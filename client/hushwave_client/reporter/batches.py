@@ -61,7 +61,9 @@ def _batch_of(slots: Slots, z1: Steps, z2: Steps, names_of: Callable[[Slots], li
     firsts = slots[edges[:-1]]
     numbers = firsts >> INDEX_BITS
     names = names_of(numbers[:1] if (numbers == numbers[0]).all() else numbers)
-    return batch_of_runs(names, firsts & INDEX_MASK, np.diff(edges), z1, z2)
+    # The names were checked when they were numbered, and checking a fleet's again is slow.
+    batch = batch_of_runs(names[:1], firsts & INDEX_MASK, np.diff(edges), z1, z2)
+    return batch._replace(names="\n".join(names).encode())
 
 
 def _opened(batches: Sequence[Batch]) -> tuple[list[str], Slots, Steps, Steps]:

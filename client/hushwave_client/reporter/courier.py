@@ -119,10 +119,11 @@ class Courier:
 
     def _empty_outbox(self) -> None:
         mark = self._outbox.mark()
+        if not self._outbox.holds(mark):
+            # Only at rest: while reports keep coming, the space would be needed again at once.
+            self._state.shrink()
         while parcel := self._outbox.take(mark):
             self._outbox.settle(parcel, self._deliver(parcel.batch))
-            if not self._outbox.holds(mark):
-                self._state.shrink()
             self._announce()
 
     def _deliver(self, batch: Batch) -> list[tuple[Batch, errors.ServerError]]:

@@ -10,12 +10,12 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial, wraps
-from numbers import Integral, Real
-from typing import Any, ParamSpec, Self, cast
+from typing import Any, ParamSpec, Self
 
 from hushwave_client import errors
 from hushwave_client.connection import Connection
-from hushwave_client.reporter.budget import Budget, as_written, total_spent
+from hushwave_client.reporter import settings
+from hushwave_client.reporter.budget import total_spent
 from hushwave_client.reporter.courier import Courier
 from hushwave_client.reporter.inputs import columns_of, indices_of
 from hushwave_client.reporter.ledger import Devices
@@ -99,12 +99,11 @@ class Reporter:
     ) -> None:
         if not isinstance(stream, str):
             raise InvalidInput("stream", "give the stream's name")
-        _check_positive("max_alpha", max_alpha, Real)
-        _check_positive("outbox_limit", outbox_limit, Integral)
-        checked_budget = _budget_of(budget, budget_window)
-        self._outbox_limit = outbox_limit
+        max_alpha = settings.positive("max_alpha", max_alpha)
+        checked_budget = settings.budget(budget, budget_window)
+        self._outbox_limit = settings.count("outbox_limit", outbox_limit)
         self._room_seconds = (
-            math.inf if wait_for_room is True else _seconds("wait_for_room", wait_for_room)
+            math.inf if wait_for_room is True else settings.seconds("wait_for_room", wait_for_room)
         )
         self._connection = Connection(url, token, allow_http=allow_http, timeout=_REQUEST_SECONDS)
         with ExitStack() as on_failure:
@@ -178,7 +177,7 @@ class Reporter:
         """Flush and stop. Durable state keeps what is left; memory-only state raises for it."""
         if self not in _open_reporters:
             return
-        _seconds("timeout", timeout or 0)
+        settings.seconds("timeout", timeout or 0)
         self._state.check_usable()
         _open_reporters.discard(self)
         self._outbox.is_closing = True
@@ -191,6 +190,7 @@ class Reporter:
                     raise errors.Undelivered(f"{self._backlog()}, and lost with memory-only state")
             elif not self._deliver_unless_cut_off(timeout):
                 logger.warning("%s; the next run will send them.", self._backlog())
+            self._state.shrink()
             self._raise_new_refusals()
 
     @transaction
@@ -262,7 +262,7 @@ class Reporter:
 
         if timeout is None:
             return self._courier.wait_until(is_delivered, patience=patience)
-        return self._courier.wait_until(is_delivered, _seconds("timeout", timeout))
+        return self._courier.wait_until(is_delivered, settings.seconds("timeout", timeout))
 
     def _deliver_unless_cut_off(self, timeout: float | None) -> bool:
         if self._deliver(timeout, CUT_OFF_PATIENCE_SECONDS):
@@ -286,31 +286,6 @@ class Reporter:
             self.close(timeout)
         except HushwaveError as error:
             logger.error("%s", error)
-
-
-def _check_positive(field: str, value: Any, kind: type) -> None:
-    if isinstance(value, bool) or not (
-        isinstance(value, kind) and 0 < cast(float, value) < math.inf
-    ):
-        whole = "whole " if kind is Integral else ""
-        raise InvalidInput(field, f"must be a positive, finite {whole}number")
-
-
-def _seconds(field: str, value: Any) -> float:
-    if not (isinstance(value, Real) and float(value) >= 0):
-        raise InvalidInput(field, "must be a number of seconds, from 0")
-    return float(value)
-
-
-def _budget_of(total: float | None, window: int | None) -> Budget | None:
-    if total is None and window is None:
-        return None
-    _check_positive("budget", total, Real)
-    if window is not None:
-        _check_positive("budget_window", window, Integral)
-        window = min(int(window), limits.MAX_INDEX + 1)
-    assert total is not None
-    return Budget(as_written(total), window)
 
 
 @atexit.register

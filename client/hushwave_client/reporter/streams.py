@@ -1,5 +1,6 @@
 """Which stream a reporter may report to. The server is not trusted to say."""
 
+import logging
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from hushwave_client.connection import Connection, read_short, stream_path
 from hushwave_client.reporter.state import State
 from hushwave_shared.errors import invalid_input
 from hushwave_shared.stream import Stream, StreamInfo
+
+logger = logging.getLogger("hushwave")
 
 # A device that can do without the server should not wait long for it.
 _SECONDS_TO_CONFIRM = 3.0
@@ -54,6 +57,7 @@ def open_stream(state: State, connection: Connection, name: str, max_alpha: floa
         if says_gone(error):
             raise stream_changed(name, "was deleted") from None
         _check_alpha(known.parameters, max_alpha)
+        logger.warning("Going by the remembered parameters of stream %r: %s", name, error)
         return known
     return state.transact(lambda: _remember(state, connection.address, info, max_alpha))
 

@@ -1,0 +1,173 @@
+"""The device's side, beside OpenDP in the same run: python -m benchmarks.client [--readings N]
+
+Times are wall-clock. State is durable, and the server is a real one on SQLite.
+"""
+
+import argparse
+import itertools
+import math
+import os
+import time
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import opendp.prelude as dp
+
+from benchmarks import send
+from hushwave_client import Reporter
+from hushwave_shared import Stream
+from tests.support.server import RunningServer, wait_until
+
+ALPHA = 1.0
+KERNELS = {
+    "range": {"name": "range", "low": 0, "high": 2},
+    "quantile": {"name": "quantile"},
+    "laplace": {"name": "laplace", "c0": 2},
+}
+INTERVAL_SECONDS = 1800
+FLEET = 100_000
+SINGLE_READINGS = 20_000
+
+_state_numbers = itertools.count()
+
+
+def best_rate(count, work, repeats=3):
+    return count / min(seconds(work) for _ in range(repeats))
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def row(work, ours, peer, result, target):
+    print(f"| {work} | {ours} | {peer} | {result} | {target} |", flush=True)
+
+
+def opendp_response_rate(count=1_000_000):
+    """Bit-vector randomized response, its quickest form: one answer for each bit."""
+    domain = dp.bitvector_domain(max_weight=1)
+    respond = dp.m.make_randomized_response_bitvec(
+        domain, dp.discrete_distance(), f=2 / (1 + math.exp(ALPHA))
+    )
+    bits = bytes(count // 8)
+    return best_rate(count, lambda: respond(bits))
+
+
+def opendp_laplace_pair_rate(count=50_000):
+    space = dp.vector_domain(dp.atom_domain(T=int)), dp.l1_distance(T=int)
+    add_noise = dp.m.make_laplace(*space, scale=16 * 3 / ALPHA)
+    values = np.zeros(2 * count, dtype=np.int32)
+    return best_rate(count, lambda: add_noise(values))
+
+
+def opendp_single_pair_rate(count=3_000):
+    space = dp.atom_domain(T=int), dp.absolute_distance(T=int)
+    add_noise = dp.m.make_laplace(*space, scale=16 * 3 / ALPHA)
+    return best_rate(count, lambda: [(add_noise(16), add_noise(0)) for _ in range(count)])
+
+
+def privatize(readings):
+    response = ("randomized response", opendp_response_rate(), 10)
+    peers = {"laplace": ("integer Laplace pairs", opendp_laplace_pair_rate(), 100)}
+    for name, kernel in KERNELS.items():
+        stream = Stream(name="bulk", alpha=ALPHA, kernel=kernel)
+        rate = best_rate(readings.size, partial(stream.privatize, readings))
+        peer, peer_rate, target = peers.get(name, response)
+        row(
+            f"`privatize`, `{name}`",
+            f"{rate / 1e6:.1f}M/s",
+            f"OpenDP {peer} {peer_rate / 1e6:.3g}M/s",
+            f"{rate / peer_rate:.0f}×",
+            f"≥ {target}×",
+        )
+
+
+def open_reporter(server, folder, kernel="range"):
+    return Reporter(
+        server.url,
+        server.create_stream(
+            alpha=ALPHA, kernel=KERNELS[kernel], interval_seconds=INTERVAL_SECONDS
+        ).name,
+        token=server.admin_token,
+        device="m1",
+        max_alpha=ALPHA,
+        state=Path(folder, f"state-{next(_state_numbers)}"),
+        wait_for_room=True,
+    )
+
+
+def record(server, folder):
+    peer_rate = opendp_single_pair_rate()
+    indices = range(3 * SINGLE_READINGS)
+    by_index = [{"index": index} for index in indices]
+    by_time = [{"at": datetime.fromtimestamp(INTERVAL_SECONDS * index, UTC)} for index in indices]
+    cases = [(kernel, "index", by_index) for kernel in KERNELS] + [("range", "time", by_time)]
+    for kernel, by, slots in cases:
+        with open_reporter(server, folder, kernel) as reporter:
+            rate = best_rate(SINGLE_READINGS, partial(record_singly, reporter, iter(slots)))
+        row(
+            f"`record`, `{kernel}`, by {by}",
+            f"{1e6 / rate:.0f} µs",
+            f"two OpenDP Laplace calls {1e6 / peer_rate:.0f} µs",
+            f"{rate / peer_rate:.1f}×",
+            "≥ 2×",
+        )
+
+
+def record_singly(reporter, slots):
+    for slot in itertools.islice(slots, SINGLE_READINGS):
+        reporter.record(0.42, **slot)
+
+
+def record_many(server, folder, readings):
+    names = [f"meter-{number:06}" for number in range(FLEET)]
+    table = readings[: readings.size // FLEET * FLEET].reshape(FLEET, -1)
+    steps = range(table.shape[1])
+    # Made beforehand, as a simulator would hold it.
+    one_step = dict(zip(names, table[:, 0].tolist(), strict=True))
+    shapes = {
+        "long: one device": lambda to: to.record_many(table.ravel(), index=range(table.size)),
+        "wide: 100,000 devices by slots": lambda to: to.record_many(
+            table, device=names, index=steps
+        ),
+        "wide: a mapping for each step": lambda to: [
+            to.record_many(one_step, index=step) for step in steps
+        ],
+    }
+    for shape, give in shapes.items():
+        with open_reporter(server, folder) as reporter:
+            rate = table.size / seconds(lambda give=give: (give(reporter), reporter.flush()))
+        wait_until_counted(server, reporter.stream.name, table.size)
+        work = f"`record_many` to acknowledged, {shape}"
+        row(work, f"{rate / 1e6:.1f}M/s", "", "", "≥ 2M/s")
+
+
+def wait_until_counted(server, name, reports):
+    """Proves that all arrived, and keeps one row's folding out of the next row's time."""
+    wait_until(lambda: server.http.get(f"/v1/streams/{name}").json()["reports"] == reports)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--readings", type=int, default=10**7)
+    count = max(FLEET, parser.parse_args().readings)
+    readings = np.random.default_rng(0).gamma(2.0, 0.2, count)
+    dp.enable_features("contrib")
+    print(f"{count:,} readings, α = {ALPHA:g}, {os.cpu_count()} cores\n")
+    row("work", "Hushwave", "peer", "ratio", "target")
+    row(*["---"] * 5)
+    privatize(readings)
+    with TemporaryDirectory() as folder, RunningServer(f"sqlite:///{folder}/server.db") as server:
+        record(server, folder)
+        record_many(server, folder, readings)
+        for cells in send.run(server.url, server.admin_token, count):
+            row(*cells)
+
+
+if __name__ == "__main__":
+    main()
