@@ -122,6 +122,22 @@ def test_a_long_file_keeps_its_characters_and_line_numbers(preview, shift):
     assert preview(f"{text}m1,1700000000,x\n").refusal.startswith("line 8002:")
 
 
+def test_a_fleet_s_rows_keep_their_devices_across_a_long_file(preview):
+    rows = "".join(
+        f"meter-number-{meter},{1_700_000_000 + second},{meter}\n"
+        for second in range(50)
+        for meter in range(0, 3000 + second, 1 + second % 2)
+    )
+    shown = preview(HEADER + rows).rows
+    assert len(shown) == rows.count("\n")
+    assert all(device == f"meter-number-{value:.0f}" for device, _, value in shown)
+
+
+def test_a_mark_is_settled_by_a_line_far_below(preview):
+    rows = "".join(f"{1_700_000_000 + second};1.234;{'x' * 300}\n" for second in range(8000))
+    assert set(preview(f"time;use;note\n{rows}1800000000;0,5\n").values) == {1234, 0.5}
+
+
 def test_a_workbook_gives_its_times_to_the_second_and_its_numbers_as_they_are(preview):
     rows = [["Export"], ["meter", "time", "kWh"], [12, (45322.9583333,), 1.234], [12, (45323,), 2]]
     assert preview(workbook(Notes=[["Read me"]], Use=rows), "--timezone UTC").rows == [

@@ -140,7 +140,9 @@ def _deliver(reporter: Reporter, bar: tqdm) -> None:
 
 
 def _summary(rows: Rows, counts: Counter[str], reporter: Reporter) -> str:
-    present = np.bincount(rows.device[~np.isnan(rows.value)])
+    edges = rows.device.searchsorted(np.arange(len(rows.names) + 1, dtype=np.int32))
+    missing = np.bincount(rows.device[np.isnan(rows.value)], minlength=len(rows.names))
+    present = np.diff(edges) - missing
     busiest = rows.names[present.argmax()]
     source, spender = f"device {busiest!r}", "this device"
     if (devices := np.count_nonzero(present)) > 1:

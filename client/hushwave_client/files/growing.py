@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 from hushwave_client.files.errors import FileError, Lines, Mask, refuse
+from hushwave_client.files.table import Cells, distinct
+
+_FEWEST_WAITING = 2**15
 
 
 class Growing:
@@ -24,6 +28,30 @@ class Growing:
     def finish(self) -> NDArray[Any]:
         content, self._content = self._content, bytearray()
         return np.frombuffer(content, self._kind)
+
+
+class Names:
+    """A column of text that repeats, kept as places among its distinct cells."""
+
+    def __init__(self) -> None:
+        self._known = pa.array([], pa.string())
+        self._waiting: list[Cells] = []
+        self._places = Growing(np.int32)
+
+    def add(self, cells: Cells) -> None:
+        self._waiting.append(cells)
+        # Each round hashes the known cells again, so let more than that gather first.
+        if sum(map(len, self._waiting)) > max(_FEWEST_WAITING, 8 * len(self._known)):
+            self._place_waiting()
+
+    def finish(self) -> tuple[list[str], NDArray[np.int32]]:
+        self._place_waiting()
+        return self._known.to_pylist(), self._places.finish()
+
+    def _place_waiting(self) -> None:
+        known, places = distinct(pa.concat_arrays([self._known, *self._waiting]))
+        self._places.add(places[len(self._known) :])
+        self._known, self._waiting = known, []
 
 
 class Undecided:

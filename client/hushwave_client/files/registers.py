@@ -41,7 +41,7 @@ def take_differences(rows: Rows, step: np.timedelta64 | None, resets: bool, note
             )
         )
     rises[gaps | falls] = np.nan
-    rows.keep(np.flatnonzero(has_next))
+    rows.keep(has_next.nonzero()[0])
     rows.value = rises[has_next]
 
 

@@ -1,8 +1,9 @@
 """A table's rows as columns of numbers, read a block at a time so that the text is never held."""
 
-import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from hushwave_client.files.cells import PADDING
 from hushwave_client.files.errors import FileError, Lines, Mask, at_lines, refuse
-from hushwave_client.files.growing import Growing
+from hushwave_client.files.growing import Growing, Names
 from hushwave_client.files.layout import Layout
 from hushwave_client.files.numbers import NumberColumn, usual_decimal_mark
 from hushwave_client.files.options import FileOptions
@@ -22,13 +23,12 @@ from hushwave_client.files.table import (
     Cells,
     Table,
     as_mask,
-    distinct,
     matches,
     trimmed,
 )
 from hushwave_client.files.times import TimeColumn, is_dated
 from hushwave_shared.errors import InvalidInput
-from hushwave_shared.names import check_device_name
+from hushwave_shared.names import check_device_names
 from hushwave_shared.spreadsheet import unescape_formula
 
 Note = Callable[[str], None]
@@ -55,12 +55,14 @@ class Rows:
 
     def keep(self, chosen: NDArray[Any]) -> None:
         """Keep the rows of a mask, or those at some positions in that order."""
-        if chosen.dtype == np.bool_ and chosen.all():
-            return
-        self.device = self.device[chosen]
-        self.when = self.when[chosen]
-        self.value = self.value[chosen]
-        self.line = self.line[chosen]
+        if chosen.dtype == np.bool_:
+            if chosen.all():
+                return
+            chosen = np.flatnonzero(chosen)
+        self.device = self.device.take(chosen)
+        self.when = self.when.take(chosen)
+        self.value = self.value.take(chosen, axis=0)
+        self.line = self.line.take(chosen)
 
     def has_next(self) -> Mask:
         """For each row but the last, whether the next is of the same device."""
@@ -81,9 +83,14 @@ def read_rows(
 ) -> tuple[Rows, Mask]:
     """The rows in the file's order, and which of their times are in UTC already."""
     reader = _Reader(layout, options)
-    for columns, lines in table.blocks(layout.header.rows_above_data):
-        reader.add(columns, lines)
-        progress(table.position, table.size)
+    blocks = table.blocks(layout.header.rows_above_data)
+    # The next block is split into cells while this one is parsed.
+    with ThreadPoolExecutor(1) as splitter:
+        coming = splitter.submit(next, blocks, None)
+        while block := coming.result():
+            coming = splitter.submit(next, blocks, None)
+            reader.add(*block)
+            progress(table.position, table.size)
     if reader.strays.size and (layout.time or layout.index):
         note(at_lines(reader.strays, "left out, as it has no time and follows the last reading"))
     return reader.finish(usual_decimal_mark(layout.header, table.separator))
@@ -99,9 +106,7 @@ class _Reader:
         stamps = layout.time[-1].cells if layout.time else []
         times_of_day = [column.name for column in layout.values if layout.is_wide]
         self._time = TimeColumn(options.date_order, times_of_day or stamps)
-        # Each block's distinct device cells, and for each row a place among them all.
-        self._device_cells: list[Cells] = []
-        self._device_places = Growing(np.int32)
+        self._devices = Names()
         self._lines = Growing(np.int32)
         # Lines that can be left out only if no reading follows, such as totals.
         self.strays: Lines = np.empty(0, np.int32)
@@ -139,9 +144,7 @@ class _Reader:
         for parser, cells in zip(self._values, values, strict=True):
             parser.add(cells, lines)
         if layout.device:
-            cells, places = distinct(_taken(columns[layout.device.position], rows))
-            self._device_places.add(places + sum(map(len, self._device_cells)))
-            self._device_cells.append(cells)
+            self._devices.add(_taken(columns[layout.device.position], rows))
 
     def _readings_among(
         self, chosen: Mask, columns: list[Cells], stamps: list[Cells], lines: Lines
@@ -199,26 +202,29 @@ class _Reader:
     def _device_column(self, lines: Lines) -> tuple[list[str], NDArray[np.int32]]:
         if not self._layout.device:
             return [self._options.device_name or UNNAMED], np.zeros(lines.size, np.int32)
-        encoded = pa.chunked_array(self._device_cells).dictionary_encode().combine_chunks()
-        self._device_cells.clear()
+        cells, cell_of_row = self._devices.finish()
         places: dict[str, int] = {}
-        cells = encoded.dictionary.to_pylist()
         place_of_cell = [places.setdefault(_device_name(cell), len(places)) for cell in cells]
-        device = np.array(place_of_cell, np.int32)[encoded.indices.to_numpy()]
-        device = device[self._device_places.finish()]
-        if list(places) == [UNNAMED]:
-            return [self._options.device_name or UNNAMED], device
-        for name, place in places.items():
-            try:
-                check_device_name(name)
-            except InvalidInput as error:
-                refuse(lines, device == place, f"in {self._layout.device}, {error.problem}")
-        return list(places), device
+        names, device = list(places), np.array(place_of_cell, np.int32)[cell_of_row]
+        if names != [UNNAMED] and (problem := _problem_of(names)):
+            first = bisect(
+                range(len(names)), False, key=lambda at: bool(_problem_of(names[: at + 1]))
+            )
+            refuse(lines, device == first, f"in {self._layout.device}, {problem}")
+        return names, device
+
+
+def _problem_of(names: list[str]) -> str | None:
+    try:
+        check_device_names("\n".join(names), len(names))
+    except InvalidInput as error:
+        return error.problem
+    return None
 
 
 def _device_name(cell: str) -> str:
     # Exports write ="007" so that a spreadsheet keeps the zeros.
-    name = re.sub(r'^="(.*)"$', r"\1", cell.strip()).strip(PADDING)
+    name = cell.strip(PADDING).removeprefix('="')
     return unicodedata.normalize("NFC", unescape_formula(name))
 
 
