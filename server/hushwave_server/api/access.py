@@ -14,11 +14,11 @@ _ADMIN = Holder(role="admin")
 class Access(Enum):
     """What a route asks of its caller, in the words that a refusal uses."""
 
-    ANY = "any token"
-    INGEST = "an ingest token for this stream"
-    READ = "a read token that covers this stream"
+    ANY = "a token of any role"
+    INGEST = "an ingest token"
+    READ = "a read token"
     READ_ALL = "a read token for all streams"
-    EXPORT = "a read token that covers this stream and has the export grant"
+    EXPORT = "a read token with the export grant"
     ADMIN = "an admin token"
 
     def check(self, caller: Holder, stream: str | None, field: str = "Authorization") -> None:

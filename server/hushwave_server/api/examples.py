@@ -46,6 +46,8 @@ def _band(*values: float, margin: float) -> dict[str, list[float]]:
     }
 
 
+CSV = 'device,index,z1,z2\n"meter-17",0,203,0\n"meter-17",1,41,1\n'
+
 BY_SCHEMA: dict[str, Any] = {
     "Stream": _STREAM,
     "StreamInfo": _STREAM_INFO,

@@ -21,8 +21,8 @@ _TEXT = {"type": "string"}
 _DESCRIPTION = (
     "Devices send privatized reports to a stream; analysts ask for its variance, autocorrelation "
     "and spectrum.\n\nSend a token as `Authorization: Bearer TOKEN`. Unknown fields and query "
-    "parameters are refused. Any body may come with `Content-Encoding: gzip`. Every error is a "
-    "`Problem`."
+    "parameters are refused. An admin token opens every route. Any body may come with "
+    "`Content-Encoding: gzip`. Every error is a `Problem`."
 )
 _TAGS = ("Streams", "Reports", "Answers", "Tokens", "Operations")
 _OWN_PROBLEMS = {
@@ -70,6 +70,8 @@ def _complete(path: str, operation: Json) -> None:
     kinds = list(_OWN_PROBLEMS.get(name, []))
     if name == "send_reports":
         _add_batch(operation)
+    if name == "export_reports":
+        operation["responses"]["200"]["content"]["text/csv"]["schema"]["examples"] = [examples.CSV]
     if ACCESS_KEY in operation:
         access = Access[operation[ACCESS_KEY].upper()]
         operation["security"] = [{"bearer": []}]
@@ -77,7 +79,9 @@ def _complete(path: str, operation: Json) -> None:
         kinds += Kind.UNAUTHORIZED, Kind.FORBIDDEN, Kind.INVALID_INPUT, Kind.UNAVAILABLE
         kinds += Kind.MALFORMED, Kind.INTERNAL, Kind.DAMAGED
     if "{name}" in path:
-        kinds += Kind.UNKNOWN_STREAM, Kind.NOT_FOUND
+        kinds.append(Kind.UNKNOWN_STREAM)
+    if "{" in path:
+        kinds.append(Kind.NOT_FOUND)
     if "requestBody" in operation:
         kinds += Kind.TIMEOUT, Kind.LIMIT_EXCEEDED, Kind.UNSUPPORTED_MEDIA_TYPE, Kind.BUSY
     if "{name}" in path and "Answers" in operation["tags"]:
@@ -112,6 +116,7 @@ def _add_batch(operation: Json) -> None:
 
 def _add_polling(operation: Json) -> None:
     operation["parameters"].append(_header("If-None-Match", "The `ETag` of an earlier answer."))
+    operation["description"] += " With `device`, it needs the export grant."
     etag = {"ETag": {"required": True, "schema": _TEXT}}
     operation["responses"]["200"]["headers"] = etag
     operation["responses"]["304"] = {"description": "That answer still stands", "headers": etag}

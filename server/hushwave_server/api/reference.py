@@ -14,7 +14,9 @@ from starlette.routing import BaseRoute
 from hushwave_server.api.openapi import Json, describe, operations
 
 _POLICY = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; frame-ancestors 'none'"
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; frame-ancestors 'none'"
+    )
 }
 _BOUNDS = {
     "minimum": "at least",
