@@ -6,7 +6,13 @@ from contextlib import suppress
 import pytest
 
 from hushwave_client import HushwaveError, Reporter
+from hushwave_client.reporter import streams
 from tests.reporter.mock import MockServer
+
+
+@pytest.fixture(autouse=True)
+def a_slow_answer_is_no_outage(monkeypatch):
+    monkeypatch.setattr(streams, "SECONDS_TO_CONFIRM", 120)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from hushwave_client.reporter import courier
 from hushwave_client.reporter import reporter as reporter_module
 from hushwave_client.reporter.state import State
 from tests.reporter.mock import HANG_UP, MockServer, problem
-from tests.support.server import wait_until
+from tests.support.server import RunningServer, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -275,6 +275,18 @@ def test_reporters_with_tokens_of_their_own_share_a_state(reporter_for, server, 
     for reporter in reversed(reporters):
         reporter.close()
     assert count_on(server, name) == (3, 3)
+
+
+def test_a_real_server_that_is_killed_midway_gets_every_report_once(reporter_for, sqlite_url):
+    with RunningServer(sqlite_url) as server:
+        name = server.create_stream().name
+        with reporter_for(name, url=server.url, token=server.admin_token) as reporter:
+            reporter.record_many(np.ones(10**6), index=range(10**6))
+            server.kill()
+            reporter.record(1, index=10**6)
+            server.start()
+            reporter.flush()
+        assert count_on(server, name) == (10**6 + 1, 1)
 
 
 def test_a_hundred_thousand_devices_with_gaps_arrive_and_leave_a_small_state(

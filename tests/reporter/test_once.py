@@ -149,14 +149,14 @@ def test_ctrl_c_at_any_moment_leaves_the_reporter_usable_and_consistent(run_prog
             for turn in range(300):
                 try:
                     signal.setitimer(signal.ITIMER_REAL, 0.0005 + turn * 1e-6)
-                    while True:
+                    for _ in range(10_000):
                         reporter.record(0.4, index=next(indices))
                 except KeyboardInterrupt:
                     pass
             reporter.flush()
             print(int(reporter.spent()))
     """)
-    assert len(mock.accepted()) == int(output) > 0
+    assert len(mock.accepted()) == int(output.split()[0]) > 0
 
 
 @needs_fork

@@ -80,13 +80,12 @@ def test_a_damaged_ledger_is_refused_rather_than_taken_for_empty(reporter_for, s
 
 
 def test_a_damaged_batch_is_set_aside_and_the_rest_delivered(reporter_for, mock, state):
-    reporter = reporter_for()
-    mock.go_down()
+    reporter = reporter_for(token="old")
+    mock.answer = lambda request: (401, {}) if "old" in request.headers["Authorization"] else None
     for index in range(2):
         reporter.record_many(1, index=index)
     reporter.close(timeout=0)
     edit(state, "UPDATE outbox SET batch = zeroblob(40) WHERE id = 1")
-    mock.come_back()
     with pytest.raises(errors.BatchRefused, match="damaged"):
         reporter_for().flush()
     assert list(mock.accepted()) == [("m1", 1)]

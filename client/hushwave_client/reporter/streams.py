@@ -16,7 +16,7 @@ from hushwave_shared.stream import Stream, StreamInfo
 logger = logging.getLogger("hushwave")
 
 # A device that can do without the server should not wait long for it.
-_SECONDS_TO_CONFIRM = 3.0
+SECONDS_TO_CONFIRM = 3.0
 _SELECT = "SELECT key, id, parameters FROM streams"
 
 
@@ -49,7 +49,7 @@ def open_stream(state: State, connection: Connection, name: str, max_alpha: floa
     """Hold the server to what it first said, or go by that if it does not answer."""
     known = state.transact(lambda: _at_address(state, connection.address, name))
     try:
-        options = {"timeout": _SECONDS_TO_CONFIRM} if known else {}
+        options = {"timeout": SECONDS_TO_CONFIRM} if known else {}
         info = fetch_stream(connection, name, **options)
     except (errors.Unreachable, errors.ServerError) as error:
         if known is None:
