@@ -52,7 +52,6 @@ SAVED = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-le"),
     "windows code page": EUROPEAN.encode("cp1252"),
 }
 
@@ -111,7 +110,14 @@ def test_standard_input_is_read():
 def test_another_code_page_is_read_when_named(preview):
     saved = CLEAN.replace("café", "дом").encode("cp1251")
     assert preview(saved, "--encoding cp1251").rows[0][0] == "дом"
-    assert "--encoding" in preview(saved, "--encoding nonsense").refusal
+    assert "unknown" in preview(saved, "--encoding nonsense").notes
+    assert preview(CLEAN.encode("utf-16-le"), "--encoding utf-16-le").rows == READINGS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["°C", "€", "µ", "Zähler"])
+def test_one_rare_character_is_read_rightly(preview, name, encoding):
+    assert preview(CLEAN.replace("café", name).encode(encoding)).rows[0][0] == name
 
 
 @pytest.mark.parametrize("shift", range(3))
@@ -159,7 +165,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(preview):
         (HEADER, "no readings"),
         (hourly("?", ""), "no column of readings"),
         (b"PK\x03\x04 cut short", "damaged"),
-        (bytes(range(256)) * 5, "workbook"),
+        (bytes(range(256)) * 5, "--encoding"),
     ],
 )
 def test_a_file_without_readings_is_refused(preview, content, cause):

@@ -20,6 +20,14 @@ def _zone(name: str) -> str:
     return known[name.lower()]
 
 
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("unknown; use a name such as cp1251 or shift_jis") from None
+    return name
+
+
 def _factor(text: str) -> float:
     if not 1 / MAX_MAGNITUDE <= abs(float(text)) <= MAX_MAGNITUDE:
         raise ValueError("must be a finite number other than 0")
@@ -66,7 +74,7 @@ file_options = stacked(
     _value("--missing", "TEXT", "What stands for no reading, such as -9999.", multiple=True),
     _choice("--blank-lines", "missing", "skip", help="What they mean in a file without times."),
     _value("--sheet", "NAME", "The sheet of a workbook."),
-    _value("--encoding", "NAME", "If not Unicode or cp1252, such as cp1251."),
+    _value("--encoding", "NAME", "If not Unicode or cp1252, such as cp1251.", type=_encoding),
 )
 
 

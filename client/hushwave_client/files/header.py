@@ -105,7 +105,10 @@ def _data_rows(kinds: list[list[Kind]]) -> list[int]:
         (kind, at) for row in kinds for at, kind in enumerate(row) if _holds_data([kind])
     )
     if not places:
-        raise FileError("the file holds no readings: none of its first lines has a number")
+        raise FileError(
+            "the file holds no readings: none of its first lines has a number set apart by "
+            "a comma, semicolon, bar or tab. If they should, check --encoding"
+        )
     dates = [
         key for key in places if key[0] is Kind.DATE and 2 * places[key] > max(places.values())
     ]

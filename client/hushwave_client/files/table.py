@@ -9,11 +9,11 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, BinaryIO, TypeAlias
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -29,8 +29,9 @@ EXTRA_CELLS = "there are more cells than the header names; quote cells that hold
 _SAMPLE_BYTES = 2**20
 _BLOCK_BYTES = 2**21
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# Code pages cannot be told apart by a few letters among digits, so the rest need --encoding.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Tried in turn, if there is no byte-order mark. Statistics cannot tell code pages apart by a few
+# letters among digits, so any other needs --encoding.
+_ENCODINGS = ["utf-8", "cp1252"]
 _UNTYPED = (Kind.TEXT, Kind.BLANK)
 _NOT_TEXT = "this is no workbook, nor text in the expected encoding; name it with --encoding"
 
@@ -40,18 +41,13 @@ class Table:
 
     def __init__(self, file: BinaryIO, options: FileOptions) -> None:
         self._file = file if file.seekable() else io.BytesIO(file.read())
-        encodings = [options.encoding] if options.encoding else _ENCODINGS
+        named = [options.encoding] if options.encoding else []
         if self._sample().startswith(_WORKBOOK_SIGNATURES):
-            self._file = io.BytesIO(_sheet_as_csv(self._file, options.sheet).encode())
-            encodings = ["utf_8"]
-        text = charset_normalizer.from_bytes(
-            self._sample(), cp_isolation=encodings, threshold=1
-        ).best()
-        if text is None:
-            raise FileError(_NOT_TEXT)
-        self._encoding = text.encoding
-        self.separator = _separator(str(text), options.decimal)
-        self.head = _first_rows(str(text), self.separator, HEAD_ROWS)
+            self._file, named = io.BytesIO(_sheet_as_csv(self._file, options.sheet).encode()), []
+        decoded = UnicodeDammit(self._sample(), named, user_encodings=_ENCODINGS)
+        text, self._encoding = decoded.unicode_markup or "", decoded.original_encoding
+        self.separator = _separator(text, options.decimal)
+        self.head = _first_rows(text, self.separator, HEAD_ROWS)
         self.head_is_all = len(self.head) < HEAD_ROWS and not self._file.read(1)
         self.size = self._file.seek(0, io.SEEK_END)
         # One to spare, for a separator at the end of later rows.
