@@ -23,8 +23,8 @@ def gaussian_stream(kernel: str, alpha: float, center: float = 0, scale: float =
     return Stream(name="study", alpha=alpha, kernel=parameters, **fields)
 
 
-def paper(reports: Reports, s: float = 1) -> Estimate:
-    return estimate(reports, EstimateOptions(method="paper", s=s, points=2))
+def paper(reports: Reports, s: float = 1, points: int = 2) -> Estimate:
+    return estimate(reports, EstimateOptions(method="paper", s=s, points=points))
 
 
 def paper_autocovariance(answer: Estimate) -> Floats:

@@ -17,6 +17,7 @@ from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.spectrum.noise import Whitener
 
 _FITTING_STEPS = 5
+_LEAST_DAMPING = 1e-6
 # Keeps a root on the unit circle from dividing by zero.
 _LEAST_GAIN = 1e-8
 
@@ -37,7 +38,7 @@ class Term(NamedTuple):
 
     @property
     def price(self) -> float:
-        """The χ² that the term must explain. A seasonal lag also pays for being the best of many."""
+        """The χ² that the term must explain. A seasonal lag pays more, as the best of many."""
         return 5 if self.factor < Factor.SEASONAL_AR else 14 + 2 * math.log(self.lag)
 
 
@@ -96,23 +97,25 @@ class Model:
         return np.abs(scores[:, : self.correlation.size + 1])
 
     def fitted(self) -> "Model":
-        """By Levenberg and Marquardt, stopping once a step is small beside the noise."""
-        model, damping = self, 1e-6
+        """By Levenberg and Marquardt, until a step would gain next to nothing in χ²."""
+        model, damping = self, _LEAST_DAMPING
         for _ in range(_FITTING_STEPS):
             jacobian = self.target.whitener.whiten(model.derivatives(self.terms))
             gradient = jacobian @ model.residual
-            step = np.linalg.solve(normal_matrix(jacobian, damping), gradient)
-            if step @ gradient < 0.3 + 0.01 * (model.misfit - model.misfit / model.dispersion):
+            step = solve_normal(jacobian, gradient, damping)
+            unexplained = model.misfit - model.misfit / model.dispersion
+            if step @ gradient < 0.3 + 0.01 * unexplained:
                 break
             trial = Model(self.target, self.terms, model.coefficients + step)
             if trial.misfit < model.misfit:
-                model, damping = trial, max(damping / 10, 1e-9)
+                model, damping = trial, damping / 10
             else:
                 damping = max(damping * 10, 0.05)
         return model
 
 
-def normal_matrix(jacobian: Floats, damping: float = 1e-6) -> Floats:
-    """Damped so that it has an inverse even where two terms cancel, or one has no effect."""
+def solve_normal(jacobian: Floats, right: Floats, damping: float = _LEAST_DAMPING) -> Floats:
+    """The normal equations, damped for where two terms cancel or one has no effect."""
     normal = jacobian @ jacobian.T
-    return np.asarray(normal + np.diag(damping * normal.diagonal() + 1e-9))
+    damped = normal + np.diag(damping * normal.diagonal() + 1e-9)
+    return np.asarray(np.linalg.solve(damped, right), dtype=np.float64)

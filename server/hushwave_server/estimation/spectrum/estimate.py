@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import irfft, next_fast_len
 
-from hushwave_server.estimation.jackknife import USUAL_LEVEL, critical_value
+from hushwave_server.estimation.jackknife import critical_value
 from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.sheets import Integers
 from hushwave_server.estimation.spectrum.fourier import TAPER_LOBE, density, taper
@@ -23,6 +23,10 @@ from hushwave_shared.results import Spectrum
 _KEPT = 0.25
 # Dependence persists if each later quarter of the lags holds this share of the mean square.
 _PERSISTENT = 0.05
+# Less will do for what the model missed, since the model cannot carry that past the last lag.
+_PERSISTENT_UNMODELLED = 0.005
+# The chance that noise alone makes a peak, at any of about `cutoff` independent frequencies.
+_FALSE_PEAKS = 0.01
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,7 @@ def estimate_spectrum(
     value = density(covariances, frequencies.size).clip(0)
     spread = np.interp(frequencies, np.linspace(0, np.pi, shape.spread.size), shape.spread)
     margin = dependence.variance * critical_value(freedom, level) * np.sqrt(spread + doubt)
-    # Noise has about one chance for each lag to make a peak.
-    strict = critical_value(freedom, 1 - (1 - USUAL_LEVEL) / (shape.cutoff + 1))
+    strict = critical_value(freedom, 1 - _FALSE_PEAKS / (shape.cutoff + 1))
     relief = Relief(shape.heights, strict * np.sqrt(shape.noise + doubt), _lobe(shape.cutoff))
     return Spectrum(
         frequency=frequencies,
@@ -85,7 +88,7 @@ def estimate_spectrum(
 
 
 class _Measured:
-    """The autocorrelation from lag 0 to the last one known, and the ways to make a density of it."""
+    """The autocorrelation from lag 0 to the last one known, and ways to make a density of it."""
 
     def __init__(self, dependence: Dependence) -> None:
         known = np.isfinite(dependence.correlation + dependence.correlation_errors.sum(axis=0))
@@ -107,13 +110,17 @@ class _Measured:
             return self._lines()
         measured = self._correlation
         noise = Noise.measure(measured.errors[:, 1:], self._pairs[1:], self._freedom)
-        fitted, beyond = denoise(measured.value[1:], noise)
+        fitted, unmodelled, beyond = denoise(measured.value[1:], noise)
         (kept,) = (np.abs(fitted.value) > _KEPT * noise.deviations).nonzero()
         fitted = Noisy(np.append(1, fitted.value), np.insert(fitted.errors, 0, 0, axis=1))
-        if _persists(fitted.value**2):
+        mean_square = np.mean(fitted.value**2)
+        if (
+            _lasting(fitted.value**2) > _PERSISTENT * mean_square
+            or _lasting(unmodelled**2) > _PERSISTENT_UNMODELLED * mean_square
+        ):
             return self._lines()
         last_kept = int(kept.max(initial=-1)) + 1
-        cutoff = min(2 * last_kept + 2, self.last_lag)
+        cutoff = min(4 * last_kept + 2, self.last_lag)
         fitted = fitted[: cutoff + 1]
         if cutoff == self.last_lag:
             fitted = Noisy(np.append(fitted.value, beyond), fitted.errors)
@@ -131,9 +138,9 @@ class _Measured:
         return _Shape(shown.value, cutoff, smoothed, spread, sought.value, variances(sought.errors))
 
     def doubt(self, cutoff: int) -> float:
-        """The variance that unknown lags add: each may be off by as much as its stand-in."""
+        """The variance that unknown lags add: each is about its stand-in, of either sign."""
         stand_ins = self._correlation.value[: cutoff + 1][~self._known[: cutoff + 1]]
-        return float(stand_ins @ stand_ins / np.pi**2)
+        return float(2 * stand_ins @ stand_ins / np.pi**2)
 
     def _lines(self) -> _Shape:
         cutoff = self.last_lag
@@ -145,15 +152,18 @@ class _Measured:
 
     def _clearly_persists(self, cutoff: int) -> bool:
         correlation = self._correlation[: cutoff + 1]
-        return _persists(correlation.value**2, 2 * variances(correlation.errors))
+        squares = correlation.value**2
+        beyond_noise = squares - 2 * variances(correlation.errors)
+        return _lasting(beyond_noise) > _PERSISTENT * float(squares.mean())
 
     def _spread(self, curve: Noisy) -> Floats:
         return variances(curve.errors + np.outer(self._scale_errors, curve.value))
 
 
-def _persists(squares: Floats, noise: Floats | float = 0.0) -> bool:
-    later = [part.mean() for part in np.array_split(squares - noise, 4)[1:] if part.size]
-    return bool(min(later, default=0) > _PERSISTENT * squares.mean())
+def _lasting(squares: Floats) -> float:
+    """The least mean of the last three quarters, which one isolated lag cannot raise."""
+    later = [part.mean() for part in np.array_split(squares, 4)[1:] if part.size]
+    return float(min(later, default=0))
 
 
 def _allowing_for_bias(shrunk: Floats, unshrunk: Floats) -> Floats:
@@ -161,7 +171,7 @@ def _allowing_for_bias(shrunk: Floats, unshrunk: Floats) -> Floats:
 
     The unshrunk spectrum misses next to nothing, so its variance is as far as that need go.
     """
-    return np.clip(unshrunk, shrunk, 3 * shrunk + 0.6 * shrunk.mean())
+    return np.clip(unshrunk, shrunk, 2.6 * shrunk + 0.4 * shrunk.mean())
 
 
 def _grid_points(cutoff: int) -> int:

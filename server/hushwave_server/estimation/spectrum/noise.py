@@ -15,8 +15,8 @@ from hushwave_server.estimation.lagged import Floats
 _POOLED_FREEDOM = 150
 # Constant readings have no jackknife error at all.
 LEAST_DEVIATION = 1e-6
-# The cosine transform leaks, so a variance this far below the mean cannot be believed.
-_LEAST_RELATIVE_VARIANCE = 1e-4
+# Trusting quiet frequencies more than this would bend a fit to the troughs, away from the peaks.
+_LEAST_RELATIVE_VARIANCE = 0.1
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.fft import irfft, rfft
 
 from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.spectrum.arma import Factor, Model, Target, Term, normal_matrix
+from hushwave_server.estimation.spectrum.arma import Factor, Model, Target, Term, solve_normal
 
 # (AR order, MA order)
 _GUESSED_ORDERS = ((1, 0), (2, 0), (0, 2), (2, 2), (4, 4))
@@ -49,8 +49,8 @@ def _promising_terms(model: Model) -> list[Term]:
     candidates = [*next_orders(model), *_best_seasons(model)]
     jacobian = model.target.whitener.whiten(model.derivatives([*model.terms, *candidates]))
     held, new = np.split(jacobian, [len(model.terms)])
-    new = new - new @ held.T @ np.linalg.solve(normal_matrix(held), held)
-    gains = (new @ model.residual) ** 2 / normal_matrix(new).diagonal()
+    new = new - new @ held.T @ solve_normal(held, held)
+    gains = (new @ model.residual) ** 2 / (np.sum(new**2, axis=1) + 1e-9)
     profits = gains / model.dispersion - [term.price for term in candidates]
     order = np.argsort(-profits, kind="stable")[:_FITS_PER_ROUND]
     return [candidates[place] for place in order if profits[place] > -_PRICE_SLACK]

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.spectrum.arma import Target, normal_matrix
+from hushwave_server.estimation.spectrum.arma import Target, solve_normal
 from hushwave_server.estimation.spectrum.noise import Noise, Noisy, Whitener
 from hushwave_server.estimation.spectrum.search import next_orders, plausible_models
 
@@ -19,26 +20,34 @@ _SHARES, _STRENGTHS = np.array(list(product((0.03, 0.7), (2, 20, 200)))).T[:, :,
 _LOG_PRIOR_ODDS = -np.log(20 * _SHARES.size)
 
 
-def denoise(correlation: Floats, noise: Noise) -> tuple[Noisy, Floats]:
-    """Return the estimate at the same lags, from 1, and the model's values at those beyond."""
+class Denoised(NamedTuple):
+    """Each is from lag 1."""
+
+    correlation: Noisy
+    unmodelled: Floats  # the part of it that the model missed and shrinkage kept
+    beyond: Floats  # the model's values past the last lag measured
+
+
+def denoise(correlation: Floats, noise: Noise) -> Denoised:
     whitener = Whitener(noise)
     models = plausible_models(Target(correlation, whitener))
     weights = np.exp([(models[0].cost - model.cost) / 2 for model in models])
     average = weights @ [model.extended for model in models] / weights.sum()
-    value, beyond = np.split(average, [correlation.size])
+    modelled, beyond = np.split(average, [correlation.size])
 
     # The errors are those of a slightly larger model, since the choice of terms can be wrong too.
     derivatives = models[0].derivatives([*models[0].terms, *next_orders(models[0])])
     jacobian = whitener.whiten(derivatives)
-    projection = whitener.transposed(np.linalg.solve(normal_matrix(jacobian), jacobian))
+    projection = whitener.transposed(solve_normal(jacobian, jacobian))
     errors = noise.errors @ projection.T @ derivatives
 
-    left = Noisy(correlation - value, noise.errors - errors)
+    left = Noisy(correlation - modelled, noise.errors - errors)
+    unmodelled = np.empty(correlation.size)
     for block in _blocks(correlation.size):
         kept = _shrink(left[block], Whitener(noise[block]))
-        value[block] += kept.value
+        unmodelled[block] = kept.value
         errors[:, block] += kept.errors
-    return Noisy(value, errors), beyond
+    return Denoised(Noisy(modelled + unmodelled, errors), unmodelled, beyond)
 
 
 def _blocks(lags: int) -> Iterator[slice]:
