@@ -25,7 +25,7 @@ def launch(playwright):
         "--no-proxy-server",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
-    return playwright.chromium.launch(executable_path=path, args=offline)
+    return playwright.chromium.launch(executable_path=path, args=[*offline, "--disable-gpu"])
 
 
 class Dashboard:
@@ -45,6 +45,19 @@ class Dashboard:
         is_expected = self.expects_failed_requests and message.text.startswith(FAILED_REQUEST)
         if message.type in ("error", "warning") and not is_expected:
             self.errors.append(message.text)
+
+    def finish(self):
+        """Sign out and leave, then check for console errors and requests to another host."""
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.page.evaluate("sessionStorage.clear(); localStorage.clear()")
+        self.page.goto("about:blank")
+        errors, self.errors = self.errors, []
+        requests, self.requests = self.requests, []
+        self.expects_failed_requests = False
+        assert errors == []
+        for url in requests:
+            assert url.removeprefix("blob:").startswith(f"{self.server.url}/")
+            assert self.server.admin_token not in url
 
     def open(self, **view):
         """Follow a link such as the demo prints. `token=None` leaves the token out."""
@@ -72,6 +85,9 @@ class Dashboard:
         plot = self.page.locator(f"#{figure}:not(.blank) .plot")
         expect(plot.locator(".trace").first).to_be_attached()
         return plot
+
+    def wait_until(self, plot, condition):
+        self.page.wait_for_function(f"plot => {condition}", arg=plot.element_handle())
 
     def lines(self, figure):
         """The values that a chart draws, by the name of each line."""

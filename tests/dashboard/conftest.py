@@ -14,27 +14,30 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def shared_tab(browser, server):
+    with browser.new_context() as context:
+        yield Dashboard(context, server)
+
+
+@pytest.fixture
+def dashboard(shared_tab):
+    """Opening a window costs more than most tests do, so they take turns in one."""
+    yield shared_tab
+    shared_tab.finish()
+
+
 @pytest.fixture
 def new_dashboard(browser):
-    """Opens tabs, and holds each to no console error and no request to another host."""
-    tabs = []
-    with ExitStack() as contexts:
+    """Opens a window of its own, with these options of a browser context."""
+    with ExitStack() as stack:
 
         def new(server, **options):
-            tabs.append(Dashboard(contexts.enter_context(browser.new_context(**options)), server))
-            return tabs[-1]
+            tab = Dashboard(stack.enter_context(browser.new_context(**options)), server)
+            stack.callback(tab.finish)
+            return tab
 
         yield new
-    for tab in tabs:
-        assert tab.errors == []
-        for url in tab.requests:
-            assert url.removeprefix("blob:").startswith(f"{tab.server.url}/")
-            assert tab.server.admin_token not in url
-
-
-@pytest.fixture
-def dashboard(new_dashboard, server):
-    return new_dashboard(server)
 
 
 @pytest.fixture(scope="session")

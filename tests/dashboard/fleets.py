@@ -7,7 +7,6 @@ from hushwave_shared.wire import BATCH_MEDIA_TYPE, encode_batch
 
 HOMES = 40
 SLOTS = 4 * 7 * 48
-RANGE = {"name": "range", "low": 0, "high": 2}
 
 
 def send(server, stream, readings, start=0):
@@ -31,7 +30,7 @@ def homes_stream(server, readings=None, **fields):
     """By default, four weeks of half-hourly use from Monday 1 January 2024."""
     usual = {
         "alpha": 3.0,
-        "kernel": RANGE,
+        "kernel": {"name": "range", "low": 0, "high": 2},
         "unit": "kWh",
         "interval_seconds": 1800,
         "origin": "2024-01-01T00:00:00+01:00",

@@ -16,6 +16,7 @@ from tests.dashboard.fleets import (
 from tests.support.server import RunningServer
 
 ESTIMATES = re.compile(r"/estimate\?")
+BAND_WIDTH = "plot => plot.data[1].customdata.reduce((sum, [, low, high]) => sum + high - low, 0)"
 
 
 def test_a_token_is_pasted_once_and_signing_out_forgets_it(dashboard, server, homes):
@@ -24,6 +25,7 @@ def test_a_token_is_pasted_once_and_signing_out_forgets_it(dashboard, server, ho
     for wrong in ("wrong", "“curly”"):
         dashboard.sign_in(wrong)
         expect(page.get_by_role("alert")).to_contain_text("refused this token")
+        expect(page.get_by_label("Token")).to_be_focused()
     dashboard.sign_in(f" {server.admin_token} ")
     dashboard.expect_reports(HOMES * SLOTS)
     page.reload()
@@ -39,9 +41,9 @@ def test_staying_signed_in_reaches_a_new_tab(dashboard, server, homes):
     page = dashboard.open(token=None, stream=homes.name)
     page.get_by_label("Stay signed in").check()
     dashboard.sign_in(server.admin_token)
-    tab = page.context.new_page()
-    tab.goto(page.url)
-    expect(tab.get_by_role("heading", level=1)).to_have_text(homes.name)
+    with page.context.new_page() as tab:
+        tab.goto(page.url)
+        expect(tab.get_by_role("heading", level=1)).to_have_text(homes.name)
 
 
 def test_a_links_token_leaves_the_address_and_the_history(dashboard, homes):
@@ -56,30 +58,32 @@ def test_new_reports_narrow_the_band_and_leave_the_zoom_alone(dashboard, server)
     stream = homes_stream(server, readings[:, :SLOTS])
     page = dashboard.open(stream=stream.name)
     plot = dashboard.plot("day-profile")
+    before = plot.evaluate(BAND_WIDTH)
     plot.scroll_into_view_if_needed()
     box = plot.bounding_box()
     page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 100)
     page.mouse.down()
     page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 100, steps=4)
+    # Drawing anew in the middle of the drag must not cut it short.
+    send(server, stream, readings[:, SLOTS : SLOTS + 1], start=SLOTS)
+    dashboard.wait_until(plot, f"({BAND_WIDTH})(plot) !== {before}")
     page.mouse.up()
     expect(page.get_by_role("button", name="Reset zoom")).to_be_visible()
     zoom = plot.evaluate("plot => plot.layout.xaxis.range")
-    width = "plot => plot.data[1].customdata.reduce((sum, [, low, high]) => sum + high - low, 0)"
-    before = plot.evaluate(width)
 
     send(server, stream, readings[:, SLOTS:], start=SLOTS)
     dashboard.expect_reports(2 * HOMES * SLOTS)
-    page.wait_for_function(
-        f"([plot, before]) => ({width})(plot) < 0.9 * before", arg=[plot.element_handle(), before]
-    )
+    dashboard.wait_until(plot, f"({BAND_WIDTH})(plot) < {0.9 * before}")
     assert plot.evaluate("plot => plot.layout.xaxis.range") == zoom
 
 
-def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(dashboard, homes):
+def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(new_dashboard, server, homes):
+    dashboard = new_dashboard(server)
     page = dashboard.page
     page.clock.install()
     dashboard.open(stream=homes.name)
     dashboard.plot("week-profile")
+    dashboard.plot("spectrum")
     set_hidden = """hidden => {
         Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
         document.dispatchEvent(new Event("visibilitychange"));
@@ -192,8 +196,7 @@ def test_the_page_works_under_a_proxys_prefix(dashboard, server, homes):
     def forward(route):
         route.continue_(url=route.request.url.replace(prefix, f"{server.url}/"))
 
-    asked = []
-    dashboard.page.route("**/*", lambda route: (asked.append(route.request.url), forward(route)))
+    dashboard.page.route(f"{prefix}**", forward)
     dashboard.page.goto(f"{prefix}#token={server.admin_token}&stream={homes.name}")
     dashboard.plot("spectrum")
-    assert all(url.startswith(prefix) for url in asked)
+    assert all(url.startswith(prefix) for url in dashboard.requests)

@@ -1,11 +1,12 @@
 """What the page shows of a stream, and what each control does to it."""
 
-import math
+import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.fleets import HOMES, RANGE, SLOTS, homes_stream, household_readings
+from tests.dashboard.fleets import HOMES, SLOTS, homes_stream, household_readings
 
 WEEK = 7 * 48
 
@@ -59,7 +60,6 @@ def test_two_windows_are_compared_and_the_address_holds_them(dashboard, server, 
 
     page.reload()
     expect(dashboard.plot("day-profile").locator(".legendtext")).to_have_count(2)
-    expect(dashboard.plot("day-profile").locator(".js-line")).not_to_have_count(1)
     assert dashboard.lines("day-profile") == {
         "Before 2024-01-15": ask(server, homes, "profile", to=2 * WEEK)["mean"]["value"],
         "From 2024-01-22": ask(server, homes, "profile", **{"from": 3 * WEEK})["mean"]["value"],
@@ -112,7 +112,7 @@ def test_the_spectrums_axes_switch_and_zoom_from_the_keyboard(dashboard, homes):
     for key in ("Space", "Tab", "Space", "Tab", "Tab"):
         page.keyboard.press(key)
     expect(plot).to_be_focused()
-    page.wait_for_function("plot => plot.layout.yaxis.type === 'linear'", arg=plot.element_handle())
+    dashboard.wait_until(plot, "plot.layout.yaxis.type === 'linear'")
     assert plot.evaluate(types) == ["linear", "linear"]
 
     ticks = dashboard.ticks("spectrum")
@@ -166,16 +166,24 @@ def test_a_backward_window_is_refused_with_the_cause(dashboard, homes):
 
 
 def test_a_noisy_stream_says_how_many_reports_it_needs_instead_of_charting(dashboard, server):
-    stream = homes_stream(server, household_readings(homes=3, slots=100), alpha=0.3, kernel=RANGE)
+    stream = homes_stream(server, household_readings(homes=3, slots=100), alpha=0.3)
     page = dashboard.open(stream=stream.name)
     needed = ask(server, stream)["reports_needed"]
     expect(page.locator("#notices")).to_contain_text(f"about {needed:,} to go")
     expect(page.locator(".chart:visible")).to_have_count(0)
 
 
+def test_a_flat_profile_is_given_no_peak_hour(dashboard, server):
+    readings = np.random.default_rng(4).uniform(0, 2, (HOMES, SLOTS))
+    page = dashboard.open(stream=homes_stream(server, readings).name)
+    dashboard.plot("day-profile")
+    expect(page.locator("#spectrum")).to_contain_text("No peak stands out")
+    expect(page.locator("#headline")).to_have_text(re.compile("^Readings 30 min apart"))
+
+
 def test_gaps_in_a_profile_stay_gaps(dashboard, server):
     readings = household_readings()
-    readings.reshape(HOMES, -1, 48)[:, :, 10:20] = math.nan
+    readings.reshape(HOMES, -1, 48)[:, :, 10:20] = np.nan
     dashboard.open(stream=homes_stream(server, readings).name)
     drawn = dashboard.lines("day-profile")["All reports"]
     assert [slot for slot, value in enumerate(drawn) if value is None] == list(range(10, 20))
@@ -188,6 +196,7 @@ def test_the_page_fits_a_phone_and_follows_its_colours(new_dashboard, server, ho
     page = dashboard.open(stream=homes.name, compare_from="2024-01-15")
     title = dashboard.plot("spectrum").locator(".xtitle")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    expect(dashboard.ticks("autocorrelation")).to_contain_text(["2 d", "4 d"])
     in_the_dark = title.evaluate("text => getComputedStyle(text).fill")
     page.emulate_media(color_scheme="light")
     expect(title).not_to_have_css("fill", in_the_dark)
@@ -202,6 +211,7 @@ def test_the_planner_sets_the_kernels_side_by_side(dashboard, server, homes):
     expect(page.locator(".result")).to_have_text([f"{each['reports']:,} reports" for each in plan])
 
     page.get_by_label("Given").select_option("reports")
+    page.get_by_label("of", exact=True).fill("1e7")
     page.get_by_role("button", name="Plan").click()
     expect(page.locator(".result").first).to_contain_text("±")
     dashboard.expects_failed_requests = True

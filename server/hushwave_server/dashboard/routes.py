@@ -20,10 +20,10 @@ _MEDIA_TYPES = {
     ".svg": "image/svg+xml",
 }
 _HEADERS = {
-    # Plotly styles its charts inline, and saves one as an image by way of a blob.
+    # Plotly styles its charts inline.
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; connect-src 'self'; "
-        "style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+        "style-src 'self' 'unsafe-inline'; img-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     # Kept, but revalidated, so that an upgrade never mixes old modules with new ones.

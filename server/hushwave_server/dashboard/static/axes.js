@@ -12,7 +12,8 @@ const ROUND_DURATIONS = [
 const WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
 const evenTicks = (label) => (low, high, most) => {
-  const step = ROUND_DURATIONS.find((each) => (high - low) / each <= most) ?? high - low;
+  const fits = (step) => (high - low) / step <= Math.max(most, WEEKDAYS.length);
+  const step = ROUND_DURATIONS.find(fits) ?? high - low;
   const ticks = [];
   for (let tick = Math.ceil(Math.max(low, 0) / step) * step; tick <= high; tick += step) {
     ticks.push([tick, label(tick, step)]);

@@ -29,9 +29,10 @@ export class Card {
       .filter(({ section }) => section);
     // Beside nothing else, the paper's line would be the chart of noise that we decline to draw.
     const lines = answered.some(({ role }) => role !== "paper") ? answered : [];
-    const isWaiting = !lines.length && series.some(({ answer }) => !answer);
-    // A notice above the charts already explains whatever the estimate lacks.
-    const reason = estimate?.status === "ok" && series[0]?.answer?.reason;
+    const isWaiting = !lines.length && series.some((each) => !each.answer);
+    // A notice above the charts explains what the estimate lacks, and why there may be no chart.
+    const answer = series[0]?.answer;
+    const reason = answer !== estimate && estimate?.autocorrelation && answer?.reason;
     const applies = figure.appliesTo?.(stream) ?? true;
 
     node.hidden = !applies || !(lines.length || isWaiting || reason);
@@ -46,7 +47,8 @@ export class Card {
 
     const caption = figure.caption(lines[0].section);
     fill(find(".caption", node), caption);
-    this.download.onclick = () => downloadCsv(`${stream.name}-${figure.id}`, this.rows(stream, lines));
+    this.download.onclick = () =>
+      downloadCsv(`${stream.name}-${figure.id}`, this.rows(stream, lines));
     this.plot.show({
       subject: stream.id,
       description: `${figure.title}. ${caption}`,
@@ -57,7 +59,7 @@ export class Card {
         role,
         label,
         section,
-        ...figure.points(section, stream, view, lines[0].answer),
+        ...figure.points(section, stream, view, lines[0].section),
       })),
     });
   }

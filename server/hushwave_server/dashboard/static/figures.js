@@ -3,7 +3,7 @@
 //   unit, axes and caption                           options: switches, by their name in the view
 
 import { dayTicks, durationTicks, logDurationTicks, logNumberTicks, weekTicks } from "./axes.js";
-import { list, percent, rounded, span, squared, withUnit, zoneOf } from "./format.js";
+import { DAY, list, percent, rounded, span, squared, withUnit, zoneOf } from "./format.js";
 
 const FEWEST_LAGS = 32;
 const MOST_PEAKS = 5;
@@ -11,6 +11,7 @@ const MOST_PEAKS = 5;
 /** Where a number of slots lies on an axis: in seconds, if the stream has a clock. */
 const along = (slots, stream) => slots * (stream.interval_seconds ?? 1);
 const inSeconds = (slots, stream) => (stream.interval_seconds ? along(slots, stream) : null);
+const unbroken = (text) => text.replaceAll(" ", "\u00a0");
 const titled = (title, unit) => (unit ? `${title} (${unit})` : title);
 
 const profile = (question, title, ticks) => ({
@@ -40,8 +41,8 @@ const autocorrelation = {
     lag_seconds: lag.map((slots) => inSeconds(slots, stream)),
     pairs,
   }),
-  points: ({ lag }, stream, view, estimate) => {
-    const last = view.all_lags ? Infinity : lastTellingLag(estimate);
+  points: ({ lag }, stream, view, leading) => {
+    const last = view.all_lags ? Infinity : lastTellingLag(leading, stream);
     return {
       // Lag 0 is always 1, and would only flatten the rest.
       x: lag.map((slots) => (slots > 0 && slots <= last ? along(slots, stream) : null)),
@@ -55,16 +56,19 @@ const autocorrelation = {
   caption: () => "How much a reading resembles the one a lag before it.",
 };
 
-/** Well past the last lag that the spectrum uses, and rounded so that polls seldom move the axis. */
-function lastTellingLag({ spectrum }) {
-  return spectrum ? 2 ** Math.ceil(Math.log2(Math.max(2 * spectrum.cutoff, FEWEST_LAGS))) : Infinity;
+/** Well past the last lag clear of the noise, and rounded so that polls seldom move the axis. */
+function lastTellingLag({ value, low, high }, { interval_seconds: interval, max_lag: longest }) {
+  const clear = value.findLastIndex((each, lag) => Math.abs(each) > high[lag] - low[lag]);
+  const day = interval && DAY / interval <= longest ? DAY / interval : 0;
+  return 2 ** Math.ceil(Math.log2(Math.max(2 * clear, 2 * day, FEWEST_LAGS)));
 }
 
 const periodsOf = ({ frequency }) => frequency.map((each) => (each ? (2 * Math.PI) / each : null));
 const strongestPeaks = ({ peaks }) => peaks.slice(0, MOST_PEAKS);
 
 function periodAxis(stream, log) {
-  if (!stream.interval_seconds) return { title: "Period (slots)", log, ticks: log && logNumberTicks };
+  if (!stream.interval_seconds)
+    return { title: "Period (slots)", log, ticks: log && logNumberTicks };
   return { title: "Period", log, ticks: log ? logDurationTicks : durationTicks };
 }
 
@@ -104,7 +108,7 @@ const spectrum = {
   }),
   caption: (section) =>
     section.peaks.length
-      ? `Variance by period. Peaks that noise does not explain: ${list(strongestPeaks(section).map(({ label }) => label))}.`
+      ? `Variance by period. Peaks that noise does not explain: ${list(strongestPeaks(section).map(({ label }) => unbroken(label)))}.`
       : "Variance by period. No peak stands out from the noise.",
 };
 
@@ -119,7 +123,9 @@ const histogram = {
   columns: ({ edges }) => ({ from: edges.slice(0, -1), to: edges.slice(1) }),
   points: ({ edges }, { unit }) => ({
     x: edges.slice(1).map((edge, bin) => (edges[bin] + edge) / 2),
-    labels: edges.slice(1).map((edge, bin) => withUnit(`${rounded(edges[bin], 4)} to ${rounded(edge, 4)}`, unit)),
+    labels: edges
+      .slice(1)
+      .map((edge, bin) => withUnit(`${rounded(edges[bin], 4)} to ${rounded(edge, 4)}`, unit)),
   }),
   axes: (stream) => ({
     x: { title: titled("Reading", stream.unit) },

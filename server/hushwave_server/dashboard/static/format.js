@@ -7,7 +7,12 @@ export const WEEK = 7 * DAY;
 export const YEAR = 365 * DAY;
 
 /** Each unit's size, its name, and the fewest of it that read better than the next unit down. */
-const UNITS = [[YEAR, "y", 2], [DAY, "d", 2], [HOUR, "h", 1], [MINUTE, "min", 1]];
+const UNITS = [
+  [YEAR, "y", 2],
+  [DAY, "d", 2],
+  [HOUR, "h", 1],
+  [MINUTE, "min", 1],
+];
 const WHOLE = new Intl.NumberFormat("en");
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const SCIENTIFIC = new Intl.NumberFormat("en", { notation: "scientific" });

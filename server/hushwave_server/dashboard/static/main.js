@@ -50,7 +50,9 @@ function render() {
   const stream = streams?.find(({ name }) => name === view.stream);
   const page = choosePage(view, stream);
 
+  const asksForToken = page === "sign-in" && find("#sign-in").hidden;
   for (const section of find("main").children) section.hidden = section.id !== page;
+  if (asksForToken) find("#sign-in input").focus();
   find("#planner-link").hidden = !streams;
   find("#sign-out").hidden = !session.token;
   document.title = page === "stream" ? `${stream.name} · Hushwave` : "Hushwave";
@@ -78,14 +80,17 @@ function showList(streams, current) {
   while (items.length < streams.length) {
     find("#streams ul").append(element("li", {}, element("a", {})));
   }
+  let chosen = null;
   streams.forEach((stream, place) => {
     const link = items[place].firstChild;
     link.href = linkTo({ stream: stream.name });
+    if (stream === current && !link.ariaCurrent) chosen = link;
     link.ariaCurrent = stream === current ? "page" : null;
-    const reports = stream.reports + stream.pending;
+    const { reports } = stream;
     const facts = `${compact(reports)} report${reports === 1 ? "" : "s"} · α ${stream.alpha}`;
     fill(link, element("span", {}, stream.name), element("small", {}, facts));
   });
+  chosen?.scrollIntoView({ block: "nearest" });
 }
 
 function followAddress() {

@@ -32,6 +32,10 @@ function shortfall({ interval_seconds: interval }, { reports, devices, reports_n
   const pace = wait ? `, or ${wait} of readings from ${plural(devices, "device")}` : "";
   return [
     element("progress", { value: reports, max: reports + needed, ariaLabel: "Reports so far" }),
-    element("small", {}, `${plural(reports, "report")} so far; about ${count(needed)} to go${pace}.`),
+    element(
+      "small",
+      {},
+      `${plural(reports, "report")} so far; about ${count(needed)} to go${pace}.`,
+    ),
   ];
 }

@@ -12,22 +12,32 @@ const form = find("#planner form");
 let shown = { query: null, asking: new AbortController() };
 
 export function showPlanner(view) {
-  if (encode(view) === shown.query) return;
+  if (encode(view) === shown.query) {
+    if (shown.isWorthRetrying) plan(shown.asking.signal);
+    return;
+  }
   shown.asking.abort();
   shown = { query: encode(view), asking: new AbortController() };
   form.reset();
-  for (const field of form.querySelectorAll("[name]")) field.value = view[field.name] ?? field.value;
+  for (const field of form.querySelectorAll("[name]"))
+    field.value = view[field.name] ?? field.value;
   plan(shown.asking.signal);
 }
 
 async function plan(signal) {
+  shown.isWorthRetrying = false;
   const { given, goal, devices, minutes, ...options } = Object.fromEntries(new FormData(form));
   const timeFor = (reports) => duration(Math.ceil(reports / devices) * minutes * MINUTE);
   try {
-    const { body } = await get(`plan?${encode({ ...options, [given]: goal })}`, signal);
+    // By way of a number, so that 1e6 is a whole number of reports.
+    const { body } = await get(
+      `plan?${encode({ ...options, [given]: `${Number(goal)}` })}`,
+      signal,
+    );
     fill(find("#plan"), ...results(body, given, timeFor));
   } catch (problem) {
     if (signal.aborted) return;
+    shown.isWorthRetrying = !problem.isFinal;
     fill(find("#plan"), element("p", { className: "notice bad" }, sentence(problem.message)));
   }
 }
@@ -52,7 +62,10 @@ function results({ kernels, level }, given, timeFor) {
     );
   });
   const note = `The margin is half the width of a ${percent(level)} interval for ρ at one lag, near white noise.`;
-  return [element("div", { className: "kernels" }, ...cards), element("p", { className: "muted" }, note)];
+  return [
+    element("div", { className: "kernels" }, ...cards),
+    element("p", { className: "muted" }, note),
+  ];
 }
 
 form.elements.given.addEventListener("change", ({ target }) => {
@@ -60,7 +73,5 @@ form.elements.given.addEventListener("change", ({ target }) => {
 });
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  // Ask even if nothing changed: the last try may have found the server gone.
-  shown.query = null;
   changeView(Object.fromEntries(new FormData(form)));
 });

@@ -105,7 +105,14 @@ export class Plot {
       plot_bgcolor: "transparent",
       font: { family: getComputedStyle(this.node).fontFamily, size: 12, color: color("muted") },
       showlegend: hasLegend,
-      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+      legend: {
+        orientation: "h",
+        x: 0,
+        y: 1.02,
+        yanchor: "bottom",
+        itemclick: false,
+        itemdoubleclick: false,
+      },
       hovermode: "x",
       hoverlabel: { bgcolor: color("card"), font: { color: color("ink") } },
       // On a touch screen, dragging must scroll the page.
@@ -113,7 +120,7 @@ export class Plot {
       xaxis: {
         ...axisOf(x),
         range: [...range],
-        ...(ticks?.length > 1 && {
+        ...(ticks?.length && {
           tickvals: ticks.map(([place]) => place),
           ticktext: ticks.map(([, label]) => label),
         }),

@@ -1,8 +1,9 @@
 // What a view asks of the API. Each series is one line in the charts.
 
-import { DAY, WEEK } from "./format.js";
+import { DAY } from "./format.js";
 import { encode } from "./view.js";
 
+const LONGEST_SLOT_OF_PROFILE = { day: DAY / 2, week: DAY };
 const LOCAL_TIME = /^(\d{4}-\d\d-\d\d)(T[\d:.]+)?$/;
 
 /** `[{role, label, paths}]`, where `paths` has the `estimate` and any `day` and `week` profile. */
@@ -14,20 +15,25 @@ export function seriesOf(stream, view) {
   if (view.paper && offersPaper(stream, view)) {
     const selection = selectionOf(stream, view, view.from, view.to);
     const estimate = pathOf(stream, "estimate", { ...selection, method: "paper" });
-    series.push({ role: "paper", label: "The same, by the paper's estimator", paths: { estimate } });
+    series.push({
+      role: "paper",
+      label: "The same, by the paper's estimator",
+      paths: { estimate },
+    });
   }
   return series;
 }
 
 /** The paper knows only its own kernel, and nothing of devices' levels. */
-export const offersPaper = (stream, view) => stream.kernel.name === "laplace" && !view.within_device;
+export const offersPaper = (stream, view) =>
+  stream.kernel.name === "laplace" && !view.within_device;
 
 function windowSeries(role, stream, view, from, to) {
   const selection = selectionOf(stream, view, from, to);
   const options = { within_device: Boolean(view.within_device) };
   const paths = { estimate: pathOf(stream, "estimate", { ...selection, ...options }) };
-  for (const [period, seconds] of Object.entries({ day: DAY, week: WEEK })) {
-    if (stream.interval_seconds && stream.interval_seconds < seconds) {
+  for (const [period, longest] of Object.entries(LONGEST_SLOT_OF_PROFILE)) {
+    if (stream.interval_seconds && stream.interval_seconds <= longest) {
       paths[period] = pathOf(stream, "profile", { ...selection, period });
     }
   }
@@ -37,7 +43,9 @@ function windowSeries(role, stream, view, from, to) {
 function selectionOf(stream, view, from, to) {
   // The server reads a local time in the stream's zone. Without one, the page speaks UTC.
   const zoned = (bound) =>
-    stream.timezone ? bound : bound?.replace(LOCAL_TIME, (_, day, time = "T00:00") => `${day}${time}Z`);
+    stream.timezone
+      ? bound
+      : bound?.replace(LOCAL_TIME, (_, day, time = "T00:00") => `${day}${time}Z`);
   return { from: zoned(from), to: zoned(to), device: view.device };
 }
 

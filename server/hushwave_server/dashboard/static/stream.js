@@ -41,7 +41,9 @@ export function closeStream() {
 
 function watch(page, questions) {
   const { signal } = page.polling;
-  const paths = questions.flatMap((question) => page.series.flatMap((each) => each.paths[question] ?? []));
+  const paths = questions.flatMap((question) =>
+    page.series.flatMap((each) => each.paths[question] ?? []),
+  );
   if (paths.length === 0) return;
   poll(async () => {
     // One at a time, as the server allows few scans at once.
@@ -69,7 +71,11 @@ function render({ stream, view, series, answers }) {
   const answersTo = (question) =>
     series
       .filter(({ paths }) => paths[question])
-      .map(({ role, label, paths }) => ({ role, label, answer: answers.get(paths[question])?.body }));
+      .map(({ role, label, paths }) => ({
+        role,
+        label,
+        answer: answers.get(paths[question])?.body,
+      }));
   const estimates = answersTo("estimate");
   showSummary(stream, view, estimates, answersTo("day")[0]?.answer);
   showNotices(stream, estimates);

@@ -33,18 +33,26 @@ export function showSummary(stream, view, estimates, dayProfile) {
   ].filter(({ name }) => name !== "between_devices" || main?.between_devices);
 
   const findings = headline(stream, main, dayProfile);
-  say(find("#headline"), findings && windows.length > 1 ? `${windows[0].label}: ${findings}` : findings);
+  say(
+    find("#headline"),
+    findings && windows.length > 1 ? `${windows[0].label}: ${findings}` : findings,
+  );
   const keys = estimates.map(({ role, label }) => element("span", { className: role }, label));
   fill(find("#legend"), ...(keys.length > 1 ? keys : []));
   fill(
     find("#tiles"),
-    ...quantities.map((quantity) => tile(quantity.title, quantity.series, (answer) => measured(answer, quantity))),
+    ...quantities.map((quantity) =>
+      tile(quantity.title, quantity.series, (answer) => measured(answer, quantity)),
+    ),
     tile("Reports", windows, counted),
     privacyTile(stream),
   );
-  fill(find("#privacy div"), ...trust(stream, main).map(([lead, text]) =>
-    element("p", {}, element("strong", {}, lead), ` ${text}`),
-  ));
+  fill(
+    find("#privacy div"),
+    ...trust(stream, main).map(([lead, text]) =>
+      element("p", {}, element("strong", {}, lead), ` ${text}`),
+    ),
+  );
 
   const rows = quantities.flatMap(({ name, unit, series }) =>
     series
@@ -61,7 +69,8 @@ function headline(stream, estimate, dayProfile) {
     sentences.push(`The strongest cycle is ${estimate.spectrum.peaks[0].label}.`);
   }
   const day = dayProfile?.mean && extremes(dayProfile.mean);
-  if (day) sentences.push(`Readings are highest around ${day.highest} and lowest around ${day.lowest}.`);
+  if (day)
+    sentences.push(`Readings are highest around ${day.highest} and lowest around ${day.lowest}.`);
   const { value, low, high } = estimate?.autocorrelation ?? {};
   if (Number.isFinite(low?.[1])) {
     const next = format.estimated({ value: value[1], low: low[1], high: high[1] });
@@ -73,7 +82,9 @@ function headline(stream, estimate, dayProfile) {
 
 /** When a profile is highest and lowest, or null if noise could explain the difference. */
 function extremes({ value, low, high, label }) {
-  const bins = [...value.keys()].filter((bin) => low[bin] !== null).sort((a, b) => value[a] - value[b]);
+  const bins = [...value.keys()]
+    .filter((bin) => low[bin] !== null)
+    .sort((a, b) => value[a] - value[b]);
   const [least, most] = [bins[0], bins.at(-1)];
   // The extremes of many noisy bins lie far apart by chance, so each band counts twice over.
   const doubt = high[least] - low[least] + high[most] - low[most];
@@ -101,7 +112,10 @@ function entryOf({ value, unit, note }) {
 
 function measured(answer, { name, unit, isShare }) {
   if (!answer[name]) return { value: "–", note: "not known" };
-  const scaled = Object.entries(answer[name]).map(([key, number]) => [key, number && number * (isShare ? 100 : 1)]);
+  const scaled = Object.entries(answer[name]).map(([key, number]) => [
+    key,
+    number && number * (isShare ? 100 : 1),
+  ]);
   const { value, range } = format.estimated(Object.fromEntries(scaled));
   return { value, unit: isShare ? "%" : unit, note: range };
 }
@@ -113,7 +127,10 @@ function counted({ reports, devices, pending }) {
 }
 
 function privacyTile({ alpha, interval_seconds: interval }) {
-  const note = interval && interval <= DAY ? `${rounded(alpha * Math.ceil(DAY / interval), 6)} for a day` : "n times that for n readings";
+  const note =
+    interval && interval <= DAY
+      ? `${rounded(alpha * Math.ceil(DAY / interval), 6)} for a day`
+      : "n times that for n readings";
   return element(
     "div",
     { className: "card" },
@@ -144,7 +161,10 @@ function trust({ alpha, kernel, unit }, estimate) {
       "each point on its own. They speak of these devices, not of a wider population.",
     ],
     estimate.model === "gaussian"
-      ? ["Bell-shaped readings are assumed.", "On skewed ones, such as household load, this kernel misleads."]
+      ? [
+          "Bell-shaped readings are assumed.",
+          "On skewed ones, such as household load, this kernel misleads.",
+        ]
       : [
           "No distribution is assumed.",
           `Estimates are of the readings clipped between ${withUnit(`${rounded(kernel.low, 6)} and ${rounded(kernel.high, 6)}`, unit)}.`,

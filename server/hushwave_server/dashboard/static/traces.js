@@ -17,7 +17,9 @@ export function tracesOf({ lines, bars, y }) {
   const format = y.format ?? ".3~g";
   if (bars) return drawn.map((line) => barsOf(line, format));
   // The paper's noisier line goes behind ours, and has no band.
-  const [paper, ours] = [true, false].map((is) => drawn.filter(({ role }) => (role === "paper") === is));
+  const [paper, ours] = [true, false].map((is) =>
+    drawn.filter(({ role }) => (role === "paper") === is),
+  );
   return [
     ...ours.map(bandOf),
     ...[...paper, ...ours].map((line) => curveOf(line, format)),
@@ -51,8 +53,9 @@ function common({ label, role, points }, format) {
     y: points.map(({ y }) => y),
     text: points.map((point) => plain(point.label)),
     customdata: points.map(({ numbers }) => numbers),
-    hovertemplate: points.map(({ low }) =>
-      `${template}${low === null ? "" : ` (${number(1)} to ${number(2)})`}<extra></extra>`,
+    hovertemplate: points.map(
+      ({ low }) =>
+        `${template}${low === null ? "" : ` (${number(1)} to ${number(2)})`}<extra></extra>`,
     ),
     hoverlabel: { bordercolor: color(role) },
   };
@@ -61,13 +64,18 @@ function common({ label, role, points }, format) {
 function curveOf(line, format) {
   const { points, role } = line;
   // A value between two gaps has no line to show it.
-  const isAlone = (row) => (points[row - 1]?.y ?? null) === null && (points[row + 1]?.y ?? null) === null;
-  const hasDots = points.length <= MOST_DOTS || points.some(({ y }, row) => y !== null && isAlone(row));
+  const isAlone = (row) =>
+    (points[row - 1]?.y ?? null) === null && (points[row + 1]?.y ?? null) === null;
+  const hasDots =
+    points.length <= MOST_DOTS || points.some(({ y }, row) => y !== null && isAlone(row));
   return {
     ...common(line, format),
     mode: hasDots ? "lines+markers" : "lines",
     marker: { size: 4 },
-    line: { color: color(role), width: role === "paper" || points.length > MOST_BOLD_POINTS ? 1.2 : 2 },
+    line: {
+      color: color(role),
+      width: role === "paper" || points.length > MOST_BOLD_POINTS ? 1.2 : 2,
+    },
   };
 }
 
@@ -111,7 +119,10 @@ function barsOf(line, format) {
 }
 
 function marksOf({ marks, role }) {
-  const named = spaced(marks.map(({ x }) => x), LEAST_RATIO_OF_MARKS);
+  const named = spaced(
+    marks.map(({ x }) => x),
+    LEAST_RATIO_OF_MARKS,
+  );
   return {
     x: marks.map(({ x }) => x),
     y: marks.map(({ y }) => y),
