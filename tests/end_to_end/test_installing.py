@@ -95,4 +95,4 @@ main()
 def test_a_command_that_needs_an_extra_names_it(base_install, side, line, extra):
     done = base_install(f"from hushwave_{side}.cli import main; main()", *line.split(), status=1)
     [message] = done.stderr.splitlines()
-    assert message.endswith(f"pip install 'hushwave[{extra}]'")
+    assert f"pip install '.[{extra}]'" in message

@@ -73,7 +73,8 @@ def _draw_spectrum(axes: Axes, spectrum: results.Spectrum, estimate: results.Est
         _mark(axes, peak.label, peak.period_slots * slot, peak.value)
     per = "hertz" if spectrum.units == "hertz" else "radian"
     period = "Period" if estimate.interval_seconds else "Period (slots)"
-    _label(axes, "Spectrum", period, f"{words.squared(estimate.unit) or 'Variance'} per {per}")
+    title = f"Spectrum, smoothed over {spectrum.cutoff} lags" if spectrum.smoothed else "Spectrum"
+    _label(axes, title, period, f"{words.squared(estimate.unit) or 'Variance'} per {per}")
 
 
 def _legible(peaks: list[results.Peak]) -> list[results.Peak]:

@@ -64,7 +64,7 @@ def plain_errors() -> Iterator[None]:
         if extra is None:
             raise
         raise click.ClickException(
-            f"this needs the {extra} extra; install it with: pip install 'hushwave[{extra}]'"
+            f"the {extra} extra is missing ({error.name}): pip install '.[{extra}]' in a checkout"
         ) from None
     except BrokenPipeError:
         raise  # click ends quietly when a reader such as `head` has had enough

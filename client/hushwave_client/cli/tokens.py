@@ -2,6 +2,7 @@
 
 import csv
 import io
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -82,11 +83,12 @@ def list_all(analyst: Analyst, stream: str | None, device: str | None, as_json: 
     found = analyst.tokens(stream, device)
     if as_json:
         click.echo(to_json({"tokens": found}).decode())
-    elif lines := [_line(token) for token in found]:
-        heading = ("id", "role", "stream", "device", "created", "label")
-        click.echo(words.table([heading, *lines], "<" * len(heading)))
-    else:
-        click.echo("No tokens. Make one with: hushwave tokens create")
+        return
+    heading = ("id", "role", "stream", "device", "created", "label")
+    lines = chain([heading], map(_line, found))
+    # A fleet has a million, so print them as they come.
+    while page := list(islice(lines, 10_000)):
+        click.echo(words.table(page, "<" * len(heading)))
 
 
 def _line(token: TokenInfo) -> tuple[str, ...]:
