@@ -56,15 +56,19 @@ def _default_token_file(url: str) -> Path:
 
 
 def _read_or_make_token(path: Path) -> str:
-    if not path.parent.is_dir():
-        raise HushwaveError(f"the directory {path.parent} does not exist; make it first")
-    if not path.exists():
-        # Linked into place whole, so servers that start together agree on the first one.
-        with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            print(f"hw_{secrets.token_hex(24)}", file=draft, flush=True)
-            os.fsync(draft.fileno())
-            path.hardlink_to(draft.name)
-    return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    try:
+        if not path.exists():
+            # Linked into place whole, so servers that start together agree on the first one.
+            with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+                print(f"hw_{secrets.token_hex(24)}", file=draft, flush=True)
+                os.fsync(draft.fileno())
+                path.hardlink_to(draft.name)
+        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise HushwaveError(
+            f"cannot keep the admin token in {path.absolute()}: {error.strerror}. "
+            "Check that directory, or set HUSHWAVE_ADMIN_TOKEN"
+        ) from None
 
 
 def _cors_origins() -> tuple[str, ...]:

@@ -13,7 +13,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.api.calls import REPORT, bearer
 from tests.support.reports import KERNELS
-from tests.support.server import PATIENCE_SECONDS, clean_environment, free_port, wait_until
+from tests.support.server import (
+    PATIENCE_SECONDS,
+    clean_environment,
+    free_port,
+    is_listening,
+    wait_until,
+)
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
@@ -58,7 +64,8 @@ def test_the_composed_services_start_serve_and_stop(postgres, postgres_url, tmp_
     command = on_loopback(instruction("ENTRYPOINT") + server["command"], ports, programs)
     with subprocess.Popen(command, cwd=tmp_path, env=clean_environment(**settings)) as process:
         try:
-            wait_until(lambda: subprocess.run(server_check, capture_output=True).returncode == 0)
+            wait_until(lambda: is_listening(port))
+            subprocess.run(server_check, check=True)
             token_file = tmp_path / "hushwave.token"
             assert stat.S_IMODE(token_file.stat().st_mode) == 0o600
             assert_workers_count_together(port, token_file.read_text().strip())

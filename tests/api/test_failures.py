@@ -1,15 +1,19 @@
 """What callers see when the store fails or is full. The app runs in the test's own process."""
 
-import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import httpx
 import pytest
+from anyio.from_thread import start_blocking_portal
 from sqlalchemy import update
 
+from hushwave_server import estimation
 from hushwave_server.api.app import create_app
 from hushwave_server.settings import Settings
-from hushwave_server.storage import Store, schema
+from hushwave_server.storage import Store, Unavailable, schema
 from hushwave_shared import limits
 from tests.api.calls import REPORT, assert_problem, bearer
 from tests.support.postgres import Cluster
@@ -28,13 +32,13 @@ def open_app():
             append(store, stream, fleet_reports(stream.parameters, 200, 50))
             store.describe(stream)
             transport = httpx.ASGITransport(create_app(store, Settings(url, "admin", "", ())))
-            http = httpx.AsyncClient(transport=transport, base_url="http://test")
-            runner = resources.enter_context(asyncio.Runner())
-
-            def call(method, target, **options):
-                return runner.run(http.request(method, target, headers=bearer("admin"), **options))
-
-            return store, call
+            http = httpx.AsyncClient(
+                transport=transport, base_url="http://test", headers=bearer("admin")
+            )
+            loop = resources.enter_context(start_blocking_portal())
+            return store, lambda *request, **body: loop.call(
+                partial(http.request, *request, **body)
+            )
 
         yield open_app
 
@@ -76,6 +80,40 @@ def test_running_scans_turn_away_another_scan_but_no_report_or_poll(sqlite_url, 
         assert call("POST", f"{STREAM}/reports", json=REPORT).status_code == 202
         assert call("GET", f"{STREAM}/estimate").json()["reports"] == 10_001
     assert call("GET", f"{STREAM}/estimate?from=1").status_code == 200
+
+
+def test_a_long_computation_holds_up_no_report_and_no_other_poll(sqlite_url, open_app, monkeypatch):
+    begun, let_go, quick = threading.Event(), threading.Event(), estimation.independence_test
+
+    def slow(*arguments):
+        begun.set()
+        let_go.wait()
+        return quick(*arguments)
+
+    _, call = open_app(sqlite_url)
+    monkeypatch.setattr(estimation, "independence_test", slow)
+    with ThreadPoolExecutor() as pool:
+        held_up = pool.submit(call, "GET", f"{STREAM}/tests/independence")
+        try:
+            begun.wait()
+            assert call("POST", f"{STREAM}/reports", json=REPORT).status_code == 202
+            assert call("GET", f"{STREAM}/estimate").json()["reports"] == 10_001
+        finally:
+            let_go.set()
+    assert held_up.result().json()["reports"] == 10_000
+
+
+def test_an_export_that_fails_midway_does_not_end_as_if_whole(sqlite_url, open_app, monkeypatch):
+    store, call = open_app(sqlite_url)
+    first_chunk = next(store.export(store.stream("meters")))
+
+    def failing(*arguments):
+        yield first_chunk
+        raise Unavailable("gone")
+
+    monkeypatch.setattr(store, "export", failing)
+    with pytest.raises(RuntimeError, match="response already started"):
+        call("GET", f"{STREAM}/reports")
 
 
 def test_damage_is_reported_with_its_remedy(sqlite_url, open_app):

@@ -27,15 +27,17 @@ def document(server):
     return server.http.get("/openapi.json", headers={"Authorization": ""}).json()
 
 
-def test_generated_requests_get_documented_answers_and_no_500(api, document):
-    schema = schemathesis.openapi.from_dict(document)
-    for template, method, _ in operations(document):
+def test_generated_requests_get_documented_answers_and_no_500(server, postgres_server, document):
+    schema, servers = schemathesis.openapi.from_dict(document), (server, postgres_server)
+    for template, method, operation in operations(document):
         # A stream for each route, since one of them deletes it.
-        stream = filled_stream(api, 2, 300, max_lag=8, **CLOCK)[0] if "{name}" in template else None
-        try_out(api, schema[template][method], stream)
+        name = f"generated-{operation['operationId']}" if "{name}" in template else None
+        for api in servers if name else ():
+            filled_stream(api, 2, 300, name=name, max_lag=8, **CLOCK)
+        try_out(schema[template][method], servers, name)
 
 
-def try_out(api, operation, stream):
+def try_out(operation, servers, name):
     @given(operation.as_strategy() | operation.as_strategy(schemathesis.GenerationMode.NEGATIVE))
     @settings(
         max_examples=12,
@@ -46,10 +48,11 @@ def try_out(api, operation, stream):
         suppress_health_check=list(HealthCheck),
     )
     def call(case):
-        if stream:
-            case.path_parameters["name"] = stream.name
-        response = case.call(api.url, headers=bearer(api.admin_token), timeout=PATIENCE_SECONDS)
-        case.validate_response(response, checks=CHECKS)
+        if name:
+            case.path_parameters["name"] = name
+        for api in servers:
+            response = case.call(api.url, headers=bearer(api.admin_token), timeout=PATIENCE_SECONDS)
+            case.validate_response(response, checks=CHECKS)
 
     call()
 

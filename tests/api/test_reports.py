@@ -1,3 +1,4 @@
+import codecs
 import gzip
 import json
 
@@ -38,7 +39,7 @@ def test_reports_come_back_as_sent_in_any_form(api, kernel):
     parts = [columns.take(slice(start, None, 4)) for start in range(4)]
     as_json = [json.dumps({k: v.tolist() for k, v in p._asdict().items()}).encode() for p in parts]
     for content, headers in [
-        (as_json[0], {"Content-Type": "Application/JSON; charset=utf-8"}),
+        (codecs.BOM_UTF8 + as_json[0], {"Content-Type": "Application/JSON; charset=utf-8"}),
         (gzip.compress(as_json[1]), JSON | GZIP),
         (iter([as_json[2][:99], as_json[2][99:]]), JSON),
         (gzip.compress(encode_batch(stream, *parts[3])), BINARY | GZIP),

@@ -22,6 +22,7 @@ from tests.support.server import (
     SERVER_COMMAND,
     RunningServer,
     clean_environment,
+    is_listening,
     wait_until,
 )
 
@@ -61,7 +62,7 @@ def test_the_admin_token_lies_beside_a_sqlite_file_unless_it_is_set(monkeypatch)
     ("setting", "value", "message"),
     [
         ("HUSHWAVE_DATABASE_URL", "mysql://user:secret@localhost/db", "must have the form sqlite"),
-        ("HUSHWAVE_DATABASE_URL", "sqlite:///nowhere/meters.db", "nowhere does not exist"),
+        ("HUSHWAVE_DATABASE_URL", "sqlite:///nowhere/meters.db", "nowhere/hushwave.token: No such"),
         ("HUSHWAVE_ADMIN_TOKEN", "two secrets", "HUSHWAVE_ADMIN_TOKEN: must hold one token"),
         ("HUSHWAVE_CORS_ORIGINS", "example.org", "HUSHWAVE_CORS_ORIGINS: list origins"),
     ],
@@ -138,12 +139,6 @@ def test_with_a_certificate_and_no_settings_it_serves_https_on_loopback():
 
 
 def test_sigterm_finishes_the_request_under_way_and_exits_cleanly(sqlite_url):
-    def is_closed():
-        try:
-            connect(server).close()
-        except ConnectionError:
-            return True
-
     body = json.dumps(REPORT).encode()
     with RunningServer(sqlite_url) as server, connect(server) as connection:
         stream = server.create_stream()
@@ -151,7 +146,7 @@ def test_sigterm_finishes_the_request_under_way_and_exits_cleanly(sqlite_url):
         connection.sendall(head(path(stream, "/reports"), headers | {"Expect": "100-continue"}))
         assert read_response(connection).status_code == 100
         server.process.terminate()
-        wait_until(is_closed)
+        wait_until(lambda: not is_listening(server.port))
         connection.sendall(body)
         assert read_response(connection).status_code == 202
         assert server.process.wait(PATIENCE_SECONDS) == 0

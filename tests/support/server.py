@@ -24,6 +24,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def clean_environment(**settings):
     """This process's environment, with only the given Hushwave settings."""
     return {k: v for k, v in os.environ.items() if not k.startswith("HUSHWAVE_")} | settings

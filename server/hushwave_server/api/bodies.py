@@ -1,6 +1,7 @@
 """Request bodies, read and decoded within the limits of size, memory and time."""
 
 import asyncio
+import codecs
 import re
 import zlib
 from collections.abc import Callable, Mapping
@@ -124,7 +125,7 @@ def affordable_json(content: bytes) -> bytes:
             )
         if sum(map(content.count, b"{[:")) > _MOST_MARKS and _TOO_MANY_MARKS.match(content):
             raise InvalidInput("body", "must be one object whose fields are values or flat lists")
-    return content
+    return content.removeprefix(codecs.BOM_UTF8)
 
 
 def _check_size(size: int) -> None:
