@@ -14,7 +14,7 @@ from hushwave_shared.errors import HushwaveError, invalid_input
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _EXTRA_OF_MODULE = {
-    "charset_normalizer": "files",
+    "bs4": "files",
     "pandas": "files",
     "pyarrow": "files",
     "python_calamine": "files",
