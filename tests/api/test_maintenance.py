@@ -76,6 +76,16 @@ def test_sqlite_is_copied_to_postgresql_once_its_server_has_stopped(sqlite_url, 
     assert_whole(postgres_url, *contents)
 
 
+def test_a_backup_holds_no_trace_of_a_device_erased_before_it(database_url, tmp_path):
+    with Store(database_url) as store:
+        stream = create(store)
+        append(store, stream, fleet_reports(stream.parameters, 3000, 20))
+        store.erase_device(stream, "meter-2718")
+        run(database_url, "backup", tmp_path / "backup.db")
+    saved = (tmp_path / "backup.db").read_bytes()
+    assert b"meter-2719" in saved and b"meter-2718" not in saved
+
+
 def test_nothing_is_overwritten(database_url, tmp_path):
     file = tmp_path / "backup.db"
     with Store(database_url) as store:

@@ -1,5 +1,6 @@
 """Backup, restore and copy. A backup of either kind of database is one SQLite file."""
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -36,6 +37,8 @@ def back_up(url: str, file: Path) -> None:
         # Without a write-ahead log, the file can be read from where nothing may be written.
         with closing(sqlite3.connect(draft)) as connection:
             connection.execute("PRAGMA journal_mode=DELETE")
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
         draft.rename(file)
 
 
@@ -64,15 +67,12 @@ def copy_database(source_url: str, target_url: str) -> int:
 
 
 def _snapshot(file: Path, draft: Path) -> None:
-    """By SQLite's backup API, which needs no lock and sees what is still in the log."""
+    """Needs no lock, sees what is still in the log, and leaves erased data's free pages behind."""
     draft.touch(mode=0o600)
     try:
-        with (
-            closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as source,
-            closing(sqlite3.connect(draft)) as target,
-        ):
+        with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as source:
             source.execute("SELECT erased_before FROM streams LIMIT 0")
-            source.backup(target)
+            source.execute("VACUUM INTO ?", [str(draft.resolve())])
     except sqlite3.Error as error:
         raise CannotOpen(f"cannot copy {file} as a Hushwave database: {error}") from None
 
