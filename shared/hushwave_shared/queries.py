@@ -15,6 +15,10 @@ from hushwave_shared.stream import Stream
 Level = Annotated[float, Field(gt=0, lt=1, description="The confidence level of every interval.")]
 Method = Literal["efficient", "paper"]
 
+# Leaves room for a suggested range of a few deviations.
+_LARGEST = limits.MAX_MAGNITUDE / 10
+Reading = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST)]
+
 
 class Selection(NamedTuple):
     """Which reports to use: indices from `start` up to but not including `stop`."""
@@ -117,14 +121,18 @@ class PlanOptions(Query):
     margin: float | None = Field(default=None, ge=1e-6, le=1)
     reports: int | None = Field(default=None, ge=2, le=10**18)
     kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
-    mean: float = Field(default=0.0, description="A rough mean of the readings.")
-    deviation: float = Field(default=1.0, gt=0, description="Their rough standard deviation.")
-    low: float | None = Field(default=None, description="For range; suggested if left out.")
-    high: float | None = None
+    mean: Reading = Field(default=0.0, description="A rough mean of the readings.")
+    deviation: float = Field(
+        default=1.0, ge=1 / _LARGEST, le=_LARGEST, description="Their rough standard deviation."
+    )
+    low: Reading | None = Field(default=None, description="For range; suggested if left out.")
+    high: Reading | None = None
     level: Level = 0.95
 
     @model_validator(mode="after")
-    def _check_one_goal(self) -> Self:
+    def _check_goal_and_range(self) -> Self:
         if (self.margin is None) == (self.reports is None):
             raise InvalidInput("margin", "give either margin or reports")
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise InvalidInput("low", "must be below high")
         return self

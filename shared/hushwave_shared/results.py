@@ -141,7 +141,9 @@ class LagTest(Answer):
 
 class IndependenceTest(Answer):
     max_lag: int
-    statistic: float | None = None
+    statistic: float | None = Field(
+        default=None, description="The normal score of the most correlated octave of lags."
+    )
     p_value: float | None = None
     rejected: bool | None = None
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from hushwave_server.estimation.sheets import Integers
+from hushwave_server.estimation.sheets import Integers, run_edges
 from hushwave_shared import InvalidInput, Stream
 
 _HOUR, _DAY = 3600, 86400
@@ -39,7 +39,8 @@ class Daytime:
         self.count = self._period // self._width
 
     def bins(self, indices: Integers) -> Integers:
-        return (self._local_seconds(indices) - _MONDAY) % self._period // self._width
+        seconds = self._local_seconds(indices.ravel()).reshape(indices.shape)
+        return (seconds - _MONDAY) // self._width % self.count
 
     def starts(self, index: int) -> Integers:
         """Seconds into the period. Where slots like `index` start past the hour, so do bins."""
@@ -55,9 +56,10 @@ class Daytime:
         # A long slot goes by its middle, so that a clock change does not move it to another bin.
         middle = self._interval // 2 if self._interval > _HOUR else 0
         instants = self._origin + middle + indices * self._interval
-        days, places = np.unique(instants // _DAY, return_inverse=True)
-        at_start, at_end = self._offsets(days * _DAY), self._offsets(days * _DAY + _DAY - 1)
-        offsets, is_change = at_start[places], (at_start != at_end)[places]
+        edges = run_edges(instants // _DAY)
+        midnights, sizes = instants[edges[:-1]] // _DAY * _DAY, np.diff(edges)
+        at_start, at_end = self._offsets(midnights), self._offsets(midnights + _DAY - 1)
+        offsets, is_change = at_start.repeat(sizes), (at_start != at_end).repeat(sizes)
         offsets[is_change] = self._offsets(instants[is_change])
         return np.asarray(instants + offsets)
 

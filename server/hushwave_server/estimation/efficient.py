@@ -1,18 +1,19 @@
 """The default method: the covariance of the reports' scores, through the kernel's link."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from hushwave_server.estimation.findings import Findings, autocovariance
-from hushwave_server.estimation.fleet import between_devices, level_shares
+from hushwave_server.estimation.findings import NO_PAIRS, Findings, autocovariance
+from hushwave_server.estimation.fleet import between_devices, within_devices
 from hushwave_server.estimation.groups import Grouping
-from hushwave_server.estimation.jackknife import Jackknife, Quantity, ratio, replicates
+from hushwave_server.estimation.jackknife import Jackknife, Quantity, critical_value, ratio
 from hushwave_server.estimation.kernels import scoring_for
-from hushwave_server.estimation.kernels.base import Fit, Marginals
+from hushwave_server.estimation.kernels.base import Fit
 from hushwave_server.estimation.lagged import Floats
+from hushwave_server.estimation.moments import Marginals, score_covariances
 from hushwave_server.estimation.reports import Reports
-from hushwave_server.estimation.sums import Sums
 
 # Fewer give no error bar worth the name, at any α.
 LEAST_REPORTS = 32
@@ -24,61 +25,47 @@ _WANTED_ERROR = 0.15
 
 
 def find(reports: Reports, level: float, within_device: bool = False) -> Findings:
-    model, count = scoring_for(reports.stream), reports.sums.reports
-    if count < LEAST_REPORTS:
+    model, pairs = scoring_for(reports.stream), reports.sums.pairs.sum(axis=0)
+    if pairs[0] < LEAST_REPORTS:
         needed = _rounded_up(max((model.noise_ratio / _WANTED_ERROR) ** 2, 8 * LEAST_REPORTS))
         reason = f"There are too few reports to tell anything. About {needed:,} more would do."
-        return Findings(reports.sums.pairs.sum(axis=0), [reason], needed)
+        return Findings(pairs, [reason], needed)
 
     grouping = Grouping(reports)
-    sums = grouping.sums()
-    marginals = Marginals(sums.counts, sums.ends[:, 0] / 2, sums.products[:, 0])
+    sums = grouping.sums
+    marginals = Marginals.of(sums)
     fit = model.fit(marginals, level)
-    found = Findings(sums.pairs.sum(axis=0), mean=fit.mean, histogram=fit.histogram)
-    found.variance, variances, noise_ratio = fit.variance, fit.variances, fit.noise_ratio
-
-    if fit.link is not None:
-        covariances, jackknife = (
-            score_covariances(sums, marginals.mean_score),
-            Jackknife(sums.pairs),
-        )
-        found.between_devices = between_devices(sums, marginals, fit.link, level)
+    found = Findings(pairs, mean=fit.mean, histogram=fit.histogram)
+    correlation = None
+    # Scores vary at least as much as their signal, unless the reports are not the kernel's.
+    if (link := fit.link) is not None and marginals.score_variance[0] > link.slope[0] / 2:
+        covariances = score_covariances(sums)
+        found.between_devices = between_devices(sums, covariances, marginals, link, level)
         if within_device:
-            shares = level_shares(reports, grouping, sums, marginals, covariances, fit.link)
-            rest = 1 - shares[:, 0]
-            if not marginals.is_clearly_positive(rest * fit.link.slope):
-                found.variance, found.reasons = None, [_NOTHING_WITHIN]
-                return found
-            rows = ratio(fit.link.correlations(covariances) - shares, rest[:, None])
-            rows[:, 0] = 1
-            correlation, noise_ratio = jackknife.quantity(rows, (-1, 1)), noise_ratio / rest[0]
-            if variances is not None:
-                variances = variances * rest
-                found.variance = marginals.jackknife.quantity(variances, (0, np.inf)).interval(
-                    level
-                )
+            correlation, share = within_devices(grouping, covariances, marginals, link)
+            fit = _within(fit, share, link.slope, marginals, level)
         else:
-            correlation = fit.link.invert(covariances, jackknife)
-        found.correlation = _where_told(correlation, ratio(noise_ratio, np.sqrt(found.pairs)))
-    if found.correlation is not None and variances is not None:
-        found.covariance = autocovariance(
-            found.correlation, marginals.jackknife.quantity(variances)
-        )
-    _explain(found, fit, noise_ratio)
+            correlation = link.invert(covariances, Jackknife(sums.pairs))
+    if correlation is not None:
+        found.correlation = _where_told(correlation, ratio(fit.noise_ratio, np.sqrt(pairs)))
+    found.variance = fit.variance
+    if found.correlation is not None and (variance := _variance(fit, marginals, level)) is not None:
+        found.covariance = autocovariance(found.correlation, variance)
+    _explain(found, fit, expects_histogram=model.law == "none")
     return found
 
 
-_NOTHING_WITHIN = (
-    "Too little of the variance lies within devices to tell its dependence: it takes more reports "
-    "from each device."
-)
-
-
-def score_covariances(sums: Sums, mean_score: Floats) -> Floats:
-    """Replicates by lag, about the mean of all reports."""
-    mean = mean_score[:, None]
-    centred = replicates(sums.products) - mean * replicates(sums.ends)
-    return ratio(centred, replicates(sums.pairs)) + mean**2
+def _within(fit: Fit, share: Floats, slope: Floats, marginals: Marginals, level: float) -> Fit:
+    """The fit for what is left of the variance, of which `share` holds the replicates."""
+    if not marginals.is_clearly_positive(share * slope):
+        advice = "Too little varies within a device: it takes more reports from each."
+        return Fit(math.inf, advice=advice, mean=fit.mean)
+    fit = replace(fit, noise_ratio=fit.noise_ratio / share[0])
+    if fit.variances is None:
+        return fit
+    variances = fit.variances * share
+    interval = marginals.jackknife.quantity(variances, (0, np.inf)).leaning_up().interval(level)
+    return replace(fit, variance=interval, variances=variances)
 
 
 def _where_told(correlation: Quantity, noise: Floats) -> Quantity | None:
@@ -89,10 +76,26 @@ def _where_told(correlation: Quantity, noise: Floats) -> Quantity | None:
     return correlation.where(has_error_bar & (noise <= _MOST_ERROR_OF_A_LAG))
 
 
-def _explain(found: Findings, fit: Fit, noise_ratio: float) -> None:
+def _variance(fit: Fit, marginals: Marginals, level: float) -> Quantity | None:
+    """With errors moved and stretched to give its interval, whose lean the lags should share."""
+    interval = fit.variance
+    if fit.variances is None or interval is None or interval.low is None or interval.high is None:
+        return None
+    variance = marginals.jackknife.quantity(fit.variances)
+    margin = critical_value(variance.freedom, level) * variance.standard_error
+    middle, reach = (interval.high + interval.low) / 2, (interval.high - interval.low) / 2
+    stretch = reach / margin if margin > 0 else 1
+    return replace(variance, pivot=np.asarray(middle), errors=variance.errors * stretch)
+
+
+def _explain(found: Findings, fit: Fit, expects_histogram: bool) -> None:
     """Say what is missing, and what would help."""
     parts = {"mean": found.mean, "variance": found.variance, "autocorrelation": found.correlation}
     missing = [name for name, part in parts.items() if part is None]
+    if found.variance is not None and found.variance.high is None:
+        missing.insert(0, "variance's upper bound")
+    if expects_histogram and found.histogram is None:
+        missing.append("histogram")
     if not missing:
         return
     listed = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
@@ -101,10 +104,10 @@ def _explain(found: Findings, fit: Fit, noise_ratio: float) -> None:
         found.reasons.append(fit.advice)
     most_pairs, growth = found.pairs[1:].max(), max(fit.shortfall, 2)
     if not most_pairs:
-        found.reasons.append("No device has two reports within max_lag slots of each other.")
+        found.reasons.append(NO_PAIRS)
         return
     if found.correlation is None:
-        growth = max(growth, (noise_ratio / _WANTED_ERROR) ** 2 / most_pairs)
+        growth = max(growth, (fit.noise_ratio / _WANTED_ERROR) ** 2 / most_pairs)
     if (more := (growth - 1) * found.pairs[0]) < 1e15:
         found.reports_needed = _rounded_up(more)
         lead = "Otherwise, about" if fit.advice else "About"

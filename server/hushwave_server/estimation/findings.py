@@ -10,6 +10,8 @@ from hushwave_server.estimation.sheets import Integers
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.results import Histogram, Interval
 
+NO_PAIRS = "No device has two reports within max_lag slots of each other: send runs of slots."
+
 
 @dataclass
 class Findings:

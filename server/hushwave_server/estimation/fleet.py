@@ -8,21 +8,31 @@ different reports, whose noises are independent, go through the link.
 import numpy as np
 
 from hushwave_server.estimation.groups import Grouping
-from hushwave_server.estimation.jackknife import critical_value, ratio, replicates
+from hushwave_server.estimation.jackknife import (
+    Jackknife,
+    Quantity,
+    critical_value,
+    ratio,
+    replicates,
+)
 from hushwave_server.estimation.kernels import scoring_for
-from hushwave_server.estimation.kernels.base import Marginals
 from hushwave_server.estimation.lagged import Floats, lagged_products
 from hushwave_server.estimation.link import Link
-from hushwave_server.estimation.reports import Reports
+from hushwave_server.estimation.moments import Marginals
 from hushwave_server.estimation.sheets import GROUPS
 from hushwave_server.estimation.sums import DeviceTotals, Sums
 from hushwave_shared.results import Interval
 
+# Found by simulation, for 5 to 100 devices and shares from 0.1 to 0.9.
+_ODD_LEVELS = 6
 
-def between_devices(sums: Sums, marginals: Marginals, link: Link, level: float) -> Interval | None:
+
+def between_devices(
+    sums: Sums, covariances: Floats, marginals: Marginals, link: Link, level: float
+) -> Interval | None:
     """The variance of the devices' means, each weighed by its reports, over that of the readings.
 
-    The interval is for these devices and these readings: it holds the noise of the reports alone.
+    The interval is for these devices, not for a wider population.
     """
     devices, reports, total, cross, device_means = sums.fleet.sum(axis=0).astype(np.float64)
     others, mean = reports - devices, total / reports
@@ -31,34 +41,60 @@ def between_devices(sums: Sums, marginals: Marginals, link: Link, level: float) 
     noise = max(marginals.score_variance[0] - link.slope[0], 0)
     # The last term gives back what centring on a noisy mean takes away.
     covariance = (cross - 2 * mean * (total - device_means)) / others + mean**2 + noise / reports
-    noise_variance = 4 * max(covariance, 0) * noise / others
-    noise_variance += 2 * (devices - 1) * noise**2 / (reports * others)
+    lag_weights = 2 * sums.pairs.sum(axis=0)[1:] * devices / (reports * others)
+    correlation = link.correlation(covariance)
+    shift = _mean_correlation(covariance, covariances[0, 1:], lag_weights, link) - correlation
+
     of_link = marginals.jackknife.quantity(link.align(np.full((GROUPS + 1, 1), covariance))[:, 0])
-    error = np.sqrt(noise_variance + of_link.standard_error**2)
-    ends = covariance + critical_value(of_link.freedom, level) * error * np.array([-1, 0, 1])
-    low, value, high = ((devices + others * link.correlation(ends)) / reports).clip(0, 1)
+    straight = link.slope[0] * correlation.clip(0, 1)
+    error_squares = [
+        of_link.standard_error**2,
+        4 * max(covariance, 0) * noise / others,
+        2 * (devices - 1) * noise**2 / (reports * others),
+        # A curved link takes the levels to be normal, and a few devices' levels never quite are.
+        _ODD_LEVELS * straight * abs(covariance - straight) / devices,
+        (link.slope[0] * shift / 2) ** 2,
+    ]
+    margin = critical_value(of_link.freedom, level) * np.sqrt(sum(error_squares))
+    ends = link.correlation(covariance + margin * np.array([-1, 0, 1])) + shift
+    low, value, high = ((devices + others * ends) / reports).clip(0, 1)
     return Interval(value=value, low=low, high=high)
 
 
-def level_shares(
-    reports: Reports,
-    grouping: Grouping,
-    sums: Sums,
-    marginals: Marginals,
-    covariances: Floats,
-    link: Link,
-) -> Floats:
-    """Replicates, by lag, of the part of the autocorrelation that goes with each device's mean."""
-    products, own = _centred_sums(reports, grouping)
+def _mean_correlation(covariance: Floats, by_lag: Floats, weights: Floats, link: Link) -> Floats:
+    """Over the pairs whose mean covariance is given, of which each lag holds a share.
+
+    A curved link does not commute with a mean, so the near lags, whose correlations differ most,
+    go through it one by one.
+    """
+    is_near = (np.cumsum(weights) < 0.6) & (weights > weights.max() / 4)
+    weights, by_lag = weights[is_near], by_lag[is_near]
+    rest = 1 - weights.sum()
+    of_rest = link.correlation((covariance - weights @ by_lag) / rest)
+    return np.asarray(weights @ link.correlation(by_lag) + rest * of_rest)
+
+
+def within_devices(
+    grouping: Grouping, covariances: Floats, marginals: Marginals, link: Link
+) -> tuple[Quantity, Floats]:
+    """The autocorrelation about each device's own mean, and replicates of the share of the
+    variance that is left.
+    """
+    sums = grouping.sums
     pairs = replicates(sums.pairs)
-    own_share = ratio(replicates(own), pairs)
-    of_levels = covariances - ratio(replicates(products), pairs)
-    of_others = ratio(of_levels - own_share * marginals.score_variance[:, None], 1 - own_share)
-    return own_share + (1 - own_share) * link.correlations(of_others)
+    centred, own = (ratio(replicates(each), pairs) for each in _centred_sums(grouping))
+    # What centring took away is a mean of products, `own` of them of a score with itself.
+    of_others = ratio(covariances - centred - own * marginals.score_variance[:, None], 1 - own)
+    of_levels = own + (1 - own) * link.correlations(of_others)
+    left = 1 - of_levels[:, :1]
+    correlations = ratio(link.correlations(covariances) - of_levels, left)
+    correlations[:, 0] = 1
+    return Jackknife(sums.pairs).quantity(correlations, limits=(-1, 1)), left[:, 0]
 
 
-def _centred_sums(reports: Reports, grouping: Grouping) -> tuple[Floats, Floats]:
+def _centred_sums(grouping: Grouping) -> tuple[Floats, Floats]:
     """By group and lag, over the pairs: Σab about the device's mean, and Σ 1 / its reports."""
+    reports = grouping.reports
     scoring, max_lag = scoring_for(reports.stream), reports.stream.max_lag
     unused, gathered = Sums.zeros(scoring, 0), DeviceTotals()
     for sheet in reports.sheets():

@@ -1,12 +1,14 @@
 """Scans by jackknife group, with shorter blocks of time where the stored ones are too few."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from hushwave_server.estimation.jackknife import Jackknife
 from hushwave_server.estimation.kernels import scoring_for
 from hushwave_server.estimation.lagged import Strip, pair_sums, strips
+from hushwave_server.estimation.moments import score_covariances
 from hushwave_server.estimation.reports import Reports
 from hushwave_server.estimation.sheets import (
     GROUP_SLOTS,
@@ -19,9 +21,11 @@ from hushwave_server.estimation.sheets import (
 from hushwave_server.estimation.sums import Sums
 from hushwave_shared.limits import STRETCH_SLOTS
 
-# Short blocks miss slow dependence, and few blocks give wide intervals. With this many degrees of
-# freedom, an interval is about a fifth wider than with very many.
+# Few blocks give wide intervals: with this many degrees of freedom, a fifth wider than with very
+# many. But short blocks miss slow dependence, and to keep them long we make do with the least.
 _ENOUGH_FREEDOM = 6.5
+_LEAST_FREEDOM = 2.5
+_HALF_LIVES_IN_A_BLOCK = 10
 
 
 def groups_of(sheet: Sheet, block: int) -> Integers:
@@ -29,18 +33,21 @@ def groups_of(sheet: Sheet, block: int) -> Integers:
     indices = sheet.first_indices[:, None] + np.arange(
         STRETCH_SLOTS if block < STRETCH_SLOTS else 1
     )
-    return ((sheet.devices[:, None] >> PLACE_BITS) + indices // block) % GROUPS
+    return np.asarray(((sheet.devices[:, None] >> PLACE_BITS) + indices // block) % GROUPS)
 
 
-def longest_block(sizes_at: Callable[[int], Integers]) -> int:
+def longest_block(sizes_at: Callable[[int], Integers], half_life: Callable[[], int] = int) -> int:
     """The longest block whose groups have enough freedom, or else the one with most."""
     freedoms: dict[int, float] = {}
-    block = GROUP_SLOTS
-    while block and max(freedoms.values(), default=0) < _ENOUGH_FREEDOM:
+    for halvings in range(GROUP_SLOTS.bit_length()):
+        block = GROUP_SLOTS >> halvings
         sizes = sizes_at(block)
         weighted = np.nan_to_num(Jackknife(sizes).freedom) * sizes.sum(axis=0)
-        freedoms[block] = weighted.sum() / max(sizes.sum(), 1)
-        block //= 2
+        freedom = freedoms[block] = weighted.sum() / max(sizes.sum(), 1)
+        if freedom >= _ENOUGH_FREEDOM:
+            break
+        if freedom >= _LEAST_FREEDOM and block // 2 < _HALF_LIVES_IN_A_BLOCK * half_life():
+            break
     return max(freedoms, key=freedoms.__getitem__)
 
 
@@ -48,11 +55,11 @@ class Grouping:
     """Reports in groups enough for a jackknife. Only short streams need a scan to find them."""
 
     def __init__(self, reports: Reports) -> None:
-        self._reports = reports
-        self._block = longest_block(self._sizes)
+        self.reports = reports
+        self._block = longest_block(self._sizes, self._half_life)
 
     def strips(self, max_lag: int) -> Iterator[Strip]:
-        for sheet, history in with_history(self._reports.sheets(), max_lag):
+        for sheet, history in with_history(self.reports.sheets(), max_lag):
             if self._block == GROUP_SLOTS:
                 yield from strips(sheet, history, max_lag)
                 continue
@@ -61,11 +68,12 @@ class Grouping:
                 part = Sheet(sheet.keys, sheet.codes * (groups == group)).occupied()
                 yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
 
+    @cached_property
     def sums(self) -> Sums:
-        stored = self._reports.sums
+        stored = self.reports.sums
         if self._block == GROUP_SLOTS:
             return stored
-        scoring = scoring_for(self._reports.stream)
+        scoring = scoring_for(self.reports.stream)
         sums = Sums.zeros(scoring, stored.max_lag)
         sums.fleet[:] = stored.fleet
         for strip in self.strips(stored.max_lag):
@@ -76,11 +84,16 @@ class Grouping:
             sums.counts[strip.group] += np.bincount(cells, minlength=scoring.cell_count)
         return sums
 
+    def _half_life(self) -> int:
+        """For how many lags the scores' covariance stays above half of that at lag 1."""
+        covariances = np.abs(score_covariances(self.reports.sums)[0, 1:])
+        return int(np.logical_and.accumulate(covariances > covariances[0] / 2).sum())
+
     def _sizes(self, block: int) -> Integers:
         if block == GROUP_SLOTS:
-            return self._reports.sums.pairs[:, 0]
+            return self.reports.sums.pairs[:, 0]
         sizes = np.zeros(GROUPS, dtype=np.int64)
-        for sheet in self._reports.sheets():
+        for sheet in self.reports.sheets():
             groups = np.broadcast_to(groups_of(sheet, block), sheet.codes.shape)
             sizes += np.bincount(groups[sheet.codes != 0], minlength=GROUPS)
         return sizes

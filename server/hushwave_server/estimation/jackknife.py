@@ -18,6 +18,7 @@ from hushwave_shared.results import Interval
 
 # What can be told at all is decided at this level, whatever level the intervals have.
 USUAL_LEVEL = 0.95
+_LARGEST_EXPONENT = 50
 
 
 def replicates(by_group: NDArray[Any]) -> Floats:
@@ -33,7 +34,7 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     )
 
 
-def critical_value(freedom: ArrayLike, level: float) -> Floats:
+def critical_value(freedom: Floats | float, level: float) -> Floats:
     """Student's two-sided quantile. Lags mostly share their freedom, so each is found once."""
     distinct, places = np.unique(np.round(freedom, 1), return_inverse=True)
     return np.asarray(-stdtrit(distinct, (1 - level) / 2)[places])
@@ -62,6 +63,15 @@ class Quantity:
         low, high = self.from_pivot(self.pivot - margin), self.from_pivot(self.pivot + margin)
         stretch = (high - low) / np.where(margin > 0, 2 * margin, 1)
         return Quantity(self.value, (low + high) / 2, self.errors * stretch, self.freedom)
+
+    def leaning_up(self) -> "Quantity":
+        """For a positive variance, whose error grows with it: the upper end is on the log scale."""
+
+        def from_pivot(pivot: Floats) -> Floats:
+            excess = (pivot / self.value - 1).clip(0, _LARGEST_EXPONENT)
+            return np.asarray(np.minimum(pivot, self.value) * np.exp(excess))
+
+        return replace(self, from_pivot=from_pivot)
 
     def band(self, level: float) -> dict[str, Any]:
         """The fields of a `Band`."""

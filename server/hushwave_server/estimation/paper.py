@@ -1,13 +1,12 @@
 """Issartel and Roueff's estimators to the letter, in the units of the readings."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from hushwave_server.estimation.codes import Codes, Coding
-from hushwave_server.estimation.findings import Findings, autocovariance
+from hushwave_server.estimation.findings import NO_PAIRS, Findings, autocovariance
 from hushwave_server.estimation.groups import Grouping
 from hushwave_server.estimation.jackknife import Jackknife, Quantity, ratio, replicates
 from hushwave_server.estimation.lagged import Floats, lagged_products
@@ -25,11 +24,11 @@ def find(reports: Reports, level: float) -> Findings:
         raise InvalidInput("method", f"paper needs the laplace kernel, and this is {kernel.name}")
     pairs, count = reports.sums.pairs.sum(axis=0), reports.sums.reports
     if not pairs[1:].any():
-        return Findings(pairs, ["No device has two reports within max_lag slots of each other."])
+        return Findings(pairs, [NO_PAIRS])
 
     grouping = Grouping(reports)
-    group_pairs = grouping.sums().pairs
-    far, products = _raw_sums(reports, grouping)
+    group_pairs = grouping.sums.pairs
+    far, products = _raw_sums(grouping)
     far_share = ratio(replicates(far), replicates(group_pairs[:, 0]))
     variance = _variance(kernel, Jackknife(group_pairs[:, 0]).quantity(far_share))
 
@@ -46,7 +45,7 @@ def find(reports: Reports, level: float) -> Findings:
 
 def best_cutoff(alpha: float, reports: int, smoothness: float) -> int:
     """H*. The nudge keeps a root such as that of 10^6 from falling short of its whole number."""
-    return math.floor((min(1, alpha**4) * reports) ** (1 / (2 * smoothness + 1)) * (1 + 1e-14))
+    return int((min(1, alpha**4) * reports) ** (1 / (2 * smoothness + 1)) * (1 + 1e-14))
 
 
 def spectrum(
@@ -60,9 +59,10 @@ def spectrum(
     return Spectrum(frequency=frequencies, cutoff=cutoff, **band)
 
 
-def _raw_sums(reports: Reports, grouping: Grouping) -> tuple[Floats, Floats]:
+def _raw_sums(grouping: Grouping) -> tuple[Floats, Floats]:
     """By group: Σ z1, and by lag Σ z2·z2."""
-    coding, max_lag = Coding(reports.stream.mechanism), reports.stream.max_lag
+    stream = grouping.reports.stream
+    coding, max_lag = Coding(stream.mechanism), stream.max_lag
 
     def signs(codes: Codes) -> Floats:
         return np.where(codes != 0, coding.unpack(codes)[1], 0.0)

@@ -5,10 +5,12 @@ import math
 from hushwave_server.estimation.efficient import LEAST_REPORTS
 from hushwave_server.estimation.jackknife import critical_value
 from hushwave_server.estimation.kernels import MODELS
-from hushwave_server.estimation.sheets import GROUPS
+from hushwave_server.estimation.sheets import GROUP_SLOTS, GROUPS
 from hushwave_shared import InvalidInput
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import KernelPlan, Plan
+
+_GROUPS_OF_A_SHORT_STREAM = 10
 
 
 def plan(options: PlanOptions) -> Plan:
@@ -22,9 +24,15 @@ def plan(options: PlanOptions) -> Plan:
 
 def _plan_for(name: str, options: PlanOptions) -> KernelPlan:
     kernel, noise_ratio = MODELS[name].suggest(options)
-    margin_of_one = float(critical_value(GROUPS - 1, options.level)) * noise_ratio
-    reports = options.reports or 0
+
+    def margin_of_one(reports: int) -> float:
+        """The margin times √reports. Short streams have fewer groups, and so a larger quantile."""
+        groups = min(max(reports // GROUP_SLOTS, _GROUPS_OF_A_SHORT_STREAM), GROUPS)
+        return float(critical_value(groups - 1, options.level)) * noise_ratio
+
+    reports = options.reports or LEAST_REPORTS
     if options.margin is not None:
-        reports = max(math.ceil((margin_of_one / options.margin) ** 2), LEAST_REPORTS)
-    margin = margin_of_one / math.sqrt(reports)
+        for _ in range(3):
+            reports = max(math.ceil((margin_of_one(reports) / options.margin) ** 2), LEAST_REPORTS)
+    margin = margin_of_one(reports) / math.sqrt(reports)
     return KernelPlan(kernel=kernel, model=MODELS[name].law, reports=reports, margin=margin)

@@ -1,6 +1,7 @@
 """The load profile: the mean reading by time of day or of week."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +9,8 @@ from hushwave_server.estimation.daytime import Daytime
 from hushwave_server.estimation.efficient import LEAST_REPORTS
 from hushwave_server.estimation.findings import answer_fields
 from hushwave_server.estimation.groups import groups_of, longest_block
-from hushwave_server.estimation.jackknife import Quantity
 from hushwave_server.estimation.kernels import scoring_for
-from hushwave_server.estimation.kernels.base import Marginals
+from hushwave_server.estimation.moments import Marginals
 from hushwave_server.estimation.reports import Reports
 from hushwave_server.estimation.sheets import GROUPS, distinct
 from hushwave_shared.limits import STRETCH_SLOTS
@@ -52,13 +52,13 @@ def profile(reports: Reports, options: ProfileOptions = _DEFAULTS) -> Profile:
     daytime = Daytime(stream, options.period)
     tally_at = cache(lambda block: _Tally(reports, daytime, block))
     tally = tally_at(longest_block(lambda block: tally_at(block).sizes))
-    means, reasons = _means(reports, tally, level)
+    band, reasons = _means(reports, tally, level)
     curve = None
-    if means is not None:
+    if band is not None:
         seconds = daytime.starts(tally.last_index)
         labels = [daytime.label(start) for start in seconds.tolist()]
         sizes = tally.sizes.sum(axis=0)
-        curve = ProfileCurve(seconds=seconds, label=labels, reports=sizes, **means.band(level))
+        curve = ProfileCurve(seconds=seconds, label=labels, reports=sizes, **band)
     count = int(tally.sizes.sum())
     return Profile(
         **answer_fields(stream, count, tally.devices, level, reasons, curve is not None),
@@ -68,7 +68,10 @@ def profile(reports: Reports, options: ProfileOptions = _DEFAULTS) -> Profile:
     )
 
 
-def _means(reports: Reports, tally: _Tally, level: float) -> tuple[Quantity | None, list[str]]:
+def _means(
+    reports: Reports, tally: _Tally, level: float
+) -> tuple[dict[str, Any] | None, list[str]]:
+    """The band, and the reasons for what it lacks."""
     too_few = "There are too few reports for any part of the period: send more, or select more."
     if tally.sizes.sum() < LEAST_REPORTS:
         return None, [too_few]
@@ -78,8 +81,10 @@ def _means(reports: Reports, tally: _Tally, level: float) -> tuple[Quantity | No
     if fit.mean is None or fit.is_hopeless:
         return None, [fit.advice or too_few]
     means = model.bin_means(marginals, tally.sizes, tally.totals)
-    means = means.where(np.isfinite(means.standard_error))
-    unknown = int(np.isnan(means.value).sum())
-    if unknown == means.value.size:
+    if means is None:
+        return None, [fit.advice or too_few]
+    band = means.where(np.isfinite(means.standard_error)).band(level)
+    if np.isnan(band["value"]).all():
         return None, [too_few]
-    return means, [f"{unknown} of {means.value.size} bins have too few reports."] if unknown else []
+    unknown = np.isnan(band["high"] - band["low"]).sum()
+    return band, [f"{unknown} of {means.value.size} bins have too few reports."] if unknown else []

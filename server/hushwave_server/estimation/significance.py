@@ -5,7 +5,8 @@ from scipy.special import chdtrc, ndtri
 
 from hushwave_server.estimation import efficient, paper
 from hushwave_server.estimation.findings import answer_fields, checked_lag
-from hushwave_server.estimation.jackknife import Quantity, critical_value, ratio
+from hushwave_server.estimation.jackknife import Quantity, critical_value
+from hushwave_server.estimation.moments import score_covariances
 from hushwave_server.estimation.reports import Reports
 from hushwave_shared.queries import IndependenceTestOptions, LagTestOptions
 from hushwave_shared.results import IndependenceTest, LagTest
@@ -72,8 +73,7 @@ def independence_test(
     max_lag = min(max_lag, max(sums.reports // _REPORTS_FOR_A_LAG, 1))
     pairs = sums.pairs.sum(axis=0)
     lags = 1 + np.flatnonzero(pairs[1 : max_lag + 1] >= efficient.LEAST_REPORTS)
-    mean_score = ratio(sums.ends[:, 0].sum(keepdims=True), 2 * sums.reports)
-    covariances = efficient.score_covariances(sums, mean_score)[0]
+    covariances = score_covariances(sums)[0]
 
     found = efficient.find(reports, level)
     verdict, reasons = {}, found.reasons or ["Too few pairs of reports come from one device."]

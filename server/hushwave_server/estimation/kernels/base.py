@@ -9,33 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.estimation.codes import Codes, Coding
-from hushwave_server.estimation.jackknife import Jackknife, Quantity, ratio, replicates
+from hushwave_server.estimation.jackknife import Quantity
 from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.link import Link
+from hushwave_server.estimation.moments import Marginals
 from hushwave_server.estimation.sheets import Integers
 from hushwave_shared.kernels import Kernel, Mechanism
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import Histogram, Interval
 
 LARGEST_SCORE = 1024
-# A divisor must be this many standard errors above zero for the ratio's interval to hold.
-CLEAR_OF_ZERO = 3
-
-
-class Marginals:
-    """What the reports say one at a time, from each group's cell counts, Σs and Σs²."""
-
-    def __init__(self, counts: Integers, total: Floats, squares: Floats) -> None:
-        sizes = counts.sum(axis=1)
-        reports = replicates(sizes)
-        self.reports = int(reports[0])
-        self.jackknife = Jackknife(sizes)
-        self.shares = ratio(replicates(counts), reports[:, None])
-        self.mean_score = ratio(replicates(total), reports)
-        self.score_variance = ratio(replicates(squares), reports) - self.mean_score**2
-
-    def is_clearly_positive(self, rows: Floats) -> bool:
-        return bool(rows[0] > CLEAR_OF_ZERO * self.jackknife.quantity(rows).standard_error)
 
 
 @dataclass(frozen=True)
@@ -78,7 +61,7 @@ class Model(ABC):
     def fit(self, marginals: Marginals, level: float) -> Fit: ...
 
     @abstractmethod
-    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity:
+    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
         """The mean reading in each of several bins, from their counts and Σs by group."""
 
     @classmethod
@@ -89,7 +72,7 @@ class Model(ABC):
 
 def by_code(mechanism: Mechanism, table: NDArray[Any]) -> NDArray[Any]:
     """A table by z1 and z2, each of one byte, as a look-up by code that gives 0 for no report."""
-    z1, z2 = np.indices(table.shape)
+    z1, z2 = np.meshgrid(*map(np.arange, table.shape), indexing="ij")
     codes = Coding(mechanism).pack(z1, z2)
     lookup = np.zeros(int(codes.max()) + 1, dtype=table.dtype)
     lookup[codes] = table

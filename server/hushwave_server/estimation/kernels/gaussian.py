@@ -1,6 +1,7 @@
 """Kernels that tell which interval a reading lies in, and are read through a normal law."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -13,16 +14,20 @@ from hushwave_server.estimation.jackknife import (
     ratio,
     replicates,
 )
-from hushwave_server.estimation.kernels.base import CLEAR_OF_ZERO, Fit, Marginals, Model
+from hushwave_server.estimation.kernels.base import Fit, Model
 from hushwave_server.estimation.kernels.steps import Normal, Steps
 from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.link import Link
-from hushwave_server.estimation.sheets import GROUPS, Integers
+from hushwave_server.estimation.moments import CLEAR_OF_ZERO, Marginals
+from hushwave_server.estimation.sheets import Integers
 from hushwave_shared import LaplaceKernel, QuantileKernel
 from hushwave_shared.results import Interval
 
-_ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_ANGLES = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+# Noise alone now and then lifts a lost variance just clear of a limit. So the interval stays open
+# on that side until the limit is this many of the usual radii away.
+_SAFE_RADII = 1.6
 
 
 class GaussianModel(Model):
@@ -47,10 +52,9 @@ class GaussianModel(Model):
         observed = marginals.jackknife.quantity(rows)
         # The two statistics are close to normal where the parameters are not, so the intervals
         # are the shadows of their confidence ellipse.
-        points = np.vstack([rows, _ellipse(observed, USUAL_LEVEL), _ellipse(observed, level)])
-        laws = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
-        parts = (np.split(field, [GROUPS + 1, GROUPS + 1 + len(_CIRCLE)]) for field in laws)
-        law, plausible, extremes = map(Normal._make, zip(*parts, strict=True))
+        radii = [critical_value(observed.freedom[0], each) for each in (USUAL_LEVEL, level)]
+        ellipses = [_ellipse(observed, radius) for radius in (*radii, _SAFE_RADII * radii[0])]
+        law, plausible, extremes, remote = self._solve(rows, *ellipses)
 
         advice = self._advice(plausible)
         link = self._link(law.offset, law.precision)
@@ -63,26 +67,47 @@ class GaussianModel(Model):
         if plausible.too_narrow.any() or plausible.unbounded.any():
             shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
             return Fit(noise_ratio, shortfall, advice, link=link if has_link else None)
+        variances = (self._scale / law.precision) ** 2
+        variance = marginals.jackknife.quantity(variances).leaning_up().interval(level)
         return Fit(
             noise_ratio,
             advice=advice,
             mean=self._mean(law, extremes),
-            variance=self._variance(law, extremes),
-            variances=(self._scale / law.precision) ** 2,
+            variance=self._variance(variance, extremes, remote),
+            variances=variances,
             link=link if has_link else None,
         )
 
-    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity:
+    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
         """The bins are taken to share one deviation: alone, each would say too little of it."""
         counts = replicates(sizes)
         location = ratio(replicates(totals), counts)
         weights = ratio(counts, counts.sum(axis=1, keepdims=True))
         spread = marginals.shares @ self._cell_spreads
         law = self._steps.solve(np.nan_to_num(location), spread, weights)
-        means = np.where(counts > 0, self._center + self._scale * law.mean, np.nan)
-        noise = np.sqrt(ratio(marginals.score_variance[0], counts[0]))
-        in_reach = np.abs(location[0]) + CLEAR_OF_ZERO * noise < self._steps.locations[-1]
-        return Jackknife(sizes).quantity(means).where(in_reach & ~law.too_narrow.any())
+        if law.too_narrow.any():
+            return None
+        # A location runs out of room where a mean does not, so intervals are made on its scale.
+        edges, precision = self._steps.edges, law.precision[0]
+        means = np.linspace(edges[0] - 4 / precision, edges[-1] + 4 / precision, 4001)
+        locations = self._steps.means(ndtr(precision * (means[:, None] - edges)))[:, 0]
+        limit = self._steps.locations[-1]
+        pivots = np.interp(law.mean, means, locations) + location - location.clip(-limit, limit)
+        readings = self._center + self._scale * means
+
+        def from_location(at: Floats) -> Floats:
+            return np.asarray(np.interp(at, locations, readings, left=np.nan, right=np.nan))
+
+        found = Jackknife(sizes).quantity(pivots)
+        found = replace(found, value=from_location(found.pivot), from_pivot=from_location)
+        return found.where(CLEAR_OF_ZERO**2 * marginals.score_variance[0] < limit**2 * counts[0])
+
+    def _solve(self, *point_sets: Floats) -> list[Normal]:
+        """The laws for several sets of (location, spread), in one pass."""
+        points = np.vstack(point_sets)
+        laws = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
+        splits = np.cumsum([len(each) for each in point_sets[:-1]])
+        return list(map(Normal, *(np.split(field, splits) for field in laws)))
 
     def _link(self, offset: Floats, precision: Floats) -> Link:
         jumps = np.diff(self._steps.locations)
@@ -95,12 +120,12 @@ class GaussianModel(Model):
             return Interval(value=value[0])
         return Interval(value=value[0], low=min(*ends, value[0]), high=max(*ends, value[0]))
 
-    def _variance(self, law: Normal, extremes: Normal) -> Interval:
-        value, ends = ((self._scale / each.precision) ** 2 for each in (law, extremes))
+    def _variance(self, leaning: Interval, extremes: Normal, remote: Normal) -> Interval:
+        ends = [*(self._scale / extremes.precision) ** 2, leaning.high or leaning.value]
         return Interval(
-            value=value[0],
-            low=0 if extremes.too_narrow.any() else min(*ends, value[0]),
-            high=None if extremes.unbounded.any() else max(*ends, value[0]),
+            value=leaning.value,
+            low=0 if (extremes.too_narrow | remote.too_narrow).any() else min(*ends, leaning.value),
+            high=None if (extremes.unbounded | remote.unbounded).any() else max(ends),
         )
 
     def _advice(self, plausible: Normal) -> str | None:
@@ -124,7 +149,7 @@ class GaussianModel(Model):
         return float((5 * spread_error / min(spread - least, most - spread)) ** 2)
 
 
-def _ellipse(observed: Quantity, level: float) -> Floats:
+def _ellipse(observed: Quantity, radius: Floats) -> Floats:
     variances, axes = np.linalg.eigh(observed.errors.T @ observed.errors)
-    radii = critical_value(observed.freedom, level) * np.sqrt(variances.clip(0))
+    radii = radius * np.sqrt(variances.clip(0))
     return np.asarray(observed.value + (_CIRCLE * radii) @ axes.T)

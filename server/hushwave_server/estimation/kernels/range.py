@@ -7,10 +7,8 @@ from scipy.special import gammaincinv, ndtri
 
 from hushwave_server.estimation.jackknife import USUAL_LEVEL, Jackknife, Quantity, ratio, replicates
 from hushwave_server.estimation.kernels.base import (
-    CLEAR_OF_ZERO,
     LARGEST_SCORE,
     Fit,
-    Marginals,
     Model,
     by_code,
     portable_exp,
@@ -18,6 +16,7 @@ from hushwave_server.estimation.kernels.base import (
 from hushwave_server.estimation.kernels.survival import BINS, Survival
 from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.link import Link
+from hushwave_server.estimation.moments import CLEAR_OF_ZERO, Marginals
 from hushwave_server.estimation.sheets import Integers
 from hushwave_shared import InvalidInput, RangeKernel
 from hushwave_shared.kernels.range import DITHERS, RangeMechanism
@@ -26,8 +25,10 @@ from hushwave_shared.results import Histogram
 
 # Dithers share cells as far as leaves this many thresholds over the range.
 _THRESHOLDS = 256
-# A range that suits its readings reaches this many deviations to each side of their mean.
+# A suggested range reaches this many deviations to each side of the mean.
 _REACH = 2.5
+# As a share of the range, for guessing how many reports are needed.
+_TYPICAL_DEVIATION = 1 / 6
 # With under this share of the readings clear of the ends, what varies is mostly the clipping.
 _LEAST_INSIDE = 0.1
 # With a larger standard error, the interval of a mean is wider than the range.
@@ -63,7 +64,7 @@ class RangeModel(Model):
         sharing = 1 << (DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1
         self._cells = by_code(mechanism, dither // sharing * levels + level)
         self.cell_count = DITHERS // sharing * levels
-        self.noise_ratio = self._noise_ratio(0.5 + ndtri(_PROBABILITIES) / (2 * _REACH))
+        self.noise_ratio = self._noise_ratio(0.5 + ndtri(_PROBABILITIES) * _TYPICAL_DEVIATION)
 
     def fit(self, marginals: Marginals, level: float) -> Fit:
         jackknife, score_variance = (
@@ -86,7 +87,7 @@ class RangeModel(Model):
         if most < 1 / 20**2:
             advice = "The readings fill little of the range: make a stream with a narrower one."
         if variances[0] <= CLEAR_OF_ZERO * error + resolution:
-            guess = max(variances[0], min(most, 1 / (2 * _REACH) ** 2) / 2)
+            guess = max(variances[0], min(most, _TYPICAL_DEVIATION**2) / 2)
             shortfall = (5 * error / guess) ** 2 if error > resolution else math.inf
             return Fit(score_variance / guess, shortfall, advice, mean, histogram=histogram)
         variance = jackknife.quantity(variances * self._width**2, (0, self._width**2 / 4))
@@ -94,7 +95,7 @@ class RangeModel(Model):
             noise_ratio=score_variance / variances[0],
             advice=advice,
             mean=mean,
-            variance=variance.interval(level),
+            variance=variance.leaning_up().interval(level),
             variances=variances * self._width**2,
             link=Link.linear(variances * self._points**2),
             histogram=histogram,

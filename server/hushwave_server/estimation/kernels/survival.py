@@ -41,7 +41,7 @@ class Survival:
     def histogram(self) -> Quantity:
         """The share in each of BINS equal bins. No share is negative, and they add up to 1."""
         # Blurring an edge trades bias for noise, so the blur shrinks as reports arrive.
-        blur = min(math.ceil(0.25 * self._noise**0.4 * self.steps), self.steps // BINS)
+        blur = min(math.ceil(0.2 * self._noise**0.4 * self.steps), self.steps // BINS)
         distances = np.abs(self._thresholds[:, None] - np.arange(1, BINS) / BINS) * self.steps
         above = self._pooled((max(blur, 1) - distances).clip(0))
         shares = self._jackknife.quantity(-np.diff(above, prepend=1, append=0))

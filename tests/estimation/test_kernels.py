@@ -1,0 +1,81 @@
+import zlib
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.special import ndtr
+from scipy.stats import multivariate_normal
+
+from benchmarks.coverage import exact_gain
+from hushwave_server.estimation.codes import Coding
+from hushwave_server.estimation.kernels import scoring_for
+from hushwave_server.estimation.kernels.steps import Steps
+from hushwave_server.estimation.link import Link
+from tests.support.reports import make_stream
+
+ALPHAS = (0.05, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "checksum"),
+    [("laplace", 2209219385), ("quantile", 1046863127), ("range", 3331123467)],
+)
+def test_scores_and_cells_stay_as_stored_sums_know_them(kernel, checksum):
+    found = 0
+    for alpha in ALPHAS:
+        stream = make_stream(kernel, alpha=alpha)
+        mechanism, scoring = stream.mechanism, scoring_for(stream)
+        axes = (
+            np.arange(max(z.lowest, -20), min(z.highest, 255) + 1)
+            for z in (mechanism.z1, mechanism.z2)
+        )
+        codes = Coding(mechanism).pack(*np.meshgrid(*axes)).ravel()
+        scores, cells = scoring.score(codes), scoring.cell(codes)
+        assert (scores == np.rint(scores)).all() and np.abs(scores).max() <= 1024
+        assert set(cells) == set(range(scoring.cell_count)) and scoring.cell_count <= 512
+        assert scoring.score(np.zeros(1, codes.dtype)) == 0
+        found = zlib.crc32(np.array([scores, cells], dtype="<i2").tobytes(), found)
+    assert found == checksum
+
+
+@pytest.mark.parametrize(
+    ("kernel", "alpha", "gain"), [("laplace", 1, 2.6), ("quantile", 1, 14), ("quantile", 4, 5.5)]
+)
+def test_the_tables_give_a_smaller_error_than_the_papers(kernel, alpha, gain):
+    assert exact_gain(kernel, alpha)["gain"] >= gain
+
+
+@pytest.mark.parametrize("thresholds", [[0], [1.3], [-0.6, 0.05, 0.2, 2]])
+def test_the_normal_link_is_a_sum_of_orthants(thresholds):
+    jumps = np.arange(1.0, len(thresholds) + 1)
+    link = Link.normal(np.array([thresholds], dtype=float), jumps)
+    for rho in (-0.4, 0.02, 0.6, 0.995):
+        law = multivariate_normal(cov=[[1, rho], [rho, 1]])
+        covariance = sum(
+            jump * other_jump * (law.cdf([edge, other_edge]) - ndtr(edge) * ndtr(other_edge))
+            for (edge, jump), (other_edge, other_jump) in product(
+                zip(thresholds, jumps, strict=True), repeat=2
+            )
+        )
+        assert link.correlation(covariance) == pytest.approx(rho, abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("edges", "locations"),
+    [
+        ([-2, 0, 2], [-1, -1, 1, 1]),
+        ([-0.43, 0.43], [-1, 0, 1]),
+        (np.linspace(-1.5, 1.5, 15), np.linspace(-1, 1, 16)),
+    ],
+)
+def test_a_normal_law_is_recovered_from_its_steps_however_far_off(edges, locations):
+    spreads = np.linspace(-1, 1, len(locations)) ** 2
+    steps = Steps(np.array(edges, dtype=float), np.array(locations, dtype=float), spreads)
+    grid = np.meshgrid(np.linspace(-3.5, 3.5, 29), np.geomspace(0.02, 20, 31))
+    offset, precision = (each.ravel() for each in grid)
+    location, spread = steps.means(ndtr(offset[:, None] - np.outer(precision, edges))).T
+    law = steps.solve(location[:, None], spread, np.ones(1))
+    told = ~(law.too_narrow | law.unbounded)
+    assert told[(precision > 0.3) & (precision < 1.5) & (np.abs(offset) < 2)].all()
+    assert law.precision[told] == pytest.approx(precision[told], rel=1e-6)
+    assert law.offset[told, 0] == pytest.approx(offset[told], abs=1e-6)
