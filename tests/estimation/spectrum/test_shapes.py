@@ -165,6 +165,21 @@ def test_a_spectrum_that_only_falls_has_no_peaks(process, alpha):
         assert not spectrum_of(reports_of(sample(process, 50_000, seed), alpha=alpha)).peaks
 
 
+@pytest.mark.parametrize(("size", "cutoff"), [(400, None), (2000, None), (20_000, 40)])
+def test_noise_makes_no_peaks_on_short_streams_or_under_an_explicit_cutoff(size, cutoff):
+    runs = (reports_of(sample(WHITE, size, seed), alpha=6.0, seed=seed) for seed in range(20))
+    assert sum(len(spectrum_of(reports, cutoff=cutoff).peaks) for reports in runs) <= 1
+
+
+def test_a_weak_cycle_grows_no_side_peaks():
+    weak = 1 + 0.08 * np.cos(2 * np.pi * np.arange(50_000) / 48)
+    found = []
+    for seed in range(12):
+        readings = weak + 0.3 * sample(arma([0.7]), weak.size, seed)
+        found += labels(spectrum_of(reports_of(readings, RANGE, 2.0, seed + 100)))
+    assert found.count("48 slots") >= max(len(found) - 1, 6)
+
+
 def test_device_levels_alone_are_no_cycle():
     levels = np.random.default_rng(0).uniform(0.4, 1.6, (50, 1))
     spectrum = spectrum_of(reports_of(levels + 0.1 * sample(WHITE, (50, 3000)), RANGE))

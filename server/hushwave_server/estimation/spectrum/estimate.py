@@ -21,6 +21,8 @@ from hushwave_shared.results import Spectrum
 
 # A lag is kept if its estimate, once shrunk, still reaches this share of its noise.
 _KEPT = 0.25
+# Lags too small to keep still add up at a peak, so the cutoff is this many times further out.
+_REACH = 4
 # Dependence persists if each later quarter of the lags holds this share of the mean square.
 _PERSISTENT = 0.05
 # Less will do for what the model missed, since the model cannot carry that past the last lag.
@@ -101,16 +103,18 @@ class _Measured:
         # Zeros at unknown lags would show as cycles, so their neighbours stand in for them.
         values = np.interp(lags, known_lags, np.append(1, dependence.correlation[known_lags[1:]]))
         errors = np.where(self._known & (lags > 0), dependence.correlation_errors[:, lags], 0)
-        self._correlation = Noisy(values, errors)
         self._pairs, self._freedom = dependence.pairs[lags] * self._known, dependence.freedom
+        # Where the lag is not small beside the series, the noise has a periodogram's long tail.
+        self._correlation = Noisy(values, errors * (1 + np.sqrt(lags / self._pairs.clip(1))))
         self._scale_errors = dependence.variance_errors / dependence.variance
 
     def shrunk(self) -> _Shape:
+        """As lines on a background if the dependence persists, and by an ARMA fit if it decays."""
         if self._clearly_persists(self.last_lag):
             return self._lines()
-        measured = self._correlation
-        noise = Noise.measure(measured.errors[:, 1:], self._pairs[1:], self._freedom)
-        fitted, unmodelled, beyond = denoise(measured.value[1:], noise)
+        measured = self._correlation[1:]
+        noise = Noise.measure(measured.errors, self._pairs[1:], self._freedom)
+        fitted, unmodelled, beyond = denoise(measured.value, noise)
         (kept,) = (np.abs(fitted.value) > _KEPT * noise.deviations).nonzero()
         fitted = Noisy(np.append(1, fitted.value), np.insert(fitted.errors, 0, 0, axis=1))
         mean_square = np.mean(fitted.value**2)
@@ -120,14 +124,10 @@ class _Measured:
         ):
             return self._lines()
         last_kept = int(kept.max(initial=-1)) + 1
-        cutoff = min(4 * last_kept + 2, self.last_lag)
-        fitted = fitted[: cutoff + 1]
+        cutoff = min(_REACH * last_kept + 2, self.last_lag)
         if cutoff == self.last_lag:
-            fitted = Noisy(np.append(fitted.value, beyond), fitted.errors)
-        shrunk, unshrunk = _on_grid(fitted), _on_grid(measured[: cutoff + 1])
-        spread = _allowing_for_bias(self._spread(shrunk), self._spread(unshrunk))
-        noise_alone = _allowing_for_bias(variances(shrunk.errors), variances(unshrunk.errors))
-        return _Shape(fitted.value, cutoff, False, spread, shrunk.value, noise_alone)
+            return self._decaying(Noisy(np.append(fitted.value, beyond), fitted.errors), cutoff)
+        return self._decaying(fitted[: cutoff + 1], cutoff)
 
     def cut(self, cutoff: int) -> _Shape:
         """A sharp cut rings, so peaks are always sought under the taper."""
@@ -135,12 +135,20 @@ class _Measured:
         tapered, smoothed = plain * taper(cutoff), self._clearly_persists(cutoff)
         shown, sought = tapered if smoothed else plain, _on_grid(tapered)
         spread = self._spread(_on_grid(shown))
-        return _Shape(shown.value, cutoff, smoothed, spread, sought.value, variances(sought.errors))
+        # Without shrinkage, the saddle that a peak rises from is as noisy as its top.
+        noise = 2 * variances(sought.errors)
+        return _Shape(shown.value, cutoff, smoothed, spread, sought.value, noise)
 
     def doubt(self, cutoff: int) -> float:
         """The variance that unknown lags add: each is about its stand-in, of either sign."""
         stand_ins = self._correlation.value[: cutoff + 1][~self._known[: cutoff + 1]]
         return float(2 * stand_ins @ stand_ins / np.pi**2)
+
+    def _decaying(self, fitted: Noisy, cutoff: int) -> _Shape:
+        shrunk, unshrunk = _on_grid(fitted), _on_grid(self._correlation[: cutoff + 1])
+        spread = _allowing_for_bias(self._spread(shrunk), self._spread(unshrunk))
+        noise = _allowing_for_bias(variances(shrunk.errors), variances(unshrunk.errors))
+        return _Shape(fitted.value, cutoff, False, spread, shrunk.value, noise)
 
     def _lines(self) -> _Shape:
         cutoff = self.last_lag
