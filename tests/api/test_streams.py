@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -97,10 +98,24 @@ def test_reports_before_a_time_are_erased_for_good(api):
     assert exported(api, stream) == columns.take(columns.index >= 48).rows()
 
 
-@pytest.mark.parametrize("query", ["", "?before=", "?before=-1", "?before=soon"])
+@pytest.mark.parametrize(
+    "query",
+    ["", "?before=", "?before=-1", "?before=soon", "?before=20240101", "?before=2999-01-01"],
+)
 def test_an_erasure_needs_a_clear_bound(api, query):
     stream = api.create_stream(**CLOCK)
     report(api, stream)
     response = api.http.delete(path(stream, f"/reports{query}"))
     assert_problem(response, 422, "invalid-input", "before")
     assert get(api, stream)["reports"] == 1
+
+
+def test_an_erasure_may_reach_just_past_the_last_report_or_to_the_present(api):
+    def erase(stream, before):
+        report(api, stream, index=7)
+        return api.http.delete(path(stream, "/reports"), params={"before": before})
+
+    untimed = api.create_stream()
+    assert_problem(erase(untimed, 9), 422, "invalid-input", "before")
+    assert erase(untimed, 8).json() == {"erased": 1}
+    assert erase(api.create_stream(**CLOCK), datetime.now(UTC).isoformat()).json() == {"erased": 1}

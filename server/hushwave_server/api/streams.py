@@ -1,5 +1,6 @@
 """Making, describing and deleting streams, and erasing their reports."""
 
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
@@ -14,6 +15,7 @@ from hushwave_server.api.routing import (
     needs,
 )
 from hushwave_shared import queries
+from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
 from hushwave_shared.stream import Stream, StreamInfo
 
@@ -65,9 +67,13 @@ def delete_stream(stream: TheStream, service: TheService) -> None:
 def erase_reports(
     stream: TheStream, query: Annotated[EraseQuery, Query()], service: TheService
 ) -> Erased:
-    """Erase the reports of all slots that start before a time. Late ones are then dropped."""
-    index = queries.index_from(stream.parameters, query.before, "before")
-    return Erased(erased=service.store.erase_before(stream, max(index, 0)))
+    """Erase the reports of all slots that start before a time. Late ones are then dropped.
+
+    So the time cannot lie both past the last report and in the future.
+    """
+    index = max(queries.index_from(stream.parameters, query.before, "before"), 0)
+    _check_in_the_past(service.store.describe(stream), index)
+    return Erased(erased=service.store.erase_before(stream, index))
 
 
 @router.delete("/{name}/devices/{device}", tags=["Reports"], openapi_extra=needs(Access.ADMIN))
@@ -80,3 +86,16 @@ def erase_device(
     erased = service.store.erase_device(stream, check_device_name(device))
     service.gate.forget()
     return Erased(erased=erased)
+
+
+def _check_in_the_past(stream: StreamInfo, before: int) -> None:
+    """A date typed as 20240101 reads as an index, and would silence the stream for centuries."""
+    latest = 0 if stream.last_index is None else stream.last_index + 1
+    if stream.interval_seconds is not None:
+        latest = max(latest, queries.index_from(stream, datetime.now(UTC), "before"))
+    if before > latest:
+        raise InvalidInput(
+            "before",
+            "lies beyond the reports so far, so those still to come would be dropped too. Give an "
+            f"index of at most {latest} or, on a timed stream, a past time written as 2024-01-31",
+        )
