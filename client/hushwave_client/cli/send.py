@@ -82,6 +82,8 @@ def send(
         wait_for_room=60,
         allow_http=allow_http,
     ) as reporter:
+        reporter.retry_refused()
+        left_over = reporter.pending
         options = FileOptions(**described)
         series = read(file, options, reporter.stream.timezone)
         rows = fit_to_slots(series, reporter.stream, options, combine, snap, note)
@@ -91,7 +93,7 @@ def send(
             rows.names[0] = settle_device(
                 state, reporter.stream_id, _path_of(file), rows.names[0], grant.device
             )
-        summary = _summary(rows, _send(rows, reporter), reporter)
+        summary = _summary(rows, _send(rows, reporter), left_over, reporter)
     click.echo(summary)
 
 
@@ -101,8 +103,7 @@ def _path_of(file: BinaryIO) -> bytes | None:
 
 
 def _send(rows: Rows, reporter: Reporter) -> Counter[str]:
-    reporter.retry_refused()
-    counts = Counter(left_over=reporter.pending)
+    counts: Counter[str] = Counter()
     with progress_bar("Sending", " readings", rows.value.size) as bar:
         for first in range(0, rows.value.size, _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
@@ -139,7 +140,7 @@ def _deliver(reporter: Reporter, bar: tqdm) -> None:
         raise click.ClickException(f"{error}. Run the same command again to resume") from None
 
 
-def _summary(rows: Rows, counts: Counter[str], reporter: Reporter) -> str:
+def _summary(rows: Rows, counts: Counter[str], left_over: int, reporter: Reporter) -> str:
     edges = rows.device.searchsorted(np.arange(len(rows.names) + 1, dtype=np.int32))
     missing = np.bincount(rows.device[np.isnan(rows.value)], minlength=len(rows.names))
     present = np.diff(edges) - missing
@@ -149,8 +150,8 @@ def _summary(rows: Rows, counts: Counter[str], reporter: Reporter) -> str:
         source, spender = f"{devices:,} devices", f"{busiest!r}, which has the most readings here"
     elif counts["already_spent"]:
         note("Slots already spent keep their first reading. Another meter needs its own name.")
-    if counts["left_over"]:
-        source += f", and {counts['left_over']:,} that an earlier run had left"
+    if left_over:
+        source += f", and {left_over:,} that an earlier run had left"
     sent, stream, spent = counts["recorded"], reporter.stream, reporter.spent(busiest)
     return (
         f"Sent:    {sent:,} report{'' if sent == 1 else 's'} to {stream.name!r}, from {source}\n"

@@ -10,6 +10,7 @@ from hushwave_client.files.options import FileOptions
 from hushwave_client.files.rows import Note, Rows, is_about
 from hushwave_client.files.series import Series
 from hushwave_shared import Stream, limits
+from hushwave_shared.clock import Instants
 
 Combine = Literal["sum", "mean"]
 Snap = Literal["nearest", "down"]
@@ -32,7 +33,13 @@ def fit_to_slots(
     if options.multiply is None:
         _check_unit(series, stream.unit)
     if rows.is_timed:
-        _place_times(series, stream, options, combine, snap, note)
+        slot = _slot_length(series, stream)
+        parts = _readings_in_slot(series, slot, combine)
+        _place_on_grid(rows, stream.time_at(0), slot // parts, snap)
+        if options.interval is None:
+            _refuse_slower_stretches(rows, slot // parts)
+        if parts > 1:
+            _combine(rows, parts, combine, note)
     elif stream.interval_seconds and not (options.start or series.layout.index):
         raise FileError(
             f"the file has no times, but stream {stream.name!r} does; give the first reading's "
@@ -55,15 +62,7 @@ def _check_unit(series: Series, unit: str | None) -> None:
             )
 
 
-def _place_times(
-    series: Series,
-    stream: Stream,
-    options: FileOptions,
-    combine: Combine | None,
-    snap: Snap | None,
-    note: Note,
-) -> None:
-    rows = series.rows
+def _slot_length(series: Series, stream: Stream) -> np.timedelta64:
     if stream.interval_seconds is None:
         raise FileError(
             f"the file has times, but stream {stream.name!r} has no clock; "
@@ -71,13 +70,14 @@ def _place_times(
         )
     if not series.is_utc:
         raise FileError(
-            f"line {rows.line.min()}: the times have no zone, and the stream has none; "
+            f"line {series.rows.line.min()}: the times have no zone, and the stream has none; "
             "give --timezone, such as UTC or Europe/London"
         )
-    slot = np.timedelta64(stream.interval_seconds, "s")
-    parts = _readings_in_slot(series, slot, options, combine)
-    part = slot.astype("m8[us]") // parts
-    origin = stream.time_at(0)
+    return np.timedelta64(stream.interval_seconds * 10**6, "us")
+
+
+def _place_on_grid(rows: Rows, origin: Instants, part: np.timedelta64, snap: Snap | None) -> None:
+    """Replace each time by the number of whole `part`s since the origin."""
     first_time = f"{origin.item():%Y-%m-%dT%H:%M:%SZ}"
     elapsed = rows.when.view("m8[us]")  # in place, as times are the largest column
     elapsed -= origin - np.datetime64(0, "us")
@@ -103,15 +103,9 @@ def _place_times(
         "a second reading falls in one slot; leave it out with --where, --from or --to, or give "
         "the length of the shortest readings with --interval, and --combine",
     )
-    if options.interval is None:
-        _refuse_slower_stretches(rows, part)
-    if parts > 1:
-        _combine(rows, parts, combine, note)
 
 
-def _readings_in_slot(
-    series: Series, slot: np.timedelta64, options: FileOptions, combine: Combine | None
-) -> int:
+def _readings_in_slot(series: Series, slot: np.timedelta64, combine: Combine | None) -> int:
     rows, step = series.rows, series.step
     if step is None or is_about(step, slot):
         return 1
