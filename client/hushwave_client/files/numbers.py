@@ -1,6 +1,7 @@
 """Text to readings, with a decimal point or a decimal comma."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -78,15 +79,16 @@ def tidied(results: NDArray[np.float64], operands: NDArray[np.float64]) -> NDArr
 
 
 def _parse(cells: Cells, convention: str) -> tuple[NDArray[np.float64], Mask]:
+    if convention == "point":
+        with suppress(pa.ArrowInvalid):  # the quick way, for plain numbers
+            values = cells.cast(pa.float64()).to_numpy()
+            return values, np.abs(values) > MAX_MAGNITUDE
     decimal = _DECIMAL_MARKS[convention]
     group = rf"[{_THOUSANDS_MARKS[convention]}'\x{{2019}}\pZ]"
     whole = rf"(\d+|[1-9]\d?\d?({group}\d{{3}})+)"
-    good = matches(
-        cells, rf"^(nan|[-+−–]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?)$"
-    )
-    cells = pc.if_else(good, cells, "nan")
-    if convention == "comma" or matches(cells, rf"{group}|[−–]").any():
-        cells = pc.replace_substring_regex(cells, group, "")
-        cells = pc.replace_substring_regex(pc.replace_substring(cells, decimal, "."), "[−–]", "-")
-    values = pc.cast(cells, pa.float64()).to_numpy()
+    number = rf"[-+−–]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    good = matches(cells, rf"^(nan|{number})$")
+    cells = pc.replace_substring_regex(pc.if_else(good, cells, "nan"), group, "")
+    cells = pc.replace_substring_regex(pc.replace_substring(cells, decimal, "."), "[−–]", "-")
+    values = cells.cast(pa.float64()).to_numpy()
     return values, ~good | (np.abs(values) > MAX_MAGNITUDE)
