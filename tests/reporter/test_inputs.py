@@ -12,6 +12,7 @@ TIMES = pd.date_range(ORIGIN, periods=3, freq="h")
 TEXT_TIMES = [time.isoformat() for time in TIMES]
 TABLE = np.array([[0.0, 2.0, np.nan], [2.0, 0.0, 2.0]])
 FRAME = pd.DataFrame(TABLE, index=["a", "b"], columns=TIMES)
+MASKED = np.ma.masked_equal([[0, 2, -1], [2, 0, 2]], -1)
 LONG = {"index": [0, 1, 2, 0, 1, 2], "device": list("aaabbb")}
 BACKWARDS = {"index": [2, 1, 0, 2, 1, 0], "device": list("bbbaaa")}
 
@@ -21,14 +22,21 @@ SHAPES = {
     "lists": lambda to: to.record_many(
         [[0, Decimal(2), None], [2, False, 2]], device=("a", "b"), index=[0, 1, 2]
     ),
-    "masked": lambda to: to.record_many(
-        np.ma.masked_equal([[0, 2, -1], [2, 0, 2]], -1), device=["a", "b"], index=range(3)
-    ),
+    "masked": lambda to: to.record_many(MASKED, device=["a", "b"], index=range(3)),
+    "masked rows": lambda to: to.record_many({"a": MASKED[0], "b": MASKED[1]}, index=range(3)),
+    "masked values": lambda to: to.record_many([*MASKED[0], *MASKED[1]], **LONG),
+    "NA among objects": lambda to: to.record_many(np.array([0, 2, pd.NA, 2, 0, 2]), **LONG),
+    "NA in mappings": lambda to: [
+        to.record(dict(FRAME[time].astype("Float64")), at=time) for time in TIMES
+    ],
+    "mapping of series": lambda to: to.record_many(dict(FRAME.T), at=TIMES),
     "frame": lambda to: to.record_many(FRAME),
     "frame with times down": lambda to: to.record_many(FRAME.T),
     "frame by index": lambda to: to.record_many(pd.DataFrame(TABLE, index=["a", "b"])),
     "frame with names across": lambda to: to.record_many(pd.DataFrame(TABLE.T, columns=["a", "b"])),
     "frame with text times": lambda to: to.record_many(FRAME.set_axis(TEXT_TIMES, axis=1)),
+    "frame with text times down": lambda to: to.record_many(FRAME.T.set_axis(TEXT_TIMES)),
+    "frame renamed": lambda to: to.record_many(FRAME.set_axis(["x", "y"]), device=["a", "b"]),
     "frame with other labels": lambda to: to.record_many(
         pd.DataFrame(TABLE, columns=["t0", "t1", "t2"]), device=["a", "b"], index=range(3)
     ),
@@ -75,6 +83,28 @@ def test_every_shape_puts_each_reading_in_its_slot(reporter, mock, monkeypatch, 
     assert levels == {("a", 0): 0, ("a", 1): 1, ("b", 0): 1, ("b", 1): 0, ("b", 2): 1}
 
 
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        ([0, 1], {"device": ["a", "b"], "index": [0, 1]}),
+        (["night", "day"], {"device": ["a", "b"], "index": [0, 1]}),
+        (TEXT_TIMES[:2], {"at": TIMES[:2]}),
+        (TEXT_TIMES[:2], {"index": [0, 1]}),
+    ],
+)
+def test_a_square_frame_is_read_the_way_its_labels_run(reporter, mock, monkeypatch, rows, options):
+    monkeypatch.setattr("os.urandom", bytes)
+    reporter.record_many(pd.DataFrame({"a": [2, 2], "b": [0, 0]}, index=rows), **options)
+    reporter.flush()
+    levels = {slot: z2 for slot, (_, z2) in mock.accepted().items()}
+    assert levels == {("a", 0): 1, ("a", 1): 1, ("b", 0): 0, ("b", 1): 0}
+
+
+@pytest.mark.parametrize("missing", [pd.NA, np.ma.masked])
+def test_one_missing_reading_is_skipped_and_counted(reporter, missing):
+    assert reporter.record(missing, index=0) == (0, 0, 1)
+
+
 def test_nothing_to_record_is_no_error(reporter):
     assert reporter.record_many([], index=[]) == reporter.record_many({}, index=0) == (0, 0, 0)
     assert reporter.record_many([None, None], index=[0, 1]) == (0, 0, 2)
@@ -113,6 +143,8 @@ def test_a_list_of_devices_may_be_reused_and_changed(reporter, mock):
         ("at", [1], {"at": "2023-12-31T23:59:59Z"}),
         ("at", [1], {"at": "2024-10-27T02:30:00"}),
         ("at", [1], {"at": 1704067200}),
+        ("at", [1], {"at": np.ma.array([ORIGIN], mask=True)}),
+        ("index", [1, 2], {"index": np.ma.masked_equal([0, 9], 9)}),
         ("device", TABLE, {"index": range(3), "device": ["a", "b", "c"]}),
         ("device", TABLE, {"index": range(3)}),
         ("device", [1, 2], {"index": 0, "device": ["a", None]}),
@@ -122,6 +154,13 @@ def test_a_list_of_devices_may_be_reused_and_changed(reporter, mock):
         ("device", {1: 1.0}, {"index": 0}),
         ("device", {"a": 1.0}, {"index": 0, "device": "b"}),
         ("device", pd.DataFrame({"kWh": 1.0}, index=TIMES), {}),
+        ("device", pd.Series({"kWh": 1.0}), {"index": 0}),
+        ("device", FRAME, {"device": ["b", "a"]}),
+        ("device", FRAME.T, {"device": ["b", "c"]}),
+        ("device", FRAME[TIMES[0]], {"index": 0, "device": ["b", "a"]}),
+        ("device", [1, 2], {"index": 0, "device": {"b": "y", "a": "x"}}),
+        ("readings", {"a": FRAME.loc["a"], "b": FRAME.loc["b"].shift(freq="h")}, {"at": TIMES}),
+        ("readings", [None, np.complex128(1j)], {"index": [0, 1]}),
         ("readings", ["1"], {"index": 0}),
         ("readings", np.ones((1, 1, 1)), {"index": 0}),
     ],

@@ -1,5 +1,6 @@
 """From readings as people hold them to flat columns. No error here quotes what it was given."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ from hushwave_shared.batch import INDEX_PROBLEM, is_within
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.readings import as_readings
 from hushwave_shared.stream import Stream
+
+# With its hyphens, since a serial number can pass for a date without them.
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]|$)")
 
 
 class Columns(NamedTuple):
@@ -32,6 +36,7 @@ def columns_of(
         readings, device = list(readings.values()), list(readings)
     elif hasattr(readings, "axes"):
         readings, device, index, at = _unlabelled(readings, device, index, at, default_device)
+    _check_rows_line_up(readings)
     values = as_readings(readings)
     if values.ndim > 2:
         raise InvalidInput("readings", "must be a column, or a table of devices by slots")
@@ -52,6 +57,8 @@ def columns_of(
 def indices_of(stream: Stream, index: Any, at: Any, most: int) -> NDArray[np.int64]:
     if (index is None) == (at is None):
         raise InvalidInput("index", "give the slot as index= or as at=, and not as both")
+    if np.ma.is_masked(index) or np.ma.is_masked(at):
+        raise InvalidInput("at" if index is None else "index", "a slot is missing (masked)")
     if at is not None:
         indices = stream.index_at(at)
         if indices.size and not is_within(indices, 0, limits.MAX_INDEX):
@@ -73,10 +80,8 @@ def _unlabelled(
     table: Any, device: Any, index: Any, at: Any, default_device: str | None
 ) -> tuple[Any, Any, Any, Any]:
     """Take a pandas series or frame apart. Its labels stand in for what the caller left out."""
-    if table.ndim == 2:
-        has_names_across = _are_names(table.columns) and not _are_names(table.index)
-        if _are_times(table.index) or (device is None and has_names_across):
-            table = table.T
+    if table.ndim == 2 and _has_devices_across(table, device):
+        table = table.T
     rows, slots = table.axes[0], table.axes[-1]
     if index is None and at is None:
         if _are_times(slots) or (table.ndim == 2 and _are_names(slots)):
@@ -85,19 +90,48 @@ def _unlabelled(
             index = slots
     is_one_step = not np.ndim(at if index is None else index)
     if device is None and _are_names(rows) and (table.ndim == 2 or is_one_step):
-        # A lone column called "kWh" is likelier the reporter's own device than a new one.
-        if table.ndim == 2 and len(rows) == 1 and default_device not in (None, rows[0]):
-            raise InvalidInput("device", "the frame's label is not the reporter's; say which")
+        # A lone label such as "kWh" is likelier the reporter's own device than a new one.
+        if len(rows) == 1 and default_device not in (None, rows[0]):
+            raise InvalidInput("device", "the only label is not the reporter's device; say which")
         device = rows
+    elif _are_names(rows):
+        _check_same_order(rows, device)
     return table.to_numpy(na_value=np.nan), device, index, at
 
 
+def _has_devices_across(frame: Any, device: Any) -> bool:
+    if _are_times(frame.index):
+        return True
+    if not _are_names(frame.columns):
+        return False
+    if device is None:
+        return not _are_names(frame.index)
+    return bool(frame.columns.isin(np.asarray(device, dtype=object).ravel()).any())
+
+
+def _check_same_order(labels: Any, device: Any) -> None:
+    """pandas would match names to labels, and here they go by place."""
+    names = np.asarray(device, dtype=object)
+    if names.shape == labels.shape and labels[labels.to_numpy() != names].isin(names).any():
+        raise InvalidInput(
+            "device", "the labels hold these names in another order; leave it out to go by them"
+        )
+
+
+def _check_rows_line_up(rows: Any) -> None:
+    has_series = isinstance(rows, list | tuple) and rows and hasattr(rows[0], "axes")
+    if has_series and not all(rows[0].index.equals(getattr(row, "index", None)) for row in rows):
+        raise InvalidInput("readings", "the series have different labels; join them in a frame")
+
+
 def _are_times(labels: Any) -> bool:
+    if len(labels) and isinstance(labels[0], str):
+        return bool(_ISO_DATE.match(labels[0]))
     return labels.inferred_type in ("datetime64", "datetime", "date")
 
 
 def _are_names(labels: Any) -> bool:
-    return labels.inferred_type in ("string", "categorical")
+    return labels.inferred_type in ("string", "categorical") and not _are_times(labels)
 
 
 def _devices_of(device: Any) -> tuple[list[str], NDArray[np.integer[Any]]]:
@@ -108,8 +142,8 @@ def _devices_of(device: Any) -> tuple[list[str], NDArray[np.integer[Any]]]:
         names, codes = column.categories.tolist(), np.asarray(column.codes)
     elif isinstance(column, str) or not np.iterable(column):
         names, codes = [column], np.array(0)
-    elif isinstance(column, set | frozenset):
-        raise InvalidInput("device", "a set has no order; give a list")
+    elif isinstance(column, set | frozenset | Mapping):
+        raise InvalidInput("device", "give a list, in the order of the readings")
     else:
         names = column.tolist() if hasattr(column, "tolist") else list(column)
         codes = np.arange(len(names))
