@@ -195,6 +195,22 @@ def test_forked_children_deliver_noise_of_their_own(run_program, mock, options):
 
 
 @needs_fork
+@pytest.mark.parametrize("options", ["", "state=hushwave_client.MEMORY"])
+def test_what_the_workers_of_a_pool_record_is_delivered(run_program, mock, options):
+    run_program(f"""
+        import multiprocessing
+
+        def simulate(name):
+            reporter.record_many([0.4] * 9, index=range(9), device=name)
+            reporter.record(0.4, index=9, device=name)
+
+        with make({options}) as reporter, multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(simulate, "abcd")
+    """)
+    assert len(mock.accepted()) == 40
+
+
+@needs_fork
 def test_parent_and_child_share_spent_slots(run_program, reporter_for, mock):
     run_program("""
         with make() as reporter:

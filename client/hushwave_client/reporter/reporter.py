@@ -122,6 +122,7 @@ class Reporter:
         self.stream, self.stream_id = known.parameters, known.id
         self._recorder = Recorder(self._state, self._devices, self._outbox, known, checked_budget)
         self._courier = Courier(self._connection, self._state, self._outbox, known)
+        self._flushes_each_call = False
         _open_reporters.add(self)
 
     @_forgets_readings
@@ -143,7 +144,7 @@ class Reporter:
                 raise InvalidInput("index", "one reading takes one slot; see record_many")
             index = indices.item()
         attempt = partial(self._recorder.record_one, reading, self._name_of(device), index)
-        return self._when_there_is_room(attempt, 1)
+        return self._record(attempt, 1)
 
     @_forgets_readings
     def record_many(
@@ -158,10 +159,7 @@ class Reporter:
         """
         columns = columns_of(self.stream, readings, device, index, at, self._device)
         attempt = partial(self._recorder.record, columns)
-        result = self._when_there_is_room(attempt, columns.readings.size)
-        if result.recorded >= _REPORTS_TO_HURRY:
-            self._courier.hurry()
-        return result
+        return self._record(attempt, columns.readings.size)
 
     def flush(self, timeout: float | None = None) -> None:
         """Wait until the server has acknowledged all that is recorded so far.
@@ -239,6 +237,14 @@ class Reporter:
             raise InvalidInput("device", "give a name as text, here or when making the reporter")
         return name
 
+    def _record(self, attempt: Callable[[int], Recorded], count: int) -> Recorded:
+        result = self._when_there_is_room(attempt, count)
+        if self._flushes_each_call:
+            self.flush()
+        elif result.recorded >= _REPORTS_TO_HURRY:
+            self._courier.hurry()
+        return result
+
     def _when_there_is_room(self, attempt: Callable[[int], Recorded], count: int) -> Recorded:
         self._courier.check()
         if not self._room_seconds:
@@ -297,6 +303,8 @@ def _close_forgotten_reporters() -> None:
 def _after_fork() -> None:
     for reporter in _open_reporters:
         reporter._courier.forget_thread()
+        # A pool ends its workers unannounced, and no other process can deliver from their memory.
+        reporter._flushes_each_call = reporter._state.path is None
 
 
 if sys.platform != "win32":
