@@ -22,17 +22,31 @@ def to_utc(times: Any, timezone: str | None, field: str = "at") -> Instants:
     A time without a zone is in `timezone`. It is refused if there is none, or if a clock change
     skips or repeats it.
     """
-    is_zoned_pandas = getattr(getattr(times, "dtype", None), "tz", None) is not None
-    array = np.asarray(times, dtype="M8[us]") if is_zoned_pandas else np.asarray(times)
+    is_zoned = _is_zoned_column(times)
+    array = np.asarray(times, dtype="M8[us]") if is_zoned else np.asarray(times)
     if array.dtype.kind != "M":
         micros = [_microseconds(each, timezone, field) for each in array.ravel().tolist()]
         return np.array(micros, dtype="M8[us]").reshape(array.shape)
     if np.isnat(array).any():
         raise InvalidInput(field, "a time is missing (NaT)")
-    if is_zoned_pandas:
+    if is_zoned:
         return array
     distinct, places = np.unique(array.astype("M8[us]"), return_inverse=True)
     return np.asarray(to_utc(distinct.astype(object), timezone, field)[places]).reshape(array.shape)
+
+
+def to_local(instants: Instants, timezone: str) -> Instants:
+    """What the zone's clocks show at these instants."""
+    zone = ZoneInfo(timezone)
+    distinct, places = np.unique(instants, return_inverse=True)
+    shown = [t.replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None) for t in distinct.tolist()]
+    return np.array(shown, dtype="M8[us]")[places].reshape(np.shape(instants))
+
+
+def _is_zoned_column(times: object) -> bool:
+    """numpy drops the zone of a pandas, Arrow or Polars column, and leaves its times in UTC."""
+    kind = getattr(times, "dtype", getattr(times, "type", None))
+    return getattr(kind, "tz", getattr(kind, "time_zone", None)) is not None
 
 
 def _microseconds(time: object, timezone: str | None, field: str) -> int:

@@ -7,13 +7,15 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from hushwave_shared import limits
-from hushwave_shared.clock import to_utc
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
 from hushwave_shared.stream import Stream
 
 Level = Annotated[float, Field(gt=0, lt=1, description="The confidence level of every interval.")]
-Method = Literal["efficient", "paper"]
+Method = Annotated[
+    Literal["efficient", "paper"],
+    Field(description="paper follows Issartel and Roueff to the letter, on laplace streams."),
+]
 
 # Leaves room for a suggested range of a few deviations.
 _LARGEST = limits.MAX_MAGNITUDE / 10
@@ -46,7 +48,9 @@ class SelectionQuery(Query):
     stop: str | None = Field(
         default=None, alias="to", description="An index or an ISO 8601 time, excluded."
     )
-    device: Annotated[str, AfterValidator(check_device_name)] | None = None
+    device: Annotated[str, AfterValidator(check_device_name)] | None = Field(
+        default=None, description="One device's reports alone."
+    )
 
     def selection(self, stream: Stream) -> Selection:
         start = EVERYTHING.start if self.start is None else index_from(stream, self.start, "from")
@@ -63,8 +67,7 @@ def index_from(stream: Stream, bound: str | int | datetime, field: str) -> int:
         if int(bound) < 0:
             raise InvalidInput(field, "an index cannot be negative")
         return int(bound)
-    index = int(stream.index_at(bound, field))
-    return index + bool(stream.time_at(index) < to_utc(bound, stream.timezone, field))
+    return stream.first_index_from(bound, field)
 
 
 class EstimateOptions(Query):
@@ -89,16 +92,18 @@ class EstimateOptions(Query):
 
 
 class ProfileOptions(Query):
-    period: Literal["day", "week"] = "day"
+    period: Literal["day", "week"] = Field(default="day", description="In the stream's timezone.")
     level: Level = 0.95
 
 
 class LagTestOptions(Query):
     """State either the autocorrelation or the autocovariance; with neither, it is 0."""
 
-    lag: int = Field(ge=1, le=limits.MAX_LAG)
-    autocorrelation: float | None = Field(default=None, gt=-1, lt=1)
-    autocovariance: float | None = None
+    lag: int = Field(ge=1, le=limits.MAX_LAG, description="In slots.")
+    autocorrelation: float | None = Field(
+        default=None, gt=-1, lt=1, description="The stated ρ(lag)."
+    )
+    autocovariance: float | None = Field(default=None, description="The stated γ(lag).")
     method: Method = "efficient"
     level: Level = 0.95
 
@@ -110,23 +115,31 @@ class LagTestOptions(Query):
 
 
 class IndependenceTestOptions(Query):
-    max_lag: int | None = Field(default=None, ge=1, le=limits.MAX_LAG)
+    max_lag: int | None = Field(
+        default=None, ge=1, le=limits.MAX_LAG, description="The last lag tested; the stream's own."
+    )
     level: Level = 0.95
 
 
 class PlanOptions(Query):
     """Give the wanted `margin` of ρ(h), or a number of `reports`."""
 
-    alpha: float = Field(ge=limits.MIN_ALPHA, le=limits.MAX_ALPHA)
-    margin: float | None = Field(default=None, ge=1e-6, le=1)
-    reports: int | None = Field(default=None, ge=2, le=10**18)
+    alpha: float = Field(
+        ge=limits.MIN_ALPHA, le=limits.MAX_ALPHA, description="The privacy loss of one reading."
+    )
+    margin: float | None = Field(
+        default=None, ge=1e-6, le=1, description="Half the width of the wanted interval of ρ(h)."
+    )
+    reports: int | None = Field(
+        default=None, ge=2, le=10**18, description="How many reports there will be."
+    )
     kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
     mean: Reading = Field(default=0.0, description="A rough mean of the readings.")
     deviation: float = Field(
         default=1.0, ge=1 / _LARGEST, le=_LARGEST, description="Their rough standard deviation."
     )
     low: Reading | None = Field(default=None, description="For range; suggested if left out.")
-    high: Reading | None = None
+    high: Reading | None = Field(default=None, description="For range; suggested if left out.")
     level: Level = 0.95
 
     @model_validator(mode="after")

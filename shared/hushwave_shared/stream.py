@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from hushwave_shared import limits
-from hushwave_shared.clock import Instants, to_utc
+from hushwave_shared.clock import Instants, to_local, to_utc
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels import Kernel, Mechanism
 from hushwave_shared.kernels.base import KernelParameters, Steps
@@ -133,7 +133,23 @@ class Stream(BaseModel):
     def index_at(self, times: object, field: str = "at") -> NDArray[np.int64]:
         """The slot that holds each time. It is negative before the origin."""
         origin, interval = self._clock(field)
-        return np.asarray((to_utc(times, self.timezone, field) - origin) // interval, np.int64)
+        instants = to_utc(times, self.timezone, field)
+        indices = np.asarray((instants - origin) // interval, np.int64)
+        if self.timezone and not interval % np.timedelta64(1, "D"):
+            local_origin = to_local(np.asarray(origin), self.timezone)
+            on_the_calendar = (to_local(instants, self.timezone) - local_origin) // interval
+            if local_origin == local_origin.astype("M8[D]") and (on_the_calendar != indices).any():
+                raise InvalidInput(
+                    field,
+                    f"a clock change in {self.timezone} puts this time in another day's slot, as "
+                    "slots all have one length; give noon of that day, or its index",
+                )
+        return indices
+
+    def first_index_from(self, time: object, field: str) -> int:
+        """The first slot that starts at or after a time."""
+        origin, interval = self._clock(field)
+        return -int((origin - to_utc(time, self.timezone, field)) // interval)
 
     def time_at(self, index: object) -> Instants:
         """When each slot starts, in UTC."""

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from hushwave_shared import InvalidInput
@@ -25,6 +26,9 @@ NOON_IN_JULY = (182 * 24 + 11) * 2
         pd.Timestamp("2024-07-01T20:00", tz="Asia/Tokyo"),
         pd.to_datetime(["2024-07-01T20:00"]).tz_localize("Asia/Tokyo"),
         pd.Series(pd.to_datetime(["2024-07-01T12:00"])),
+        pa.array([datetime(2024, 7, 1, 11, tzinfo=UTC)]),
+        pa.chunked_array([[datetime(2024, 7, 1, 11, tzinfo=UTC)]]),
+        pd.Series([datetime(2024, 7, 1, 11, tzinfo=UTC)], dtype="timestamp[us, tz=UTC][pyarrow]"),
     ],
 )
 def test_every_form_of_a_time_finds_the_same_slot(time):
@@ -52,6 +56,15 @@ def test_a_time_that_names_no_single_slot_is_refused(stream, time, cause):
 )
 def test_the_default_longest_lag_reaches_a_week_where_it_can(interval, max_lag):
     assert make_stream(interval_seconds=interval).max_lag == max_lag
+
+
+def test_a_clock_change_never_moves_a_daily_reading_to_another_day():
+    daily = make_stream(origin="2024-01-01", interval_seconds=86400, timezone="Europe/London")
+    days = ["2024-03-31", "2024-04-01T12:00", "2024-04-02T00:00Z", "2024-11-01"]
+    assert daily.index_at(days).tolist() == [90, 91, 92, 305]
+    with pytest.raises(InvalidInput, match="give noon"):
+        daily.index_at("2024-04-01")
+    assert SelectionQuery(start="2024-04-01").selection(daily).start == 91
 
 
 def test_a_window_holds_the_slots_that_start_in_it():
