@@ -1,6 +1,9 @@
 """Signing in, and staying true while streams, tokens and the server come and go."""
 
+import os
 import re
+import subprocess
+import sysconfig
 
 import pytest
 from playwright.sync_api import expect
@@ -101,12 +104,26 @@ def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(new_dashboard, se
     assert answer.value.status == 304
 
 
-def test_the_page_says_when_the_server_is_gone_and_recovers(new_dashboard, sqlite_url):
+def test_the_commands_shown_without_streams_make_one(new_dashboard, sqlite_url, tmp_path):
+    (tmp_path / "meter.csv").write_text("time,kWh\n2024-01-01 00:00,0.2\n2024-01-01 00:30,0.4\n")
     with RunningServer(sqlite_url) as server:
         dashboard = new_dashboard(server)
-        page = dashboard.open()
-        expect(page.get_by_text("hushwave streams create")).to_contain_text(server.url)
+        commands = dashboard.open().locator("code:visible").inner_text()
+        script = commands.replace("your-admin-token", server.admin_token)
+        path = os.pathsep.join([sysconfig.get_path("scripts"), os.defpath])
+        subprocess.run(
+            ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
+        )
+        dashboard.expect_reports(2)
+        # The server stops before the tab closes.
+        dashboard.expects_failed_requests = True
+
+
+def test_the_page_says_when_the_server_is_gone_and_recovers(new_dashboard, sqlite_url):
+    with RunningServer(sqlite_url) as server:
         stream = homes_stream(server)
+        dashboard = new_dashboard(server)
+        page = dashboard.open()
         dashboard.expect_reports(HOMES * SLOTS)
 
         dashboard.expects_failed_requests = True

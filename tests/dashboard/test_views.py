@@ -25,7 +25,7 @@ def test_a_fleet_shows_the_servers_numbers_its_cycles_and_the_promise(dashboard,
     expect(page.locator("#privacy")).to_contain_text("20.1 times as likely")
     expect(page.locator("#stream-facts")).to_contain_text("1 Jan 2024 to 28 Jan 2024")
     expect(page.locator("#headline")).to_contain_text(
-        "cycle is 24 h. Readings are highest around 18"
+        "24 h and 12 h. Readings are highest around 18"
     )
     for title, name in {"Mean": "mean", "Variance γ(0)": "variance"}.items():
         value, _, low, _, high = dashboard.tile(title).locator("dd").inner_text().split()

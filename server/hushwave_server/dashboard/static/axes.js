@@ -51,14 +51,14 @@ export function logNumberTicks(low, high, most) {
 /** Where ticks would crowd, the earlier of those `wanted` stay. */
 function logTicks(wanted, low, high, most) {
   const inSight = wanted.filter((each) => each >= low && each <= high);
-  return spaced(inSight, (high / low) ** (1 / (1.5 * most)));
+  return spaced(inSight, Math.log10(high / low) / (1.5 * most), true);
 }
 
-/** Keep each value, in order, unless it is within `leastRatio` of one already kept. */
-export function spaced(values, leastRatio) {
+/** Keep each value, in order, unless it is within `gap` (in decades, if `log`) of one kept. */
+export function spaced(values, gap, log) {
   const kept = [];
   for (const value of values) {
-    const isApart = (other) => Math.max(value / other, other / value) >= leastRatio;
+    const isApart = (other) => Math.abs(log ? Math.log10(value / other) : value - other) >= gap;
     if (kept.every(isApart)) kept.push(value);
   }
   return kept;

@@ -60,7 +60,8 @@ const autocorrelation = {
 function lastTellingLag({ value, low, high }, { interval_seconds: interval, max_lag: longest }) {
   const clear = value.findLastIndex((each, lag) => Math.abs(each) > high[lag] - low[lag]);
   const day = interval && DAY / interval <= longest ? DAY / interval : 0;
-  return 2 ** Math.ceil(Math.log2(Math.max(2 * clear, 2 * day, FEWEST_LAGS)));
+  const wanted = 2 ** Math.ceil(Math.log2(Math.max(2 * clear, 2 * day, FEWEST_LAGS)));
+  return Math.min(wanted, value.findLastIndex(Number.isFinite));
 }
 
 const periodsOf = ({ frequency }) => frequency.map((each) => (each ? (2 * Math.PI) / each : null));

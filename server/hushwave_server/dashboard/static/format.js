@@ -8,7 +8,7 @@ export const YEAR = 365 * DAY;
 
 /** Each unit's size, its name, and the fewest of it that read better than the next unit down. */
 const UNITS = [
-  [YEAR, "y", 2],
+  [YEAR, "years", 2],
   [DAY, "d", 2],
   [HOUR, "h", 1],
   [MINUTE, "min", 1],
@@ -92,6 +92,6 @@ export function dayOf(index, stream) {
 
 export function kernelParameters({ name, ...parameters }) {
   return Object.entries(parameters)
-    .map(([key, value]) => `${key} ${rounded(value, 6)}`)
+    .map(([key, value]) => `${key} = ${rounded(value, 6)}`)
     .join(", ");
 }

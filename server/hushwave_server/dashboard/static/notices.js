@@ -5,7 +5,7 @@ import { count, duration, plural, sentence } from "./format.js";
 
 const TITLES = {
   empty: "No reports to show",
-  insufficient: "Too noisy to chart",
+  insufficient: "Too little signal to chart",
   partial: "Some estimates are missing",
   refused: "The server refused this view",
 };

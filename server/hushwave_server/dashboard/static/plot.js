@@ -4,6 +4,7 @@ import { element } from "./dom.js";
 import { color, plain, tracesOf } from "./traces.js";
 
 const PIXELS_PER_TICK = 56;
+const PIXELS_PER_MARK = 28;
 const RETRY_MS = 2000;
 const CONFIG = {
   displayModeBar: false,
@@ -82,7 +83,9 @@ export class Plot {
     if (!this.#chart || !this.node.clientWidth) return;
 
     const isFirst = !this.node.data;
-    Plotly.react(this.node, tracesOf(this.#chart), this.#layout(), CONFIG);
+    const range = this.#zoom ?? extentOf(this.#chart);
+    const markGap = ((range[1] - range[0]) * PIXELS_PER_MARK) / this.node.clientWidth;
+    Plotly.react(this.node, tracesOf(this.#chart, markGap), this.#layout(range), CONFIG);
     if (isFirst) {
       this.node.on("plotly_relayout", (change) => {
         if (change["xaxis.autorange"]) this.#zoomTo(null);
@@ -91,10 +94,9 @@ export class Plot {
     }
   }
 
-  #layout() {
+  #layout(range) {
     const { x, y, hasLegend } = this.#chart;
     const { clientWidth: width, clientHeight: height } = this.node;
-    const range = this.#zoom ?? extentOf(this.#chart);
     const [low, high] = x.log ? range.map((decades) => 10 ** decades) : range;
     const ticks = x.ticks && x.ticks(low, high, width / PIXELS_PER_TICK - 1);
     return {

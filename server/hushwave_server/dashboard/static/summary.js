@@ -29,7 +29,7 @@ export function showSummary(stream, view, estimates, dayProfile) {
       unit: format.squared(stream.unit),
       series: estimates,
     },
-    { name: "between_devices", title: "Variance between devices", isShare: true, series: windows },
+    { name: "between_devices", title: "Between devices", isShare: true, series: windows },
   ].filter(({ name }) => name !== "between_devices" || main?.between_devices);
 
   const findings = headline(stream, main, dayProfile);
@@ -65,9 +65,9 @@ export function showSummary(stream, view, estimates, dayProfile) {
 
 function headline(stream, estimate, dayProfile) {
   const sentences = [];
-  if (estimate?.spectrum?.peaks.length) {
-    sentences.push(`The strongest cycle is ${estimate.spectrum.peaks[0].label}.`);
-  }
+  const [first, second] = estimate?.spectrum?.peaks ?? [];
+  if (second) sentences.push(`The main cycles are ${first.label} and ${second.label}.`);
+  else if (first) sentences.push(`The main cycle is ${first.label}.`);
   const day = dayProfile?.mean && extremes(dayProfile.mean);
   if (day)
     sentences.push(`Readings are highest around ${day.highest} and lowest around ${day.lowest}.`);
@@ -117,7 +117,7 @@ function measured(answer, { name, unit, isShare }) {
     number && number * (isShare ? 100 : 1),
   ]);
   const { value, range } = format.estimated(Object.fromEntries(scaled));
-  return { value, unit: isShare ? "%" : unit, note: range };
+  return { value, unit: isShare ? "% of variance" : unit, note: range };
 }
 
 function counted({ reports, devices, pending }) {

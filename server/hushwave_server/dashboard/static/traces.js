@@ -2,7 +2,6 @@
 
 import { spaced } from "./axes.js";
 
-const LEAST_RATIO_OF_MARKS = 1.3;
 const MOST_DOTS = 40;
 const MOST_BOLD_POINTS = 200;
 
@@ -11,7 +10,8 @@ export const plain = (text) => text.replace(/[&<>%$]/g, (sign) => `&#${sign.char
 
 export const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
-export function tracesOf({ lines, bars, y }) {
+/** Of marks closer than `markGap` along the x axis, only the first is named. */
+export function tracesOf({ lines, bars, x, y }, markGap) {
   const floor = y.log ? floorOf(lines) : -Infinity;
   const drawn = lines.map((line) => ({ ...line, points: pointsOf(line, floor) }));
   const format = y.format ?? ".3~g";
@@ -23,7 +23,7 @@ export function tracesOf({ lines, bars, y }) {
   return [
     ...ours.map(bandOf),
     ...[...paper, ...ours].map((line) => curveOf(line, format)),
-    ...(ours[0].marks?.length ? [marksOf(ours[0])] : []),
+    ...(ours[0].marks?.length ? [marksOf(ours[0], markGap, x.log)] : []),
   ];
 }
 
@@ -118,10 +118,11 @@ function barsOf(line, format) {
   };
 }
 
-function marksOf({ marks, role }) {
+function marksOf({ marks, role }, gap, log) {
   const named = spaced(
     marks.map(({ x }) => x),
-    LEAST_RATIO_OF_MARKS,
+    gap,
+    log,
   );
   return {
     x: marks.map(({ x }) => x),
