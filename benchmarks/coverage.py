@@ -1,6 +1,6 @@
 """How often the intervals hold the truth, the size of the tests, and the planner's aim.
 
-    python -m benchmarks.coverage [--runs 1000] [intervals|tests|planner|exact|fleets|real ...]
+    python -m benchmarks.coverage [--runs 500] [intervals|levels|tests|planner|exact|fleets|real]
 
 Every run is seeded. The real fleets need HUSHWAVE_TEST_DATA.
 """
@@ -70,6 +70,9 @@ class Case:
 
     def runs(self, count):
         """Readings, and their reports."""
+        return (run[1:] for run in self.runs_with_levels(count))
+
+    def runs_with_levels(self, count):
         rng, process = np.random.default_rng(zlib.crc32(str(self).encode())), arma([self.ar])
         shape = (self.devices, self.slots)
         for _ in range(count):
@@ -78,7 +81,7 @@ class Case:
             levels = rng.normal(0, self.between**0.5, (self.devices, 1))
             readings = self.mean + self.deviation * (levels + (1 - self.between) ** 0.5 * readings)
             readings[rng.random(shape) < self.missing] = np.nan
-            yield readings, privatized(self.stream, readings, rng)
+            yield levels, readings, privatized(self.stream, readings, rng)
 
     def variance(self):
         """Of the readings as the kernel sees them: `range` clips them."""
@@ -123,6 +126,17 @@ def interval_coverage(case, runs):
         shares.cover("ρ(1)", found.autocorrelation, correlations, 1)
         shares.cover("ρ(h)", found.autocorrelation, correlations, later)
         shares.cover("γ(h)", found.autocovariance, case.variance() * correlations, later)
+    return shares.means()
+
+
+def fixed_fleet_coverage(case, runs):
+    """Against what the levels of each run's devices give, in place of the population's values."""
+    shares, within = Shares(), (1 - case.between) * case.ar ** np.arange(MAX_LAG + 1)
+    for levels, _, reports in case.runs_with_levels(runs):
+        found, covariances = estimate(reports, PLAIN), levels.var() + within
+        shares.cover("mean", found.mean, levels.mean())
+        shares.cover("variance", found.variance, covariances[0])
+        shares.cover("ρ(h)", found.autocorrelation, covariances / covariances[0], slice(1, None))
     return shares.means()
 
 
@@ -273,11 +287,19 @@ def fleet_cases() -> Iterator[Case]:
             yield Case(kernel, alpha, 20_000, devices=20, between=0.3)
 
 
+def fixed_fleet_cases() -> Iterator[Case]:
+    for kernel in ("quantile", "range"):
+        yield Case(kernel, 3, 48, devices=1000, between=0.3)
+        yield Case(kernel, 3, 3000, devices=40, between=0.3, missing=0.1)
+        yield Case(kernel, 3, 33_000, devices=8, between=0.3)
+
+
 def studies(runs):
     """Each is a sequence of labelled rows. The larger cases take a share of the runs."""
     plans = [(1, 0.1), (2, 0.02), (4, 0.02), (10, 0.02), (10, 0.1)]
     return {
         "intervals": ((case, interval_coverage(case, runs)) for case in interval_cases()),
+        "levels": ((case, fixed_fleet_coverage(case, runs)) for case in fixed_fleet_cases()),
         "tests": ((case, rejection_rates(case, runs)) for case in null_cases()),
         "planner": (
             (
@@ -294,7 +316,7 @@ def studies(runs):
         ),
         "fleets": ((case, fleet_errors(case, runs // 5)) for case in fleet_cases()),
         "real": (
-            (f"{fleet.name}, α {alpha}", real_coverage(fleet, alpha, runs // 10))
+            (f"{fleet.name}, α {alpha}", real_coverage(fleet, alpha, runs // 25))
             for fleet in real_fleets()
             for alpha in (1, 2, 4)
         ),
@@ -304,7 +326,7 @@ def studies(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("studies", nargs="*", help="by default, all")
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     arguments = parser.parse_args()
     available = studies(arguments.runs)
     if unknown := set(arguments.studies) - set(available):

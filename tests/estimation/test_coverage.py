@@ -3,8 +3,16 @@
 import numpy as np
 import pytest
 
-from benchmarks.coverage import Case, interval_coverage, real_coverage, rejection_rates
+from benchmarks.coverage import (
+    PLAIN,
+    Case,
+    fixed_fleet_coverage,
+    interval_coverage,
+    real_coverage,
+    rejection_rates,
+)
 from benchmarks.study.simulate import real_fleets
+from hushwave_server.estimation import estimate
 
 CASES = [
     Case("laplace", 2, 20_000, mean=1),
@@ -24,6 +32,13 @@ def test_intervals_hold_the_truth_about_nineteen_times_in_twenty():
         assert 0.92 <= np.mean([row[name] for row in rows]) <= 0.98, name
         assert min(row[name] for row in rows) > 0.82, name
     assert all(row["answered"] == 1 for row in rows)
+
+
+def test_the_spread_of_devices_levels_does_not_widen_the_interval_of_their_mean():
+    case = Case("range", 3, 2500, devices=24, between=0.5)
+    means = [estimate(reports, PLAIN).mean for _, reports in case.runs(5)]
+    assert np.mean([mean.high - mean.low for mean in means]) < 0.05  # with the levels, 0.3
+    assert fixed_fleet_coverage(case, runs=40)["mean"] >= 0.85
 
 
 def test_tests_reject_about_one_true_hypothesis_in_twenty():

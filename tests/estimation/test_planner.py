@@ -43,7 +43,12 @@ def test_margin_and_reports_are_inverses_for_each_kernel(margin):
 
 
 @pytest.mark.parametrize(
-    ("options", "field"), [({"kernel": "gauss"}, "kernel"), ({"low": 1, "high": 2}, "mean")]
+    ("options", "field"),
+    [
+        ({"kernel": "gauss"}, "kernel"),
+        ({"low": 1, "high": 2}, "mean"),
+        ({"high": 1e-320}, "deviation"),
+    ],
 )
 def test_a_plan_that_makes_no_sense_is_refused(options, field):
     with pytest.raises(InvalidInput) as caught:

@@ -58,7 +58,7 @@ def find(reports: Reports, level: float, within_device: bool = False) -> Finding
 def _within(fit: Fit, share: Floats, slope: Floats, marginals: Marginals, level: float) -> Fit:
     """The fit for what is left of the variance, of which `share` holds the replicates."""
     if not marginals.is_clearly_positive(share * slope):
-        advice = "Too little varies within a device: it takes more reports from each."
+        advice = "Too little varies within a device to stand out from the noise."
         return Fit(math.inf, advice=advice, mean=fit.mean)
     fit = replace(fit, noise_ratio=fit.noise_ratio / share[0])
     if fit.variances is None:

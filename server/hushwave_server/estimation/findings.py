@@ -10,6 +10,7 @@ from hushwave_server.estimation.sheets import Integers
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.results import Histogram, Interval
 
+_NO_REPORTS = "There are no reports: send some, or select others."
 NO_PAIRS = "No device has two reports within max_lag slots of each other: send runs of slots."
 
 
@@ -56,9 +57,7 @@ def answer_fields(
     status = "insufficient" if not is_told else "partial" if reasons else "ok"
     return {
         "status": status if reports else "empty",
-        "reason": (" ".join(reasons) or None)
-        if reports
-        else "There are no reports: send some, or select others.",
+        "reason": (" ".join(reasons) or None) if reports else _NO_REPORTS,
         "level": level,
         "reports": reports,
         "devices": devices,

@@ -50,23 +50,23 @@ class GaussianModel(Model):
     def fit(self, marginals: Marginals, level: float) -> Fit:
         rows = np.column_stack([marginals.mean_score, marginals.shares @ self._cell_spreads])
         observed = marginals.jackknife.quantity(rows)
+        usual, wanted = (critical_value(observed.freedom[0], each) for each in (USUAL_LEVEL, level))
         # The two statistics are close to normal where the parameters are not, so the intervals
         # are the shadows of their confidence ellipse.
-        radii = [critical_value(observed.freedom[0], each) for each in (USUAL_LEVEL, level)]
-        ellipses = [_ellipse(observed, radius) for radius in (*radii, _SAFE_RADII * radii[0])]
-        law, plausible, extremes, remote = self._solve(rows, *ellipses)
+        ellipse, radii = _ellipse(observed.errors), (usual, _SAFE_RADII * usual, wanted)
+        law, plausible, remote, extremes = self._solve(
+            rows, *(rows[0] + r * ellipse for r in radii)
+        )
 
         advice = self._advice(plausible)
-        link = self._link(law.offset, law.precision)
-        has_link = not law.unbounded[0] or abs(law.offset[0, 0]) < CLEAR_OF_ZERO
-        has_link = has_link and marginals.is_clearly_positive(link.slope)
-        if has_link:
+        link = self._told_link(law, marginals)
+        if link is not None:
             noise_ratio = float(marginals.score_variance[0] / link.slope[0])
         else:
             noise_ratio = math.inf if advice else self.noise_ratio
         if plausible.too_narrow.any() or plausible.unbounded.any():
             shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
-            return Fit(noise_ratio, shortfall, advice, link=link if has_link else None)
+            return Fit(noise_ratio, shortfall, advice, link=link)
         variances = (self._scale / law.precision) ** 2
         variance = marginals.jackknife.quantity(variances).leaning_up().interval(level)
         return Fit(
@@ -75,7 +75,7 @@ class GaussianModel(Model):
             mean=self._mean(law, extremes),
             variance=self._variance(variance, extremes, remote),
             variances=variances,
-            link=link if has_link else None,
+            link=link,
         )
 
     def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
@@ -108,6 +108,12 @@ class GaussianModel(Model):
         laws = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
         splits = np.cumsum([len(each) for each in point_sets[:-1]])
         return list(map(Normal, *(np.split(field, splits) for field in laws)))
+
+    def _told_link(self, law: Normal, marginals: Marginals) -> Link | None:
+        """It can outlive the variance: signs alone give a correlation, if they are mixed."""
+        link = self._link(law.offset, law.precision)
+        is_one_sided = law.unbounded[0] and abs(law.offset[0, 0]) > 3
+        return None if is_one_sided or not marginals.is_clearly_positive(link.slope) else link
 
     def _link(self, offset: Floats, precision: Floats) -> Link:
         jumps = np.diff(self._steps.locations)
@@ -149,7 +155,7 @@ class GaussianModel(Model):
         return float((5 * spread_error / min(spread - least, most - spread)) ** 2)
 
 
-def _ellipse(observed: Quantity, radius: Floats) -> Floats:
-    variances, axes = np.linalg.eigh(observed.errors.T @ observed.errors)
-    radii = radius * np.sqrt(variances.clip(0))
-    return np.asarray(observed.value + (_CIRCLE * radii) @ axes.T)
+def _ellipse(errors: Floats) -> Floats:
+    """Points one standard error from the origin."""
+    variances, axes = np.linalg.eigh(errors.T @ errors)
+    return np.asarray((_CIRCLE * np.sqrt(variances.clip(0))) @ axes.T)

@@ -1,6 +1,7 @@
 """Dithered levels, debiased: the mean score is linear in the clipped reading, whatever its law."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import gammaincinv, ndtri
@@ -61,20 +62,19 @@ class RangeModel(Model):
         self._scores = by_code(mechanism, self._table)
         self._points = 2 * half_level * (levels - 1) * self._gain  # from low to high
 
-        sharing = 1 << (DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1
+        sharing = 2 ** ((DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1)
         self._cells = by_code(mechanism, dither // sharing * levels + level)
         self.cell_count = DITHERS // sharing * levels
         self.noise_ratio = self._noise_ratio(0.5 + ndtri(_PROBABILITIES) * _TYPICAL_DEVIATION)
 
     def fit(self, marginals: Marginals, level: float) -> Fit:
-        jackknife, score_variance = (
-            marginals.jackknife,
-            marginals.score_variance[0] / self._points**2,
-        )
+        jackknife = marginals.jackknife
+        score_variance = marginals.score_variance[0] / self._points**2
         noise = math.sqrt(max(score_variance, 0) / marginals.reports)
-        survival = self._survival(marginals, noise)
-        means = self._share(marginals.mean_score)
-        mean = self._readings(means, jackknife).interval(level) if noise < _MOST_NOISE else None
+        survival, means = self._survival(marginals, noise), self._share(marginals.mean_score)
+        errors = marginals.mean_errors * self._width / self._points
+        readings = replace(self._readings(means, jackknife), errors=errors)
+        mean = readings.interval(level) if noise < _MOST_NOISE else None
         histogram = self._histogram(survival, level)
         if advice := _saturation(survival):
             return Fit(math.inf, math.inf, advice, mean, histogram=histogram)
@@ -115,6 +115,8 @@ class RangeModel(Model):
         if not low < mean < high:
             raise InvalidInput("mean", f"must lie between low ({low:g}) and high ({high:g})")
         nearer, further = sorted([mean - low, high - mean])
+        if nearer < deviation / 20:
+            raise InvalidInput("deviation", "is too large for a mean so close to low or high")
         readings = nearer + deviation * ndtri(_PROBABILITIES)
         if further > 2 * nearer:
             # A mean close to one end suggests a floor there and a long tail, as load has.
