@@ -23,6 +23,7 @@ def test_a_fleet_shows_the_servers_numbers_its_cycles_and_the_promise(dashboard,
     expect(dashboard.tile("Reports")).to_contain_text(f"from {HOMES} devices")
     expect(dashboard.tile("Privacy")).to_contain_text("3 for a reading144 for a day")
     expect(page.locator("#privacy")).to_contain_text("20.1 times as likely")
+    expect(page.locator("#privacy")).to_contain_text(f"{estimate['spectrum']['cutoff']} lags")
     expect(page.locator("#stream-facts")).to_contain_text("1 Jan 2024 to 28 Jan 2024")
     expect(page.locator("#headline")).to_contain_text(
         "24 h and 12 h. Readings are highest around 18"

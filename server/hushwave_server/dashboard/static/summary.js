@@ -154,11 +154,15 @@ function trust({ alpha, kernel, unit }, estimate) {
   ];
   if (!estimate?.model) return notes;
   const level = format.percent(estimate.level);
+  const { smoothed, cutoff } = estimate.spectrum ?? {};
+  const smoothing = smoothed
+    ? ` The spectrum's is for its shape as smoothed by a window of ${count(cutoff)} lags.`
+    : "";
   return [
     ...notes,
     [
       `Bands and intervals are at ${level},`,
-      "each point on its own. They speak of these devices, not of a wider population.",
+      `each point on its own. They speak of these devices, not of a wider population.${smoothing}`,
     ],
     estimate.model === "gaussian"
       ? [
