@@ -27,7 +27,7 @@ class Marginals:
         self.shares = ratio(replicates(counts), reports[:, None])
         self.mean_score = ratio(replicates(totals), reports)
         self.score_variance = ratio(replicates(squares), reports) - self.mean_score**2
-        # For a mean that is linear in the scores; under a law, levels also bend the fit.
+        # Only for a mean that is linear in the scores: levels would also bend a fitted law.
         self.mean_errors = self.jackknife.quantity(self.mean_score).errors
 
     @classmethod
@@ -57,7 +57,7 @@ def _errors_without_levels(sums: Sums, mean: float, deviation: float) -> Floats 
     mixes = circulant(by_hash[0]), circulant(by_hash[1])
     shares = nnls(np.vstack(mixes), by_group.ravel(), maxiter=100 * GROUPS)[0]
     # The mix takes some of the chance errors away too, and the fit a little for each block.
-    overlap = max(shares @ shares, 1 / GROUPS)
+    overlap = max(float(shares @ shares), 1 / GROUPS)
     left = 1 - overlap - 1 / (overlap * GROUPS)
     return (mixes[0] @ shares - by_group[0]) / np.sqrt(left) if left > 0.2 else None
 

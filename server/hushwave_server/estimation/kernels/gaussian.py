@@ -25,8 +25,8 @@ from hushwave_shared.results import Interval
 
 _ANGLES = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-# Noise alone now and then lifts a lost variance just clear of a limit. So the interval stays open
-# on that side until the limit is this many of the usual radii away.
+# Noise alone now and then lifts a lost variance just clear of a limit. So within this many of the
+# usual radii of zero, its interval reaches down to zero; as near to infinity, it is null.
 _SAFE_RADII = 1.6
 
 
@@ -64,7 +64,7 @@ class GaussianModel(Model):
             noise_ratio = float(marginals.score_variance[0] / link.slope[0])
         else:
             noise_ratio = math.inf if advice else self.noise_ratio
-        if plausible.too_narrow.any() or plausible.unbounded.any():
+        if plausible.too_narrow.any() or remote.unbounded.any():
             shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
             return Fit(noise_ratio, shortfall, advice, link=link)
         variances = (self._scale / law.precision) ** 2
@@ -131,7 +131,7 @@ class GaussianModel(Model):
         return Interval(
             value=leaning.value,
             low=0 if (extremes.too_narrow | remote.too_narrow).any() else min(*ends, leaning.value),
-            high=None if (extremes.unbounded | remote.unbounded).any() else max(ends),
+            high=None if extremes.unbounded.any() else max(ends),
         )
 
     def _advice(self, plausible: Normal) -> str | None:

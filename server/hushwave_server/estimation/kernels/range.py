@@ -162,12 +162,15 @@ def _saturation(survival: Survival) -> str | None:
     if not inside.band(USUAL_LEVEL)["high"] < _LEAST_INSIDE:
         return None
     if at_top > 0.75:
-        where, remedy = "at or above high", "a higher high"
+        where, remedy = "at or above high", "that reaches higher"
     elif at_top < 0.25:
-        where, remedy = "at or below low", "a lower low (or, if they lie just above, a lower high)"
+        where, remedy = (
+            "at or below low",
+            "that reaches lower (or, if they lie just above low, is far narrower)",
+        )
     else:
-        where, remedy = "at both its ends", "a lower low and a higher high"
+        where, remedy = "at both its ends", "that is wider"
     return (
         f"Nearly all readings lie outside the range, {where}: check their unit (Wh for kWh?), "
-        f"or make a stream with {remedy}."
+        f"or make a stream with a range {remedy}."
     )
