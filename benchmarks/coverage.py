@@ -296,6 +296,10 @@ def fixed_fleet_cases() -> Iterator[Case]:
 
 def studies(runs):
     """Each is a sequence of labelled rows. The larger cases take a share of the runs."""
+
+    def runs_for(fleet):
+        return min(max(runs * 150_000 // fleet.readings.size, 1), runs)
+
     plans = [(1, 0.1), (2, 0.02), (4, 0.02), (10, 0.02), (10, 0.1)]
     return {
         "intervals": ((case, interval_coverage(case, runs)) for case in interval_cases()),
@@ -316,7 +320,7 @@ def studies(runs):
         ),
         "fleets": ((case, fleet_errors(case, runs // 5)) for case in fleet_cases()),
         "real": (
-            (f"{fleet.name}, α {alpha}", real_coverage(fleet, alpha, runs // 25))
+            (f"{fleet.name}, α {alpha}", real_coverage(fleet, alpha, runs_for(fleet)))
             for fleet in real_fleets()
             for alpha in (1, 2, 4)
         ),

@@ -41,6 +41,11 @@ def test_the_spread_of_devices_levels_does_not_widen_the_interval_of_their_mean(
     assert fixed_fleet_coverage(case, runs=40)["mean"] >= 0.85
 
 
+def test_a_gaussian_kernel_allows_for_a_few_levels_not_being_normal():
+    found = fixed_fleet_coverage(Case("quantile", 3, 33_000, devices=4, between=0.4), runs=20)
+    assert min(found.values()) >= 0.85
+
+
 def test_tests_reject_about_one_true_hypothesis_in_twenty():
     rows = [
         rejection_rates(Case(name, 4, 9000, ar=0), 130) for name in ("laplace", "quantile", "range")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hushwave_server.estimation.findings import NO_PAIRS, Findings, autocovariance
-from hushwave_server.estimation.fleet import between_devices, within_devices
+from hushwave_server.estimation.fleet import between_devices, level_doubt, within_devices
 from hushwave_server.estimation.groups import Grouping
 from hushwave_server.estimation.jackknife import Jackknife, Quantity, critical_value, ratio
 from hushwave_server.estimation.kernels import scoring_for
@@ -46,6 +46,9 @@ def find(reports: Reports, level: float, within_device: bool = False) -> Finding
             fit = _within(fit, share, link.slope, marginals, level)
         else:
             correlation = link.invert(covariances, Jackknife(sums.pairs))
+            # Levels matter less to a lag as its correlation nears 1.
+            doubt = level_doubt(marginals, link) * np.sqrt((1 - correlation.value**2).clip(0))
+            correlation = replace(correlation, doubt=doubt)
     if correlation is not None:
         found.correlation = _where_told(correlation, ratio(fit.noise_ratio, np.sqrt(pairs)))
     found.variance = fit.variance

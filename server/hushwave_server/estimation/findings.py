@@ -38,6 +38,7 @@ def autocovariance(correlation: Quantity, variance: Quantity) -> Quantity:
         pivot=variance.pivot * plain.pivot,
         errors=variance.value * plain.errors + np.outer(variance.errors, centre),
         freedom=plain.freedom,
+        doubt=variance.value * plain.doubt,
     )
 
 

@@ -34,31 +34,38 @@ def between_devices(
 
     The interval is for these devices, not for a wider population.
     """
-    devices, reports, total, cross, device_means = sums.fleet.sum(axis=0).astype(np.float64)
-    others, mean = reports - devices, total / reports
-    if devices < 2 or not others:
+    devices, reports = marginals.devices, marginals.reports
+    if devices < 2:
         return None
-    noise = max(marginals.score_variance[0] - link.slope[0], 0)
+    others, noise = reports - devices, max(marginals.score_variance[0] - link.slope[0], 0)
     # The last term gives back what centring on a noisy mean takes away.
-    covariance = (cross - 2 * mean * (total - device_means)) / others + mean**2 + noise / reports
+    covariance = np.asarray(marginals.level_covariance + noise / reports)
     lag_weights = 2 * sums.pairs.sum(axis=0)[1:] * devices / (reports * others)
     correlation = link.correlation(covariance)
     shift = _mean_correlation(covariance, covariances[0, 1:], lag_weights, link) - correlation
 
     of_link = marginals.jackknife.quantity(link.align(np.full((GROUPS + 1, 1), covariance))[:, 0])
-    straight = link.slope[0] * correlation.clip(0, 1)
     error_squares = [
         of_link.standard_error**2,
-        4 * max(covariance, 0) * noise / others,
+        4 * covariance.clip(0) * noise / others,
         2 * (devices - 1) * noise**2 / (reports * others),
-        # A curved link takes the levels to be normal, and a few devices' levels never quite are.
-        _ODD_LEVELS * straight * abs(covariance - straight) / devices,
+        level_doubt(marginals, link) ** 2,
         (link.slope[0] * shift / 2) ** 2,
     ]
     margin = critical_value(of_link.freedom, level) * np.sqrt(sum(error_squares))
     ends = link.correlation(covariance + margin * np.array([-1, 0, 1])) + shift
     low, value, high = ((devices + others * ends) / reports).clip(0, 1)
     return Interval(value=value, low=low, high=high)
+
+
+def level_doubt(marginals: Marginals, link: Link) -> float:
+    """A curved link takes the devices' levels to be normal, and a few levels never quite are.
+
+    This is the standard error that it adds to the scores' covariance.
+    """
+    covariance = marginals.level_covariance
+    straight = link.slope[0] * link.correlation(np.asarray(covariance)).clip(0, 1)
+    return float(np.sqrt(_ODD_LEVELS * straight * abs(covariance - straight) / marginals.devices))
 
 
 def _mean_correlation(covariance: Floats, by_lag: Floats, weights: Floats, link: Link) -> Floats:

@@ -51,10 +51,11 @@ class Quantity:
     limits: tuple[float, float] = (-np.inf, np.inf)
     from_pivot: Callable[[Floats], Floats] = np.asarray
     to_pivot: Callable[[Floats], Floats] = np.asarray
+    doubt: Floats | float = 0  # the standard error that no group shows, because the model makes it
 
     @cached_property
     def standard_error(self) -> Floats:
-        return np.asarray(np.sqrt(np.einsum("g...,g...", self.errors, self.errors)))
+        return np.asarray(np.sqrt(np.einsum("g...,g...", self.errors, self.errors) + self.doubt**2))
 
     @cached_property
     def linearized(self) -> "Quantity":
@@ -62,7 +63,8 @@ class Quantity:
         margin = critical_value(self.freedom, USUAL_LEVEL) * self.standard_error
         low, high = self.from_pivot(self.pivot - margin), self.from_pivot(self.pivot + margin)
         stretch = (high - low) / np.where(margin > 0, 2 * margin, 1)
-        return Quantity(self.value, (low + high) / 2, self.errors * stretch, self.freedom)
+        errors, doubt = self.errors * stretch, self.doubt * stretch
+        return Quantity(self.value, (low + high) / 2, errors, self.freedom, doubt=doubt)
 
     def leaning_up(self) -> "Quantity":
         """For a positive variance, whose error grows with it: the upper end is on the log scale."""
@@ -102,6 +104,7 @@ class Quantity:
             pivot=self.pivot[which],
             errors=self.errors[:, which],
             freedom=self.freedom[which],
+            doubt=np.broadcast_to(self.doubt, self.value.shape)[which],
         )
 
 

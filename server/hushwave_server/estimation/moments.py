@@ -29,6 +29,7 @@ class Marginals:
         self.score_variance = ratio(replicates(squares), reports) - self.mean_score**2
         # Only for a mean that is linear in the scores: levels would also bend a fitted law.
         self.mean_errors = self.jackknife.quantity(self.mean_score).errors
+        self.devices, self.level_covariance = 1, 0.0  # of two scores of one device, on average
 
     @classmethod
     def of(cls, sums: Sums) -> Self:
@@ -38,6 +39,11 @@ class Marginals:
         # Unless levels clearly matter, taking the smaller of two would understate the error.
         if errors is not None and errors @ errors < plain @ plain / 2:
             marginals.mean_errors = errors
+        devices, reports, total, cross, device_means = sums.fleet.sum(axis=0).tolist()
+        if 1 < devices < reports:
+            mean = total / reports
+            centred = (cross - 2 * mean * (total - device_means)) / (reports - devices) + mean**2
+            marginals.devices, marginals.level_covariance = devices, centred
         return marginals
 
     def is_clearly_positive(self, rows: Floats) -> bool:

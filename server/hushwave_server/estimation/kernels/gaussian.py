@@ -50,16 +50,16 @@ class GaussianModel(Model):
     def fit(self, marginals: Marginals, level: float) -> Fit:
         rows = np.column_stack([marginals.mean_score, marginals.shares @ self._cell_spreads])
         observed = marginals.jackknife.quantity(rows)
-        usual, wanted = (critical_value(observed.freedom[0], each) for each in (USUAL_LEVEL, level))
+        (law,) = self._solve(rows)
+        link = self._told_link(law, marginals)
+        errors = np.vstack([observed.errors, self._level_errors(law, link, marginals)])
         # The two statistics are close to normal where the parameters are not, so the intervals
         # are the shadows of their confidence ellipse.
-        ellipse, radii = _ellipse(observed.errors), (usual, _SAFE_RADII * usual, wanted)
-        law, plausible, remote, extremes = self._solve(
-            rows, *(rows[0] + r * ellipse for r in radii)
-        )
+        usual, wanted = (critical_value(observed.freedom[0], each) for each in (USUAL_LEVEL, level))
+        ellipse, radii = _ellipse(errors), (usual, _SAFE_RADII * usual, wanted)
+        plausible, remote, extremes = self._solve(*(rows[0] + each * ellipse for each in radii))
 
         advice = self._advice(plausible)
-        link = self._told_link(law, marginals)
         if link is not None:
             noise_ratio = float(marginals.score_variance[0] / link.slope[0])
         else:
@@ -106,7 +106,7 @@ class GaussianModel(Model):
         """The laws for several sets of (location, spread), in one pass."""
         points = np.vstack(point_sets)
         laws = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
-        splits = np.cumsum([len(each) for each in point_sets[:-1]])
+        splits = np.cumsum([len(each) for each in point_sets])[:-1]
         return list(map(Normal, *(np.split(field, splits) for field in laws)))
 
     def _told_link(self, law: Normal, marginals: Marginals) -> Link | None:
@@ -114,6 +114,18 @@ class GaussianModel(Model):
         link = self._link(law.offset, law.precision)
         is_one_sided = law.unbounded[0] and abs(law.offset[0, 0]) > 3
         return None if is_one_sided or not marginals.is_clearly_positive(link.slope) else link
+
+    def _level_errors(self, law: Normal, link: Link | None, marginals: Marginals) -> Floats:
+        """What the chance skewness and kurtosis of the devices' levels do to the two statistics,
+        by Edgeworth's expansion.
+        """
+        if link is None:
+            return np.zeros((2, 2))
+        share = link.correlation(np.asarray(marginals.level_covariance)).clip(0, 1)
+        at = law.precision[0] * self._steps.edges - law.offset[0]
+        terms = np.array([share**1.5 * (at**2 - 1) / 6**0.5, share**2 * (at**3 - 3 * at) / 24**0.5])
+        changes = terms * np.exp(-0.5 * at**2) / np.sqrt(2 * np.pi * marginals.devices)
+        return self._steps.means(changes) - self._steps.means(0 * changes)
 
     def _link(self, offset: Floats, precision: Floats) -> Link:
         jumps = np.diff(self._steps.locations)
