@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -155,8 +156,17 @@ def _check_runs(batch: Batch) -> None:
 
 
 def _check_names(batch: Batch) -> None:
-    count = batch.names.count(b"\n") + 1
+    count = (_count_names if batch.runs == 1 else _count_listed_names)(batch.names)
     if count not in (1, batch.runs):
         raise InvalidInput("device", f"has {count} names; give one, or one for each run")
-    # Bytes that are not UTF-8 become surrogates, which no name may hold.
-    check_device_names(batch.names.decode(errors="surrogateescape"), count)
+
+
+def _count_names(names: bytes) -> int:
+    """Check the names too. Bytes that are not UTF-8 become surrogates, which no name may hold."""
+    count = names.count(b"\n") + 1
+    check_device_names(names.decode(errors="surrogateescape"), count)
+    return count
+
+
+# A gateway sends the same long list at every slot.
+_count_listed_names = lru_cache(maxsize=2)(_count_names)

@@ -145,7 +145,9 @@ def _postgres_engines(url: URL) -> tuple[Engine, Engine]:
         # Apart, so that a fold that holds a reader can always get a writer.
         writer = create_engine(url, pool_size=3, max_overflow=3, **options)
     except ImportError:
-        raise CannotOpen("PostgreSQL needs its driver: pip install 'hushwave[postgres]'") from None
+        raise CannotOpen(
+            "the postgres extra is missing (psycopg): pip install '.[postgres]' in a checkout"
+        ) from None
     reader = create_engine(
         url, pool_size=6, max_overflow=8, isolation_level="REPEATABLE READ", **options
     )

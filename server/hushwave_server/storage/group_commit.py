@@ -1,6 +1,7 @@
 """Requests that arrive together share one durable commit."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -10,6 +11,10 @@ from hushwave_server.storage.database import Database
 from hushwave_server.storage.errors import UnknownStream
 from hushwave_server.storage.streams import StoredStream
 from hushwave_shared.batch import Batch
+
+_LONGEST_GATHERING_SECONDS = 0.005
+# The event loop reads a request in one turn, and runs it in the next.
+_TURNS_TO_ARRIVE = 2
 
 
 class _Waiting(NamedTuple):
@@ -26,6 +31,7 @@ class GroupCommit:
         self._on_commit = on_commit
         self._thread = ThreadPoolExecutor(1, "hushwave-commit")
         self._waiting: dict[int, _Waiting] = {}
+        self._submitted = 0
         self._task: asyncio.Task[None] | None = None
 
     def close(self) -> None:
@@ -37,6 +43,7 @@ class GroupCommit:
         if waiting is None:
             waiting = self._waiting[stream.key] = _Waiting(stream, [], [])
         request = loop.create_future()
+        self._submitted += 1
         waiting.batches.append(batch)
         waiting.requests.append(request)
         if self._task is None or self._task.done():
@@ -46,6 +53,7 @@ class GroupCommit:
     async def _commit_groups(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
+            await self._gather()
             group, self._waiting = list(self._waiting.values()), {}
             try:
                 outcomes = await loop.run_in_executor(self._thread, self._commit, group)
@@ -59,6 +67,14 @@ class GroupCommit:
                         request.set_result(None)
                     else:
                         request.set_exception(failure)
+
+    async def _gather(self) -> None:
+        """Wait while requests keep coming: a commit would fight them for the interpreter."""
+        deadline, idle_turns = time.monotonic() + _LONGEST_GATHERING_SECONDS, 0
+        while idle_turns < _TURNS_TO_ARRIVE and time.monotonic() < deadline:
+            seen = self._submitted
+            await asyncio.sleep(0)
+            idle_turns = idle_turns + 1 if self._submitted == seen else 0
 
     def _commit(self, group: list[_Waiting]) -> list[Exception | None]:
         with self._database.write() as connection:
