@@ -17,7 +17,12 @@ from statsmodels.tsa.stattools import acf
 from benchmarks.service_parts import workloads
 from benchmarks.service_parts.load import request, send_all
 from benchmarks.service_parts.ours import Hushwave
-from benchmarks.service_parts.peers import InfluxDB, ObviousBuild, VictoriaMetrics
+from benchmarks.service_parts.peers import (
+    InfluxDB,
+    NativeVictoriaMetrics,
+    ObviousBuild,
+    VictoriaMetrics,
+)
 from benchmarks.service_parts.system import KERNELS, MAX_LAG, System
 from benchmarks.service_parts.workloads import Post, Workload, bulk_posts, fleet, long_posts
 
@@ -26,7 +31,7 @@ Figures = Iterator[tuple[str, float]]
 POLLS = 50_000
 WINDOW = 10**7
 # Reports that keep a slow system busy for some seconds.
-INFLUX_REPORTS, OBVIOUS_REPORTS, OBVIOUS_REQUESTS = 7_000_000, 200_000, 4000
+INFLUX_REPORTS, OBVIOUS_REPORTS, OBVIOUS_REQUESTS = 7_000_000, 100_000, 3000
 
 
 def our_ingest(workload: Workload, ours: Hushwave) -> Figures:
@@ -42,6 +47,9 @@ def peer_ingest(workload: Workload) -> Iterator[tuple[str, str, float]]:
         if workload in (workloads.LONG, workloads.WIDE):
             reports = sum(post.reports for post in workload.posts())
             yield "VictoriaMetrics", "bytes/report", victoria.disk_bytes() / reports
+        if workload is workloads.LONG:
+            with NativeVictoriaMetrics(victoria) as native:
+                yield "VictoriaMetrics, native", "reports/s", native.rate(workload)
     with InfluxDB() as influx:
         yield "InfluxDB", "reports/s", influx.rate(workload, INFLUX_REPORTS)
     with ObviousBuild() as obvious:

@@ -19,6 +19,7 @@ from tests.support.server import free_port, wait_until
 
 # Recent enough for every retention rule, and early enough that no slot lies in the future.
 _FIRST_SECOND = int(time.time()) - 400 * 86400
+_LINE_SLOTS = 2000
 
 
 class Peer(System):
@@ -49,13 +50,6 @@ class Peer(System):
         z1, z2 = self.reports_for(post)
         return list(zip(places, z1.tolist(), z2.tolist(), strict=True))
 
-    def line_protocol(self, post: Post, path: str) -> bytes:
-        lines = [
-            f"r,d={device} a={z1}i,b={z2}i {_FIRST_SECOND + index}"
-            for (device, index), z1, z2 in self.rows(post)
-        ]
-        return request("POST", path, "\n".join(lines).encode())
-
 
 class VictoriaMetrics(Peer):
     """It acknowledges from memory, with no durable commit."""
@@ -71,14 +65,18 @@ class VictoriaMetrics(Peer):
         )
 
     def encode(self, post: Post, as_json: bool) -> bytes:
-        """Its quickest text format for each shape: JSON lines for runs, else line protocol."""
+        """Its quickest text format for each shape: CSV for one slot, else short JSON lines."""
         if post.slots == 1:
-            return self.line_protocol(post, "/write?precision=s")
+            rows = [f"{name},{a},{b},{_FIRST_SECOND + at}" for (name, at), a, b in self.rows(post)]
+            path = "/api/v1/import/csv?format=1:label:d,2:metric:a,3:metric:b,4:time:unix_s"
+            return request("POST", path, "\n".join(rows).encode())
         times = (1000 * (_FIRST_SECOND + post.start + np.arange(post.slots))).tolist()
+        parts = [slice(at, at + _LINE_SLOTS) for at in range(0, post.slots, _LINE_SLOTS)]
         lines = [
-            {"metric": {"__name__": name, "d": device}, "values": values, "timestamps": times}
+            {"metric": {"__name__": name, "d": device}, "values": row[at], "timestamps": times[at]}
             for name, z in zip("ab", self.reports_for(post), strict=True)
-            for device, values in zip(post.devices, z.reshape(-1, post.slots).tolist(), strict=True)
+            for device, row in zip(post.devices, z.reshape(-1, post.slots).tolist(), strict=True)
+            for at in parts
         ]
         body = "\n".join(json.dumps(line, separators=(",", ":")) for line in lines)
         return request("POST", "/api/v1/import", body.encode())
@@ -106,6 +104,20 @@ class VictoriaMetrics(Peer):
         return int(metric("vm_data_size_bytes"))
 
 
+class NativeVictoriaMetrics(VictoriaMetrics):
+    """Fed its own internal blocks, which only another VictoriaMetrics can make."""
+
+    def __init__(self, source: VictoriaMetrics) -> None:
+        super().__init__()
+        self.source = source
+
+    def encode(self, post: Post, as_json: bool) -> bytes:
+        start = _FIRST_SECOND + post.start
+        query = {"match[]": '{d!=""}', "start": start, "end": start + post.slots - 1}
+        blocks = self.source.http.get("/api/v1/export/native", params=query).raise_for_status()
+        return request("POST", "/api/v1/import/native", blocks.content)
+
+
 class InfluxDB(Peer):
     def start(self) -> None:
         self.port = free_port()
@@ -126,7 +138,11 @@ class InfluxDB(Peer):
         self.http.post("/query", params={"q": create}).raise_for_status()
 
     def encode(self, post: Post, as_json: bool) -> bytes:
-        return self.line_protocol(post, "/write?db=bench&precision=s")
+        lines = [
+            f"r,d={device} a={z1}i,b={z2}i {_FIRST_SECOND + index}"
+            for (device, index), z1, z2 in self.rows(post)
+        ]
+        return request("POST", "/write?db=bench&precision=s", "\n".join(lines).encode())
 
 
 class ObviousBuild(Peer):
