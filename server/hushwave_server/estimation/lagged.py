@@ -9,7 +9,14 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from hushwave_server.estimation.codes import Codes
-from hushwave_server.estimation.sheets import Integers, Sheet, run_edges, stretches_within
+from hushwave_server.estimation.sheets import (
+    GROUPS,
+    Integers,
+    Sheet,
+    distinct,
+    run_edges,
+    stretches_within,
+)
 from hushwave_shared.limits import STRETCH_SLOTS
 
 Floats = NDArray[np.float64]
@@ -19,6 +26,8 @@ Score = Callable[[Codes], Floats]
 _STRIP_CELLS = 2**17
 # Up to this many new slots, a matrix product beats the FFT.
 _WIDEST_PRODUCT = 64
+# Fewer rows than this do not repay the overhead of a strip of their own.
+_FLEET_ROWS = 24
 
 
 class Strip(NamedTuple):
@@ -37,12 +46,11 @@ def strips(later: Sheet, earlier: Sheet, max_lag: int) -> Iterator[Strip]:
     reach = stretches_within(max_lag)
     sources, found = earlier.find(later.keys[:, None] + np.arange(-reach, 1))
     groups, devices = later.groups, later.devices
-    order = np.argsort(groups, kind="stable")
-    edges = run_edges(groups[order]).tolist()
+    order, edges = _sort_alike(later, groups)
     height = max(_STRIP_CELLS // (STRETCH_SLOTS + max_lag), 1)
-    for group_start, group_stop in pairwise(edges):
-        for start in range(group_start, group_stop, height):
-            rows = order[start : min(start + height, group_stop)]
+    for first_alike, end_alike in pairwise(edges):
+        for start in range(first_alike, end_alike, height):
+            rows = order[start : min(start + height, end_alike)]
             codes = later.codes[rows]
             (columns,) = codes.max(axis=0).nonzero()
             if not columns.size:
@@ -60,6 +68,19 @@ def strips(later: Sheet, earlier: Sheet, max_lag: int) -> Iterator[Strip]:
                 codes[:, first:stop],
                 history.reshape(rows.size, -1)[:, window],
             )
+
+
+def _sort_alike(sheet: Sheet, groups: Integers) -> tuple[NDArray[np.intp], list[int]]:
+    """An order of the rows, and where to cut it: between groups, and around a fleet's rows.
+
+    Rows that start at the same slot mostly have the same gaps, which makes their strip cheap.
+    """
+    starts = sheet.first_indices + (sheet.codes != 0).argmax(axis=1)
+    order = np.lexsort((starts, groups))
+    edges = run_edges(starts[order] * GROUPS + groups[order])
+    is_fleet = np.diff(edges) >= _FLEET_ROWS
+    cuts = [run_edges(groups[order]), edges[:-1][is_fleet], edges[1:][is_fleet]]
+    return order, distinct(np.concatenate(cuts)).tolist()
 
 
 def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:

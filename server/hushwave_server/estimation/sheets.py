@@ -167,8 +167,8 @@ def arrange(
     targets = rows * STRETCH_SLOTS + (firsts & (STRETCH_SLOTS - 1))
     sources = np.cumsum(sizes) - sizes
     parts = rows // SHEET_ROWS
-    # A stable sort keeps the order of arrival; on 16 bits it is a radix sort.
-    order = np.argsort(parts.astype(np.uint16 if parts.max() < 2**16 else np.int64), kind="stable")
+    # A stable sort keeps the order of arrival; on 8 or 16 bits it is a radix sort.
+    order = np.argsort(parts.astype(np.min_scalar_type(parts.max())), kind="stable")
     for part, pieces in enumerate(np.split(order, np.cumsum(np.bincount(parts))[:-1])):
         first_row = part * SHEET_ROWS
         cells, picked = targets.take(pieces) - first_row * STRETCH_SLOTS, pieces

@@ -20,7 +20,7 @@ _LOCK_SPACE = int.from_bytes(b"hush") << 32
 _LOCK_NOT_AVAILABLE = "55P03"
 
 _SQLITE_WRITER_PRAGMAS = (
-    "page_size=8192",
+    "page_size=4096",
     "journal_mode=WAL",
     # Only FULL makes a commit survive a power cut.
     "synchronous=FULL",

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 # A fold costs much the same for few reports as for many, so let them gather.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
 _PAUSE_PER_SECOND_OF_WORK = 8
+# So many reports for each second of the pause end it early.
+_URGENT_REPORTS = 1_000_000
 # Past this, an answer goes out with `pending` rather than keep the analyst waiting.
 _CATCH_UP_SECONDS = 10.0
 # Large folds take turns, to bound memory. Small ones never wait for them.
@@ -37,6 +39,7 @@ class Folder:
         self._large_folds = threading.Semaphore(_LARGE_FOLDS)
         self._troubles: dict[int | None, str] = {}
         self._wake = threading.Event()
+        self._urgent_reports = float(_URGENT_REPORTS)
         self._is_closing = False
         self._thread = threading.Thread(target=self._run, name="hushwave-fold", daemon=True)
         self._thread.start()
@@ -49,7 +52,7 @@ class Folder:
 
     def note_appended(self, stream: int, reports: int) -> None:
         backlog = self.backlogs[stream] = self.backlogs.get(stream, 0) + reports
-        if backlog >= inbox.FOLD_REPORTS:
+        if backlog >= self._urgent_reports:
             self._wake.set()
 
     def catch_up(self, stream: StoredStream) -> None:
@@ -93,8 +96,10 @@ class Folder:
             with self._logging_trouble(None):
                 self._fold_all()
             pause = _PAUSE_PER_SECOND_OF_WORK * (time.monotonic() - started)
+            pause = min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            self._urgent_reports = min(pause * _URGENT_REPORTS, inbox.FOLD_REPORTS)
             if not self._is_closing:
-                self._wake.wait(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+                self._wake.wait(pause)
 
     def _fold_all(self) -> None:
         with self._database.read() as connection:

@@ -19,6 +19,7 @@ from sqlalchemy import (
 from hushwave_server.storage.blobs import ENVELOPE_BYTES, is_intact, seal
 from hushwave_server.storage.lists import is_listed, listed
 from hushwave_server.storage.schema import inbox, streams
+from hushwave_server.storage.ticks import join_ticks
 from hushwave_shared.batch import Batch
 from hushwave_shared.wire import pack_batch, unpack_batch
 
@@ -68,7 +69,7 @@ def append(connection: Connection, stream: int, batches: list[Batch]) -> bool:
     """False if the stream is gone."""
     return all(
         connection.execute(_append, {"key": stream, "reports": reports, "blob": blob}).rowcount
-        for reports, blob in _rows(batches)
+        for reports, blob in _rows(join_ticks(batches))
     )
 
 
@@ -112,7 +113,7 @@ def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]
         while offset < len(blob):
             batch, offset = unpack_batch(blob, offset)
             batches.append(batch)
-    return batches, damaged
+    return join_ticks(batches), damaged
 
 
 def set_aside(connection: Connection, ids: list[int]) -> None:
