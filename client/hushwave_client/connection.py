@@ -88,6 +88,8 @@ class Connection:
         headers |= options.pop("headers", {})
         try:
             with self._http.stream(method, path, headers=headers, **options) as response:
+                if response.status_code == 401 and not self.token:
+                    raise errors.Unauthorized(401, "no token was given; set HUSHWAVE_TOKEN")
                 if not response.is_success:
                     raise _error_of(response)
                 yield response

@@ -164,6 +164,16 @@ def test_erase_counts_what_it_erased(hushwave, filled):
     assert "Erased 1 report " in hushwave(f"erase {stream} --before 1 --yes").stdout
 
 
+def test_erasing_a_misspelt_device_does_not_pass_for_success(hushwave, empty):
+    result = hushwave(f"erase {empty} --device typo --yes", status=1)
+    assert "no reports of a device named 'typo'" in result.stderr
+
+
+def test_a_missing_token_is_named(hushwave, monkeypatch):
+    monkeypatch.delenv("HUSHWAVE_TOKEN")
+    assert "set HUSHWAVE_TOKEN" in hushwave("streams list", status=1).stderr
+
+
 def test_a_token_is_printed_alone_then_listed_and_revoked(hushwave, sensor):
     token = hushwave(f"tokens create read --stream {sensor} --export --label Lab").stdout.strip()
     hushwave(f"export {sensor} --to 1 --token {token}")

@@ -18,6 +18,11 @@ def erase(analyst: Analyst, stream: str, device: str | None, before: str | None,
     if device is not None and before is None:
         asking.confirm(f"Erase device {device} from {stream}?", yes)
         erased = analyst.erase_device(stream, device)
+        if not erased:
+            raise click.ClickException(
+                f"{stream} held no reports of a device named {device!r}: check the spelling. "
+                "Any that come under that name will be dropped."
+            )
     elif before is not None and device is None:
         bound = f"index {before}" if before.isdigit() else before
         asking.confirm(f"Erase the reports of {stream} before {bound}?", yes)

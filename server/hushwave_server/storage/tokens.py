@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from sqlalchemy import bindparam, delete, insert, select
 
 from hushwave_server.storage.database import Database
+from hushwave_server.storage.lists import in_chunks
 from hushwave_server.storage.schema import streams, tokens
 from hushwave_server.storage.streams import StoredStream
 from hushwave_shared.access import DeviceTokens, Grant, IssuedToken, TokenInfo, TokenPage
@@ -30,7 +31,6 @@ _HOLDERS = _GRANTS.add_columns(streams.c.id, tokens.c.digest).where(
     tokens.c.id.in_(bindparam("ids", expanding=True))
 )
 # Well under either database's limit on the parameters of a statement.
-_IDS_PER_QUERY = 10_000
 
 
 class Holder(NamedTuple):
@@ -63,10 +63,10 @@ class Tokens:
     def holders(self, presented: list[bytes]) -> dict[bytes, Holder]:
         """Those of the presented tokens that are in force."""
         id_of = {each: match[1].decode() for each in presented if (match := _TOKEN.fullmatch(each))}
-        ids, known = list(id_of.values()), {}
-        for start in range(0, len(ids), _IDS_PER_QUERY):
+        known: dict[str, tuple[bytes, Holder]] = {}
+        for ids in in_chunks(list(id_of.values())):
             with self._database.read() as connection:
-                rows = connection.execute(_HOLDERS, {"ids": ids[start : start + _IDS_PER_QUERY]})
+                rows = connection.execute(_HOLDERS, {"ids": ids})
                 known |= {id: (digest, Holder(*grant)) for id, *grant, digest in rows.all()}
         return {
             token: known[id][1]
