@@ -168,5 +168,5 @@ def _count_names(names: bytes) -> int:
     return count
 
 
-# A gateway sends the same long list at every slot.
-_count_listed_names = lru_cache(maxsize=2)(_count_names)
+# A gateway sends the same few long lists at every slot.
+_count_listed_names = lru_cache(maxsize=8)(_count_names)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from hushwave_client import Analyst
 from hushwave_client.cli import main
@@ -169,9 +170,9 @@ def test_erasing_a_misspelt_device_does_not_pass_for_success(hushwave, empty):
     assert "no reports of a device named 'typo'" in result.stderr
 
 
-def test_a_missing_token_is_named(hushwave, monkeypatch):
-    monkeypatch.delenv("HUSHWAVE_TOKEN")
-    assert "set HUSHWAVE_TOKEN" in hushwave("streams list", status=1).stderr
+def test_a_missing_token_is_named(server):
+    runner = CliRunner(env={"HUSHWAVE_URL": server.url, "HUSHWAVE_TOKEN": None})
+    assert "set HUSHWAVE_TOKEN" in runner.invoke(main, ["streams", "list"]).stderr
 
 
 def test_a_token_is_printed_alone_then_listed_and_revoked(hushwave, sensor):
