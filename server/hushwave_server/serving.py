@@ -115,6 +115,8 @@ def _start_worker(settings: Settings, store: Store | None) -> ASGIApp:
     app = create_app(store or Store(settings.database_url), settings)
     # Otherwise each full collection walks every imported module, and requests wait for it.
     gc.freeze()
+    # Requests that wait for a commit would each live through several collections.
+    gc.set_threshold(100_000)
     return app
 
 

@@ -15,6 +15,7 @@ from hushwave_shared.names import check_device_names
 START_TYPE = np.dtype("<i8")
 LENGTH_TYPE = np.dtype("<u4")
 INDEX_PROBLEM = f"must be a whole number from 0 to {limits.MAX_INDEX}"
+_SHORT_COLUMN = 128
 
 
 class Batch(NamedTuple):
@@ -171,10 +172,11 @@ def check_on_axis(values: NDArray[Any], axis: Axis, field: str, steps_per_value:
 
 
 def is_within(values: NDArray[Any], lowest: float, highest: float) -> bool:
-    # Several times quicker than min() and max() on the short columns that most requests carry.
-    smallest: float = values.item(values.argmin())
-    largest: float = values.item(values.argmax())
-    return lowest <= smallest and largest <= highest
+    # Most requests are short, and numpy would hand the interpreter to another thread for each.
+    if values.size <= _SHORT_COLUMN and values.dtype.kind != "f":
+        numbers = values.ravel().tolist()
+        return bool(lowest <= min(numbers) and max(numbers) <= highest)
+    return bool(lowest <= values.min().item() and values.max().item() <= highest)
 
 
 def _common_length(columns: dict[str, NDArray[Any]]) -> int:
