@@ -19,9 +19,11 @@ def erase(analyst: Analyst, stream: str, device: str | None, before: str | None,
         asking.confirm(f"Erase device {device} from {stream}?", yes)
         erased = analyst.erase_device(stream, device)
         if not erased:
-            raise click.ClickException(
+            # Not a failure: an erasure may be repeated, or come before the first report.
+            click.echo(
                 f"{stream} held no reports of a device named {device!r}: check the spelling. "
-                "Any that come under that name will be dropped."
+                "Any that come under that name will be dropped.",
+                err=True,
             )
     elif before is not None and device is None:
         bound = f"index {before}" if before.isdigit() else before
