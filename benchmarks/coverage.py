@@ -27,7 +27,7 @@ from hushwave_server.estimation import (
     plan,
     profile,
 )
-from hushwave_server.estimation.kernels import scoring_for
+from hushwave_server.estimation.kernels import model_for
 from hushwave_shared import Stream
 
 MAX_LAG = 40
@@ -178,7 +178,7 @@ def exact_gain(kernel, alpha):
     mean_square = np.array(mechanism.output_weights(1), float) / 2**64 @ outputs**2
     paper, ours = (
         (np.pi / 2 * mean_square) ** 2,
-        scoring_for(Case(kernel, alpha).stream).noise_ratio ** 2,
+        model_for(Case(kernel, alpha).stream).noise_ratio ** 2,
     )
     return {"paper": paper, "ours": ours, "gain": paper / ours}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.study.processes import Floats
 from hushwave_server.estimation import EstimateOptions, Reports, estimate
-from hushwave_server.estimation.lagged import lagged_products
+from hushwave_server.reports.pair_sums import lagged_products
 from hushwave_shared import Stream
 from hushwave_shared.results import Estimate, Spectrum
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.study.processes import Floats
-from hushwave_server.estimation.reports import ArrayReports
+from hushwave_server.reports.source import ArrayReports
 from hushwave_shared import Stream
 
 

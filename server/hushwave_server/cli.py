@@ -88,7 +88,7 @@ def verify(names: tuple[str, ...], repair: bool) -> None:
 def backup(file: Path) -> None:
     """Save the database as one new file, while the server runs."""
     from hushwave_server.settings import existing_database_url
-    from hushwave_server.storage.backup import back_up
+    from hushwave_server.storage.maintenance.backup import back_up
 
     back_up(existing_database_url(), file)
     click.echo(f"Saved {file}")
@@ -99,7 +99,7 @@ def backup(file: Path) -> None:
 def restore(file: Path) -> None:
     """Fill an empty database, of either kind, from a backup."""
     from hushwave_server.settings import database_url
-    from hushwave_server.storage.backup import restore_from
+    from hushwave_server.storage.maintenance.backup import restore_from
 
     click.echo(f"Restored {restore_from(file, database_url())} stream(s)")
 
@@ -112,7 +112,7 @@ def copy(url: str) -> None:
     Stop the server first, or the copy would miss the reports that come meanwhile.
     """
     from hushwave_server.settings import existing_database_url
-    from hushwave_server.storage.backup import copy_database
+    from hushwave_server.storage.maintenance.backup import copy_database
 
     copied = copy_database(existing_database_url(), url)
     click.echo(f"Copied {copied} stream(s); now set HUSHWAVE_DATABASE_URL to the copy")

@@ -23,7 +23,7 @@ from hushwave_server.api.metrics import SHARED_DIRECTORY_VARIABLE
 from hushwave_server.api.protocol import Connection
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
-from hushwave_server.storage.backup import sqlite_file
+from hushwave_server.storage.maintenance.backup import sqlite_file
 from hushwave_shared.errors import HushwaveError, InvalidInput
 
 logger = logging.getLogger(__name__)

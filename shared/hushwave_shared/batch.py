@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_shared import limits
+from hushwave_shared.arrays import expand_runs
 from hushwave_shared.errors import InvalidInput, LimitExceeded
 from hushwave_shared.kernels import Axis, Mechanism
 from hushwave_shared.kernels.base import Steps
@@ -44,14 +45,6 @@ class Batch(NamedTuple):
 
 
 EMPTY_BATCH = Batch(0, 0, b"", b"", b"", b"", b"")
-
-
-def expand_runs(starts: NDArray[np.int64], lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Every index of every run, in order."""
-    ends = np.cumsum(lengths)
-    indices: NDArray[np.int64] = np.repeat(starts - (ends - lengths), lengths)
-    indices += np.arange(indices.size)
-    return indices
 
 
 def batch_of_runs(

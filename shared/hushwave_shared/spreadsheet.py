@@ -14,3 +14,11 @@ def escape_formula(text: str) -> str:
 def unescape_formula(cell: str) -> str:
     """Undo `escape_formula`."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def quoted_cell(text: str) -> str:
+    """A user's text as one cell of a CSV file, safe to open in a spreadsheet.
+
+    It is always quoted, since a spreadsheet may be set to split on ';' or on spaces.
+    """
+    return '"' + escape_formula(text).replace('"', '""') + '"'

@@ -9,7 +9,7 @@ import pytest
 from matplotlib import pyplot
 
 from hushwave_client import InvalidInput, errors
-from hushwave_client.analyst import words
+from hushwave_client.analyst.render import formatting
 from hushwave_shared.results import Interval
 
 
@@ -143,4 +143,4 @@ def test_a_unit_stays_text_in_a_figure(analyst, homes, texts_of):
 )
 def test_numbers_keep_the_digits_that_their_interval_supports(numbers, cells):
     value, low, high = numbers
-    assert words.cells(Interval(value=value, low=low, high=high)) == cells
+    assert formatting.cells(Interval(value=value, low=low, high=high)) == cells

@@ -2,9 +2,10 @@ import pytest
 from sqlalchemy import create_engine, select
 
 from hushwave_server.api.openapi import operations
-from hushwave_server.storage import Store, schema
-from hushwave_server.storage.database import parse_url
-from hushwave_server.storage.tokens import Tokens
+from hushwave_server.storage import Store
+from hushwave_server.storage.catalog.tokens import Tokens
+from hushwave_server.storage.db import schema
+from hushwave_server.storage.db.database import parse_url
 from hushwave_shared import limits
 from hushwave_shared.access import Grant
 from tests.api.calls import (

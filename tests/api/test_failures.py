@@ -13,7 +13,8 @@ from sqlalchemy import update
 from hushwave_server import estimation
 from hushwave_server.api.app import create_app
 from hushwave_server.settings import Settings
-from hushwave_server.storage import Store, Unavailable, schema
+from hushwave_server.storage import Store, Unavailable
+from hushwave_server.storage.db import schema
 from hushwave_shared import limits
 from tests.api.calls import REPORT, assert_problem, bearer
 from tests.support.postgres import Cluster
@@ -75,7 +76,7 @@ def test_running_scans_turn_away_another_scan_but_no_report_or_poll(sqlite_url, 
     store, call = open_app(sqlite_url)
     with ExitStack() as scans:
         for _ in range(limits.MAX_CONCURRENT_SCANS):
-            scans.enter_context(store.reports(store.stream("meters"))).sheets()
+            scans.enter_context(store.reports(store.stream("meters"))).scan()
         assert_problem(call("GET", f"{STREAM}/estimate?from=1"), 429, "busy")
         assert call("POST", f"{STREAM}/reports", json=REPORT).status_code == 202
         assert call("GET", f"{STREAM}/estimate").json()["reports"] == 10_001

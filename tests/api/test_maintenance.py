@@ -7,8 +7,9 @@ from click.testing import CliRunner
 from sqlalchemy import update
 
 from hushwave_server import cli
-from hushwave_server.storage import Store, schema
-from hushwave_server.storage.tokens import Tokens
+from hushwave_server.storage import Store
+from hushwave_server.storage.catalog.tokens import Tokens
+from hushwave_server.storage.db import schema
 from hushwave_shared.access import Grant
 from tests.support.reports import append, create, exported_rows, fleet_reports
 

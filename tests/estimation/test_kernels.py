@@ -7,10 +7,10 @@ from scipy.special import ndtr
 from scipy.stats import multivariate_normal
 
 from benchmarks.coverage import exact_gain
-from hushwave_server.estimation.codes import Coding
-from hushwave_server.estimation.kernels import scoring_for
-from hushwave_server.estimation.kernels.steps import Steps
-from hushwave_server.estimation.link import Link
+from hushwave_server.estimation.kernels.link import Link
+from hushwave_server.estimation.kernels.normal_fit import StepStatistics
+from hushwave_server.reports.codes import Coding
+from hushwave_server.reports.scores import scoring_for
 from tests.support.reports import make_stream
 
 ALPHAS = (0.05, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10)
@@ -30,9 +30,9 @@ def test_scores_and_cells_stay_as_stored_sums_know_them(kernel, checksum):
             for z in (mechanism.z1, mechanism.z2)
         )
         codes = Coding(mechanism).pack(*np.meshgrid(*axes)).ravel()
-        scores, cells = scoring.score(codes), scoring.cell(codes)
+        scores, cells = scoring.score(codes), scoring.category(codes)
         assert (scores == np.rint(scores)).all() and np.abs(scores).max() <= 1024
-        assert set(cells) == set(range(scoring.cell_count)) and scoring.cell_count <= 512
+        assert set(cells) == set(range(scoring.category_count)) and scoring.category_count <= 512
         assert scoring.score(np.zeros(1, codes.dtype)) == 0
         found = zlib.crc32(np.array([scores, cells], dtype="<i2").tobytes(), found)
     assert found == checksum
@@ -70,7 +70,7 @@ def test_the_normal_link_is_a_sum_of_orthants(thresholds):
 )
 def test_a_normal_law_is_recovered_from_its_steps_however_far_off(edges, locations):
     spreads = np.linspace(-1, 1, len(locations)) ** 2
-    steps = Steps(np.array(edges, dtype=float), np.array(locations, dtype=float), spreads)
+    steps = StepStatistics(np.array(edges, dtype=float), np.array(locations, dtype=float), spreads)
     grid = np.meshgrid(np.linspace(-3.5, 3.5, 29), np.geomspace(0.02, 20, 31))
     offset, precision = (each.ravel() for each in grid)
     location, spread = steps.means(ndtr(offset[:, None] - np.outer(precision, edges))).T

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from hushwave_server.estimation import sheets
-from hushwave_server.estimation.codes import Coding
-from hushwave_server.estimation.kernels import scoring_for
-from hushwave_server.estimation.reports import ArrayReports
+from hushwave_server.reports import arrivals
+from hushwave_server.reports.codes import Coding
+from hushwave_server.reports.scores import scoring_for
+from hushwave_server.reports.source import ArrayReports
 from hushwave_shared import Stream
 
 
@@ -20,7 +20,7 @@ from hushwave_shared import Stream
     ],
 )
 def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_lag, monkeypatch):
-    monkeypatch.setattr(sheets, "SHEET_ROWS", 7)
+    monkeypatch.setattr(arrivals, "ROWS_AT_ONCE", 7)
     rng = np.random.default_rng(1)
     stream = Stream(name="s", alpha=1, kernel=kernel, max_lag=max_lag)
     steps = stream.privatize_steps(rng.normal(size=(devices, slots)), random_bytes=rng.bytes)
@@ -30,7 +30,7 @@ def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_
     sums = ArrayReports(stream, z1, z2, columns + 1000, rows.astype(str)).sums
 
     scores = scoring_for(stream).score(Coding(stream.mechanism).pack(*steps)) * mask
-    hashes = np.array([sheets.hash_group(str(row).encode()) for row in range(devices)])
+    hashes = np.array([rows.hash_group(str(row).encode()) for row in range(devices)])
     groups = (hashes[:, None] + (np.arange(slots) + 1000) // 1024) % 32
     for lag in range(max_lag + 1):
         both = mask[:, lag:] & mask[:, : max(slots - lag, 0)]

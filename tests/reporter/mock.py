@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 
 from hushwave_shared import Stream
-from hushwave_shared.batch import expand_runs
+from hushwave_shared.arrays import expand_runs
 from hushwave_shared.wire import decode_batch
 
 RANGE = {"name": "range", "low": 0, "high": 2}

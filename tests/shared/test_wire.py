@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hushwave_shared import InvalidInput, LimitExceeded, encode_batch, limits
-from hushwave_shared.batch import expand_runs
+from hushwave_shared.arrays import expand_runs
 from hushwave_shared.wire import decode_batch, decode_json_batch
 from tests.support.reports import KERNELS, fleet_reports, make_stream
 

@@ -2,7 +2,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sqlalchemy import delete, select, update
 
-from hushwave_server.storage import Backlogged, Damaged, TooManyScans, schema
+from hushwave_server.storage import Backlogged, Damaged, TooManyScans
+from hushwave_server.storage.db import schema
 from hushwave_shared import limits
 from hushwave_shared.queries import Selection
 from tests.support.reports import append, create, exported_rows, fleet_reports, stored_sums

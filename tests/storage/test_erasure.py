@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sqlalchemy import select
 
-from hushwave_server.storage import edit, schema
+from hushwave_server.storage.db import schema
+from hushwave_server.storage.fold import tile_writer
 from tests.support.reports import append, create, exported_rows, fleet_reports, joined, stored_sums
 
 
@@ -43,7 +44,7 @@ def test_a_device_erased_before_its_first_report_arrives_stays_out(store):
 
 @pytest.mark.parametrize("unsaved_bytes", [0, 2**24])
 def test_reports_before_an_index_are_erased_for_good(store, monkeypatch, unsaved_bytes):
-    monkeypatch.setattr(edit, "_UNSAVED_BYTES", unsaved_bytes)
+    monkeypatch.setattr(tile_writer, "_UNSAVED_BYTES", unsaved_bytes)
     stored = create(store, max_lag=300)
     fleet = fleet_reports(stored.parameters, 300, 1500, present=0.2)
     gone = (np.array(["retired"], dtype=object), np.array([3]), np.array([0]), np.array([0]))

@@ -4,7 +4,9 @@ from numpy.testing import assert_array_equal
 from sqlalchemy import func, select
 
 from hushwave_server.estimation import estimate
-from hushwave_server.storage import StreamExists, Unavailable, UnknownStream, edit, schema
+from hushwave_server.storage import StreamExists, Unavailable, UnknownStream
+from hushwave_server.storage.db import schema
+from hushwave_server.storage.fold import tile_writer
 from hushwave_shared import limits
 from hushwave_shared.queries import Selection
 from tests.support.reports import (
@@ -155,7 +157,7 @@ def test_a_selection_gives_the_sums_of_its_reports_alone(store, selection):
 def test_a_fold_saved_in_parts_and_interrupted_counts_each_report_once(store, monkeypatch):
     stored = create(store)
     reports = fleet_reports(stored.parameters, 3000, 600, present=0.05)
-    commit, calls = edit.Edit.commit, []
+    commit, calls = tile_writer.TileWriter.commit, []
 
     def fail_the_third(self, *arguments, **columns):
         calls.append(None)
@@ -163,8 +165,8 @@ def test_a_fold_saved_in_parts_and_interrupted_counts_each_report_once(store, mo
             raise Unavailable("interrupted")
         commit(self, *arguments, **columns)
 
-    monkeypatch.setattr(edit, "_UNSAVED_BYTES", 0)
-    monkeypatch.setattr(edit.Edit, "commit", fail_the_third)
+    monkeypatch.setattr(tile_writer, "_UNSAVED_BYTES", 0)
+    monkeypatch.setattr(tile_writer.TileWriter, "commit", fail_the_third)
     append(store, stored, joined([reports, reports.take(slice(10))]))
     halfway = store.describe(stored)
     assert halfway.reports + halfway.repeats + halfway.pending == reports.index.size + 10

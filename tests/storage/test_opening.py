@@ -6,7 +6,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import text
 
-from hushwave_server.storage import CannotOpen, Store, schema
+from hushwave_server.storage import CannotOpen, Store
+from hushwave_server.storage.db import schema
 from tests.support.server import RunningServer, free_port
 
 

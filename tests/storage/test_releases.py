@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hushwave_server.storage import Store
-from hushwave_server.storage.backup import restore_from, sqlite_file
+from hushwave_server.storage.maintenance.backup import restore_from, sqlite_file
 from hushwave_shared import StreamInfo
 from tests.support.reports import append, exported_rows
 from tests.support.server import RunningServer

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushwave_server.estimation.reports import ArrayReports
+from hushwave_server.reports.source import ArrayReports
 from hushwave_shared import Stream
 from hushwave_shared.batch import batch_of_columns
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hushwave_client.analyst import summaries
-from hushwave_client.analyst.words import period_slots
+from hushwave_client.analyst.render import text
+from hushwave_client.analyst.render.formatting import period_slots
 from hushwave_shared import results
 from hushwave_shared.errors import InvalidInput
 
@@ -45,7 +45,7 @@ class Tabular(results.Part, ABC):
 
 class Estimate(results.Estimate, Tabular):
     def __str__(self) -> str:
-        return summaries.of_estimate(self)
+        return text.of_estimate(self)
 
     def rows(self) -> list[Row]:
         known = [quantity for quantity in QUANTITIES if getattr(self, quantity) is not None]
@@ -80,14 +80,14 @@ class Estimate(results.Estimate, Tabular):
 
     def plot(self, title: str | None = None) -> "Figure":
         """The autocorrelation, the spectrum with its peaks and, where known, the histogram."""
-        from hushwave_client.analyst import plots
+        from hushwave_client.analyst.render import plots
 
         return plots.of_estimate(self, title)
 
 
 class Profile(results.Profile, Tabular):
     def __str__(self) -> str:
-        return summaries.of_profile(self)
+        return text.of_profile(self)
 
     def rows(self) -> list[Row]:
         if (curve := self.mean) is None:
@@ -95,14 +95,14 @@ class Profile(results.Profile, Tabular):
         return _band_rows(curve, label=curve.label, seconds=curve.seconds, reports=curve.reports)
 
     def plot(self, title: str | None = None) -> "Figure":
-        from hushwave_client.analyst import plots
+        from hushwave_client.analyst.render import plots
 
         return plots.of_profile(self, title)
 
 
 class LagTest(results.LagTest, Tabular):
     def __str__(self) -> str:
-        return summaries.of_lag_test(self)
+        return text.of_lag_test(self)
 
     def rows(self) -> list[Row]:
         return [_findings(self, "estimate") | (self.estimate.model_dump() if self.estimate else {})]
@@ -110,7 +110,7 @@ class LagTest(results.LagTest, Tabular):
 
 class IndependenceTest(results.IndependenceTest, Tabular):
     def __str__(self) -> str:
-        return summaries.of_independence_test(self)
+        return text.of_independence_test(self)
 
     def rows(self) -> list[Row]:
         return [_findings(self)]
@@ -118,7 +118,7 @@ class IndependenceTest(results.IndependenceTest, Tabular):
 
 class Plan(results.Plan, Tabular):
     def __str__(self) -> str:
-        return summaries.of_plan(self)
+        return text.of_plan(self)
 
     def rows(self) -> list[Row]:
         return [
@@ -130,7 +130,7 @@ class Plan(results.Plan, Tabular):
 
     def plot(self, title: str | None = None) -> "Figure":
         """Each kernel's margin against the number of reports."""
-        from hushwave_client.analyst import plots
+        from hushwave_client.analyst.render import plots
 
         return plots.of_plan(self, title)
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import click
 
-from hushwave_client.analyst import words
+from hushwave_client.analyst.render import formatting
 from hushwave_client.cli.common import server_options
 from hushwave_client.connection import Connection
 from hushwave_client.reporter.streams import fetch_stream
@@ -36,7 +36,7 @@ def audit(stream: str, as_json: bool, url: str | None, token: str | None, allow_
     else:
         click.echo(
             f"Stream          {info.name}\n"
-            f"Kernel          {words.kernel_text(info.kernel)}\n"
+            f"Kernel          {formatting.kernel_text(info.kernel)}\n"
             f"Promised α      {info.alpha}\n"
             f"Largest ratio   {ratio}\n"
             f"Privacy loss    {loss}  (the ratio's logarithm, rounded up)\n\n"

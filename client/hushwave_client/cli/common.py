@@ -1,6 +1,5 @@
 """What every command shares: the options that name a server, and errors without a traceback."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,7 +7,6 @@ from typing import Any, TypeVar
 import click
 from pydantic import ValidationError
 
-from hushwave_client.analyst.words import SECONDS_IN
 from hushwave_shared.errors import HushwaveError, invalid_input
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -39,15 +37,6 @@ server_options = stacked(
     click.option("--token", metavar="TOKEN", help="Its token.  [default: $HUSHWAVE_TOKEN]"),
     click.option("--allow-http", is_flag=True, help="Allow plain HTTP beyond this machine."),
 )
-
-
-def seconds(text: str) -> int:
-    """The type of an option that is a length of time. A bare number is in seconds."""
-    units = {"": 1, "m": 60, **SECONDS_IN}
-    match = re.fullmatch(r"0*([1-9]\d{0,11}) ?([a-z]*)", text.strip())
-    if match is None or match[2] not in units:
-        raise ValueError("write a whole number above 0 and s, m, h or d, such as 30m")
-    return int(match[1]) * units[match[2]]
 
 
 @contextmanager

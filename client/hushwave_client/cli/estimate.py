@@ -6,23 +6,23 @@ from typing import Any
 import click
 
 from hushwave_client.analyst import Analyst
-from hushwave_client.cli import asking
+from hushwave_client.cli import analyst_options
 
 
 @click.command()
 @click.argument("stream")
-@asking.selection_options
+@analyst_options.selection_options
 @click.option("--within-device", is_flag=True, help="Take out each device's own level.")
-@asking.level_option
-@asking.method_option
+@analyst_options.level_option
+@analyst_options.method_option
 @click.option("--max-lag", type=int, help="The last lag listed.  [default: the stream's]")
 @click.option("--points", type=int, help="How many frequencies the spectrum has.")
 @click.option("--cutoff", type=int, help="The last lag used in the spectrum.")
 @click.option("--s", type=float, help="With --method paper, the smoothness.  [default: 1]")
 @click.option("--units", type=click.Choice(["radians", "hertz"]), help="[default: radians]")
-@asking.form_options
-@asking.plot_option
-@asking.with_analyst
+@analyst_options.form_options
+@analyst_options.plot_option
+@analyst_options.with_analyst
 def estimate(
     analyst: Analyst, stream: str, as_json: bool, as_csv: bool, plot: Path | None, **options: Any
 ) -> None:
@@ -31,5 +31,5 @@ def estimate(
     --json and --csv give every lag and every frequency.
     """
     answer = analyst.estimate(stream, **options)
-    asking.show(answer, stream, as_json, as_csv)
-    asking.draw(answer, stream, plot)
+    analyst_options.show(answer, stream, as_json, as_csv)
+    analyst_options.draw(answer, stream, plot)

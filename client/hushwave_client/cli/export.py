@@ -7,14 +7,16 @@ from typing import Any
 import click
 
 from hushwave_client.analyst import Analyst
-from hushwave_client.cli import asking
+from hushwave_client.cli import analyst_options
 
 
 @click.command()
 @click.argument("stream")
-@asking.selection_options
-@click.option("-o", "--output", type=asking.NEW_FILE, help="A new file.  [default: print them]")
-@asking.with_analyst
+@analyst_options.selection_options
+@click.option(
+    "-o", "--output", type=analyst_options.NEW_FILE, help="A new file.  [default: print them]"
+)
+@analyst_options.with_analyst
 def export(analyst: Analyst, stream: str, output: Path | None, **selection: Any) -> None:
     """Write the reports of STREAM as CSV: device,index,z1,z2.
 
@@ -23,7 +25,7 @@ def export(analyst: Analyst, stream: str, output: Path | None, **selection: Any)
     if output is None:
         analyst.export_csv(stream, sys.stdout.buffer, **selection)
         return
-    file = asking.new_private_file(output)
+    file = analyst_options.new_private_file(output)
     try:
         with file:
             analyst.export_csv(stream, file, **selection)

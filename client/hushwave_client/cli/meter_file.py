@@ -7,8 +7,11 @@ from zoneinfo import available_timezones
 import click
 from tqdm import tqdm
 
-from hushwave_client.cli.common import seconds, stacked
+from hushwave_client.cli.common import stacked
 from hushwave_client.files import FileOptions, Series, read_series
+from hushwave_shared.durations import (
+    parse_duration,
+)
 from hushwave_shared.limits import MAX_MAGNITUDE
 from hushwave_shared.names import check_device_name
 
@@ -63,7 +66,9 @@ file_options = stacked(
     _choice("--stamp", "start", "end", help="Which end of its interval a time is."),
     _choice("--repeated-hour", "first", "second", help="The pass of a lone time in that hour."),
     click.option("--drop-skipped-hour", is_flag=True, help="Leave out times that clocks skipped."),
-    _value("--interval", "LENGTH", "How long each reading lasts, such as 30m.", type=seconds),
+    _value(
+        "--interval", "LENGTH", "How long each reading lasts, such as 30m.", type=parse_duration
+    ),
     _value("--start", "SLOT|TIME", "Where a file without times begins."),
     click.option(
         "--cumulative/--no-cumulative", default=None, help="Values are a register: take its rises."

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hushwave_client.analyst import Analyst
-from hushwave_client.cli import asking
+from hushwave_client.cli import analyst_options
 
 
 @click.command()
@@ -15,13 +15,15 @@ from hushwave_client.cli import asking
 @click.option("--reports", type=int, help="Or the number of reports that you will have.")
 @click.option("--mean", type=float, help="A rough mean of the readings.  [default: 0]")
 @click.option("--deviation", type=float, help="Their rough standard deviation.  [default: 1]")
-@click.option("--kernel", type=click.Choice(list(asking.KERNELS)), help="[default: each one]")
+@click.option(
+    "--kernel", type=click.Choice(list(analyst_options.KERNELS)), help="[default: each one]"
+)
 @click.option("--low", type=float, help="For range.  [default: suggested]")
 @click.option("--high", type=float, help="For range.  [default: suggested]")
-@asking.level_option
-@asking.form_options
-@asking.plot_option
-@asking.with_analyst
+@analyst_options.level_option
+@analyst_options.form_options
+@analyst_options.plot_option
+@analyst_options.with_analyst
 def plan(analyst: Analyst, as_json: bool, as_csv: bool, plot: Path | None, **options: Any) -> None:
     """Find how many reports a margin needs, or which margin they give, for each kernel.
 
@@ -29,5 +31,5 @@ def plan(analyst: Analyst, as_json: bool, as_csv: bool, plot: Path | None, **opt
     hushwave plan --alpha 1 --margin 0.02 --mean 0.4 --deviation 0.4
     """
     answer = analyst.plan(**options)
-    asking.show(answer, None, as_json, as_csv)
-    asking.draw(answer, None, plot)
+    analyst_options.show(answer, None, as_json, as_csv)
+    analyst_options.draw(answer, None, plot)

@@ -7,9 +7,15 @@ from zoneinfo import ZoneInfo
 import click
 from pydantic_core import to_json
 
-from hushwave_client.analyst import Analyst, words
-from hushwave_client.cli import asking
-from hushwave_client.cli.common import seconds
+from hushwave_client.analyst import Analyst
+from hushwave_client.analyst.render import formatting
+from hushwave_client.analyst.render.formatting import counted
+from hushwave_client.cli import analyst_options
+from hushwave_shared.durations import (
+    DAY,
+    duration_in_prose,
+    parse_duration,
+)
 from hushwave_shared.stream import StreamInfo
 
 
@@ -21,7 +27,7 @@ def streams() -> None:
 @streams.command()
 @click.argument("name")
 @click.option("--alpha", type=float, required=True, help="The privacy loss of one reading.")
-@click.option("--kernel", type=click.Choice(list(asking.KERNELS)), required=True)
+@click.option("--kernel", type=click.Choice(list(analyst_options.KERNELS)), required=True)
 @click.option("--low", type=float, help="For range: readings below are clipped.")
 @click.option("--high", type=float, help="For range: readings above are clipped.")
 @click.option("--center", type=float, help="For the others: a rough mean.  [default: 0]")
@@ -30,7 +36,7 @@ def streams() -> None:
 @click.option(
     "--interval",
     "interval_seconds",
-    type=seconds,
+    type=parse_duration,
     metavar="LENGTH",
     help="The length of a slot, such as 10s, 30m, 1h or 1d. Without it, there are only indices.",
 )
@@ -38,8 +44,8 @@ def streams() -> None:
 @click.option("--origin", metavar="TIME", help="When slot 0 starts.  [default: 1970-01-01]")
 @click.option("--unit", help="The unit of the readings, such as kWh.")
 @click.option("--max-lag", type=int, help="The longest lag.  [default: 512, or eight days]")
-@asking.json_option
-@asking.with_analyst
+@analyst_options.json_option
+@analyst_options.with_analyst
 def create(analyst: Analyst, name: str, kernel: str, as_json: bool, **fields: Any) -> None:
     """Create a stream. Its parameters are public and can never change.
 
@@ -57,7 +63,7 @@ def create(analyst: Analyst, name: str, kernel: str, as_json: bool, **fields: An
 
 def _kernel(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
     given = {key: value for key, value in parameters.items() if value is not None}
-    fields = asking.KERNELS[name].model_fields
+    fields = analyst_options.KERNELS[name].model_fields
     for key in parameters:
         if key in given and key not in fields:
             raise click.UsageError(f"--{key} does not apply to the {name} kernel")
@@ -67,8 +73,8 @@ def _kernel(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
 
 
 @streams.command("list")
-@asking.json_option
-@asking.with_analyst
+@analyst_options.json_option
+@analyst_options.with_analyst
 def list_all(analyst: Analyst, as_json: bool) -> None:
     """List the streams."""
     found = analyst.streams()
@@ -76,21 +82,21 @@ def list_all(analyst: Analyst, as_json: bool) -> None:
         click.echo(to_json({"streams": found}).decode())
     elif found:
         heading = ("name", "α", "kernel", "slot", "devices", "reports")
-        click.echo(words.table([heading, *map(_line, found)], "<><>>>"))
+        click.echo(formatting.table([heading, *map(_line, found)], "<><>>>"))
     else:
         click.echo("No streams yet. Make one with: hushwave streams create")
 
 
 def _line(stream: StreamInfo) -> list[str]:
-    slot = words.duration(stream.interval_seconds) if stream.interval_seconds else ""
+    slot = duration_in_prose(stream.interval_seconds) if stream.interval_seconds else ""
     counts = ("" if count is None else f"{count:,}" for count in (stream.devices, stream.reports))
-    return [stream.name, f"{stream.alpha:g}", words.kernel_text(stream.kernel), slot, *counts]
+    return [stream.name, f"{stream.alpha:g}", formatting.kernel_text(stream.kernel), slot, *counts]
 
 
 @streams.command()
 @click.argument("name")
-@asking.json_option
-@asking.with_analyst
+@analyst_options.json_option
+@analyst_options.with_analyst
 def show(analyst: Analyst, name: str, as_json: bool) -> None:
     """Show a stream's parameters and counts."""
     stream = analyst.stream(name)
@@ -101,16 +107,17 @@ def show(analyst: Analyst, name: str, as_json: bool) -> None:
 def _parameters(stream: StreamInfo) -> str:
     slot = stream.interval_seconds
     alpha = f"{stream.alpha:g} for a reading"
-    if slot and slot < words.SECONDS_IN["d"]:
-        alpha += f", at most {stream.alpha * -(-words.SECONDS_IN['d'] // slot):,g} for a day"
+    if slot and slot < DAY:
+        alpha += f", at most {stream.alpha * -(-DAY // slot):,g} for a day"
     return _listing(
         {
             "Privacy loss α": alpha,
-            "Kernel": words.kernel_text(stream.kernel),
+            "Kernel": formatting.kernel_text(stream.kernel),
             "Unit": stream.unit,
-            "Slots": slot and f"{words.duration(slot)}, from {stream.origin:%Y-%m-%d %H:%M:%S} UTC",
+            "Slots": slot
+            and f"{duration_in_prose(slot)}, from {stream.origin:%Y-%m-%d %H:%M:%S} UTC",
             "Time zone": stream.timezone,
-            "Longest lag": words.counted(stream.max_lag, "slot"),
+            "Longest lag": counted(stream.max_lag, "slot"),
             "Id": stream.id,
         }
     )
@@ -121,7 +128,7 @@ def _counts(stream: StreamInfo) -> str:
         return ""
     return _listing(
         {
-            "Reports": f"{stream.reports:,} from {words.counted(stream.devices or 0, 'device')}",
+            "Reports": f"{stream.reports:,} from {counted(stream.devices or 0, 'device')}",
             "Not yet counted": stream.pending and f"{stream.pending:,}",
             "Repeated": stream.repeats and f"{stream.repeats:,}, {stream.conflicts:,} differently",
             "First slot": _slot(stream, stream.first_index),
@@ -147,10 +154,10 @@ def _listing(facts: dict[str, object]) -> str:
 
 @streams.command()
 @click.argument("name")
-@asking.yes_option
-@asking.with_analyst
+@analyst_options.yes_option
+@analyst_options.with_analyst
 def delete(analyst: Analyst, name: str, yes: bool) -> None:
     """Delete a stream with all its reports and tokens."""
-    asking.confirm(f"Delete {name} with all its reports and tokens?", yes)
+    analyst_options.confirm(f"Delete {name} with all its reports and tokens?", yes)
     analyst.delete_stream(name)
     click.echo(f"Deleted {name}.")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from hushwave_client.analyst import Analyst
-from hushwave_client.cli import asking
+from hushwave_client.cli import analyst_options
 
 
 @click.group()
@@ -18,25 +18,25 @@ def test() -> None:
 @click.argument("lag", type=int)
 @click.option("--autocorrelation", type=float, help="The stated value.  [default: 0]")
 @click.option("--autocovariance", type=float, help="State the autocovariance instead.")
-@asking.selection_options
-@asking.level_option
-@asking.method_option
-@asking.form_options
-@asking.with_analyst
+@analyst_options.selection_options
+@analyst_options.level_option
+@analyst_options.method_option
+@analyst_options.form_options
+@analyst_options.with_analyst
 def one_lag(analyst: Analyst, stream: str, as_json: bool, as_csv: bool, **options: Any) -> None:
     """Test whether the dependence of STREAM at LAG slots differs from a stated value."""
-    asking.show(analyst.lag_test(stream, **options), stream, as_json, as_csv)
+    analyst_options.show(analyst.lag_test(stream, **options), stream, as_json, as_csv)
 
 
 @test.command()
 @click.argument("stream")
 @click.option("--max-lag", type=int, help="The last lag tested.")
-@asking.selection_options
-@asking.level_option
-@asking.form_options
-@asking.with_analyst
+@analyst_options.selection_options
+@analyst_options.level_option
+@analyst_options.form_options
+@analyst_options.with_analyst
 def independence(
     analyst: Analyst, stream: str, as_json: bool, as_csv: bool, **options: Any
 ) -> None:
     """Test whether the readings of STREAM depend on earlier ones at all."""
-    asking.show(analyst.independence_test(stream, **options), stream, as_json, as_csv)
+    analyst_options.show(analyst.independence_test(stream, **options), stream, as_json, as_csv)

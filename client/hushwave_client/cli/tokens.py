@@ -10,8 +10,9 @@ import click
 from pydantic_core import to_json
 from tqdm import tqdm
 
-from hushwave_client.analyst import Analyst, DeviceToken, words
-from hushwave_client.cli import asking
+from hushwave_client.analyst import Analyst, DeviceToken
+from hushwave_client.analyst.render import formatting
+from hushwave_client.cli import analyst_options
 from hushwave_shared.access import TokenInfo
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
@@ -29,8 +30,8 @@ def tokens() -> None:
 @click.option("--device", metavar="NAME", help="For ingest: the only device it may write as.")
 @click.option("--export", is_flag=True, help="For read: also export, and pick out one device.")
 @click.option("--label", help="A note on who holds it.")
-@asking.json_option
-@asking.with_analyst
+@analyst_options.json_option
+@analyst_options.with_analyst
 def create(analyst: Analyst, role: str, as_json: bool, **grant: Any) -> None:
     """Create a token and print it. It is shown this once."""
     issued = analyst.create_token(role, **grant)
@@ -41,8 +42,10 @@ def create(analyst: Analyst, role: str, as_json: bool, **grant: Any) -> None:
 @tokens.command()
 @click.argument("stream")
 @click.argument("devices", type=click.File(encoding="utf-8-sig"))
-@click.option("-o", "--output", type=asking.NEW_FILE, required=True, help="A new CSV file.")
-@asking.with_analyst
+@click.option(
+    "-o", "--output", type=analyst_options.NEW_FILE, required=True, help="A new CSV file."
+)
+@analyst_options.with_analyst
 def bulk(analyst: Analyst, stream: str, devices: TextIO, output: Path) -> None:
     """Create an ingest token for each device named in the file DEVICES, one name a line.
 
@@ -51,12 +54,12 @@ def bulk(analyst: Analyst, stream: str, devices: TextIO, output: Path) -> None:
     names = _read_names(devices)
     analyst.stream(stream)  # A wrong name or token then leaves no empty file in the way.
     issued = analyst.create_device_tokens(stream, names)
-    with io.TextIOWrapper(asking.new_private_file(output), "utf-8", newline="") as file:
+    with io.TextIOWrapper(analyst_options.new_private_file(output), "utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(DeviceToken._fields)
         for each in tqdm(issued, total=len(names), unit=" tokens", delay=1, disable=None):
             writer.writerow((escape_formula(each.device), each.id, each.token))
-    click.echo(f"Wrote {words.counted(len(names), 'token')} to {output}.")
+    click.echo(f"Wrote {formatting.counted(len(names), 'token')} to {output}.")
 
 
 def _read_names(file: TextIO) -> list[str]:
@@ -76,8 +79,8 @@ def _read_names(file: TextIO) -> list[str]:
 @tokens.command("list")
 @click.option("--stream", metavar="NAME", help="Those of this stream alone.")
 @click.option("--device", metavar="NAME", help="Those of this device alone.")
-@asking.json_option
-@asking.with_analyst
+@analyst_options.json_option
+@analyst_options.with_analyst
 def list_all(analyst: Analyst, stream: str | None, device: str | None, as_json: bool) -> None:
     """List the tokens, without their secrets."""
     found = analyst.tokens(stream, device)
@@ -88,7 +91,7 @@ def list_all(analyst: Analyst, stream: str | None, device: str | None, as_json: 
     lines = chain([heading], map(_line, found))
     # A fleet has a million, so print them as they come.
     while page := list(islice(lines, 10_000)):
-        click.echo(words.table(page, "<" * len(heading)))
+        click.echo(formatting.table(page, "<" * len(heading)))
 
 
 def _line(token: TokenInfo) -> tuple[str, ...]:
@@ -99,7 +102,7 @@ def _line(token: TokenInfo) -> tuple[str, ...]:
 
 @tokens.command()
 @click.argument("token_id", metavar="ID")
-@asking.with_analyst
+@analyst_options.with_analyst
 def revoke(analyst: Analyst, token_id: str) -> None:
     """Revoke the token with this ID, as `hushwave tokens list` shows it."""
     analyst.revoke_token(token_id)

@@ -11,6 +11,9 @@ from hushwave_client.files.rows import Note, Rows, is_about
 from hushwave_client.files.series import Series
 from hushwave_shared import Stream, limits
 from hushwave_shared.clock import Instants
+from hushwave_shared.durations import (
+    duration_as_option,
+)
 
 Combine = Literal["sum", "mean"]
 Snap = Literal["nearest", "down"]
@@ -157,8 +160,4 @@ def _combine(rows: Rows, parts: int, combine: Combine | None, note: Note) -> Non
 
 
 def _spoken(span: np.timedelta64) -> str:
-    seconds = float(span / np.timedelta64(1, "s"))
-    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
-        if seconds % length == 0:
-            return f"{seconds / length:.0f}{unit}"
-    return f"{seconds:.12g}s"
+    return duration_as_option(float(span / np.timedelta64(1, "s")))

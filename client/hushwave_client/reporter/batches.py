@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from hushwave_client.reporter.pages import INDEX_BITS, INDEX_MASK, Slots
 from hushwave_shared import limits
-from hushwave_shared.batch import Batch, batch_of_runs, expand_runs
+from hushwave_shared.arrays import expand_runs
+from hushwave_shared.batch import Batch, batch_of_runs
 from hushwave_shared.kernels.base import Steps
 
 # Even if each report lies in a stretch of its own, this many are within the server's limits.

@@ -15,6 +15,7 @@ from hushwave_client.reporter.ledger import Devices, Ledger
 from hushwave_client.reporter.pages import INDEX_BITS, INDEX_MASK, Slots
 from hushwave_client.reporter.state import State
 from hushwave_client.reporter.streams import known_streams
+from hushwave_shared.arrays import run_slices
 from hushwave_shared.stream import Stream
 
 Counts = NDArray[np.int64]
@@ -51,7 +52,7 @@ class Budget:
     def check(self, state: State, devices: Devices, stream: Stream, slots: Slots) -> None:
         """Inside the transaction that has just spent `slots`, raise if that was too much."""
         ledgers = [(Ledger(state, key), other) for key, _, other in known_streams(state)]
-        for part in pages.equal_runs(pages.block_of(slots >> INDEX_BITS)):
+        for part in run_slices(pages.block_of(slots >> INDEX_BITS)):
             numbers, counts = (
                 _in_all(ledgers, slots[part])
                 if self.window is None

@@ -12,6 +12,7 @@ from hushwave_client.reporter import pages
 from hushwave_client.reporter.pages import INDEX_BITS, PAGE_BYTES, Page, Slots
 from hushwave_client.reporter.state import State, transaction
 from hushwave_shared import limits
+from hushwave_shared.arrays import run_slices
 from hushwave_shared.errors import LimitExceeded
 from hushwave_shared.names import check_device_names
 
@@ -111,7 +112,7 @@ class Ledger:
                 share.mark(page)
                 self._save("spent", share.page, page)
         numbers = slots[fresh] >> INDEX_BITS
-        for part in pages.equal_runs(numbers // _TALLIES_PER_PAGE):
+        for part in run_slices(numbers // _TALLIES_PER_PAGE):
             name = int(numbers[part.start]) // _TALLIES_PER_PAGE
             page = self._load("tallies", name)
             tallies = page.view(_TALLY_TYPE)
@@ -122,7 +123,7 @@ class Ledger:
     def tallies(self, numbers: Slots) -> NDArray[np.int64]:
         """How many slots each of those devices has spent."""
         tallies = np.empty_like(numbers)
-        for part in pages.equal_runs(numbers // _TALLIES_PER_PAGE):
+        for part in run_slices(numbers // _TALLIES_PER_PAGE):
             page = self._load("tallies", int(numbers[part.start]) // _TALLIES_PER_PAGE)
             tallies[part] = page.view(_TALLY_TYPE)[numbers[part] % _TALLIES_PER_PAGE]
         return tallies

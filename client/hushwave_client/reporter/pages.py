@@ -7,11 +7,12 @@ large fleet touch few pages.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from hushwave_shared.arrays import run_slices
 
 Slots = NDArray[np.int64]
 Page = NDArray[np.uint8]
@@ -58,7 +59,7 @@ def shares(slots: Slots) -> Iterator[Share]:
         order = np.argsort(pages, kind="stable")
         pages, bits, members = pages[order], bits[order], order + first
         places, masks = bits >> 3, (1 << (bits & 7)).astype(np.uint8)
-        for part in equal_runs(pages):
+        for part in run_slices(pages):
             yield Share(int(pages[part.start]), members[part], places[part], masks[part])
 
 
@@ -74,12 +75,6 @@ def slots_in(name: int, page: Page, numbers: Slots) -> Slots:
 def block_of(numbers: Slots) -> Slots:
     """The same value for devices that share their pages."""
     return locate(numbers << INDEX_BITS)[0]
-
-
-def equal_runs(values: NDArray[Any]) -> list[slice]:
-    """Where each run of equal values lies."""
-    edges = (np.flatnonzero(values[1:] != values[:-1]) + 1).tolist()
-    return [slice(*ends) for ends in pairwise([0, *edges, values.size])] if values.size else []
 
 
 def _span_bits(number: _Integers) -> _Integers:

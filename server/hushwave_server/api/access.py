@@ -6,7 +6,7 @@ from enum import Enum
 from hushwave_server.api.bodies import Headers
 from hushwave_server.api.lookups import Lookup
 from hushwave_server.api.problems import Kind, Refusal
-from hushwave_server.storage.tokens import Holder, Tokens
+from hushwave_server.storage.catalog.tokens import Holder, Tokens
 
 _ADMIN = Holder(role="admin")
 

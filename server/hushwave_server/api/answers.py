@@ -12,7 +12,7 @@ from hushwave_server.api.access import Access
 from hushwave_server.api.bodies import JSON_MEDIA_TYPE
 from hushwave_server.api.cache import Answer
 from hushwave_server.api.routing import GuardedRoute, Handler, StreamName, needs
-from hushwave_server.estimation.reports import Reports
+from hushwave_server.reports.source import Reports
 from hushwave_server.storage import StoredStream
 from hushwave_shared import queries, results
 

@@ -13,7 +13,7 @@ from hushwave_server.api.access import Access
 from hushwave_server.api.bodies import JSON_MEDIA_TYPE, Body, affordable_json, for_media_type
 from hushwave_server.api.service import Service, covered
 from hushwave_server.storage import StoredStream
-from hushwave_server.storage.tokens import Holder
+from hushwave_server.storage.catalog.tokens import Holder
 from hushwave_shared.errors import InvalidInput, invalid_input
 from hushwave_shared.queries import Query
 

@@ -9,7 +9,7 @@ from hushwave_server.api.cache import AnswerCache
 from hushwave_server.api.lookups import Lookup, one_by_one
 from hushwave_server.api.metrics import Metrics
 from hushwave_server.storage import Backlogged, Store, StoredStream, Unavailable
-from hushwave_server.storage.tokens import Holder, Tokens
+from hushwave_server.storage.catalog.tokens import Holder, Tokens
 from hushwave_shared.errors import HushwaveError
 from hushwave_shared.names import check_stream_name
 

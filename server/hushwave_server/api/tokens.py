@@ -8,7 +8,7 @@ from pydantic import Field
 from hushwave_server.api.access import Access
 from hushwave_server.api.problems import Kind, Refusal
 from hushwave_server.api.routing import GuardedRoute, TheCaller, TheService, TheStream, needs
-from hushwave_server.storage.tokens import TOKEN_ID
+from hushwave_server.storage.catalog.tokens import TOKEN_ID
 from hushwave_shared import limits, queries
 from hushwave_shared.access import (
     DeviceName,

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from hushwave_client import Analyst, Reporter
-from hushwave_client.analyst import Estimate, words
+from hushwave_client.analyst import Estimate
+from hushwave_client.analyst.render import formatting
 from hushwave_server.demo.simulators import (
     Floats,
     GaussianArma,
@@ -14,6 +15,9 @@ from hushwave_server.demo.simulators import (
     sample_autocovariance,
 )
 from hushwave_shared import LaplaceKernel, RangeKernel, Stream
+from hushwave_shared.durations import (
+    duration_in_prose,
+)
 from hushwave_shared.results import Band, Interval
 
 _DAY = Households.SLOTS_PER_DAY
@@ -110,7 +114,7 @@ class Fleet:
         yield "Mean (kWh)", _number(readings.mean()), *_cells(ours.mean)
         yield "Variance (kWh²)", _number(truth[0]), *_cells(ours.variance)
         for lag in (1, _DAY // 4, _DAY, 7 * _DAY):
-            name = f"Autocorrelation, {words.duration(lag * Households.INTERVAL_SECONDS)}"
+            name = f"Autocorrelation, {duration_in_prose(lag * Households.INTERVAL_SECONDS)}"
             yield name, _number(truth[lag] / truth[0]), *_cells_at(ours.autocorrelation, lag)
         if curve := analyst.profile(self.stream.name).mean:
             day = readings.reshape(-1, _DAY).mean(axis=0)
@@ -120,14 +124,14 @@ class Fleet:
 
 
 def _table(estimate: Estimate, columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
-    heading = ("", *columns, f"{words.percent(estimate.level)} interval")
-    table = words.table([heading, *rows], "<".ljust(len(heading), ">"))
-    return "\n".join(filter(None, [f"{words.basis(estimate)}\n", table, estimate.reason]))
+    heading = ("", *columns, f"{formatting.percent(estimate.level)} interval")
+    table = formatting.table([heading, *rows], "<".ljust(len(heading), ">"))
+    return "\n".join(filter(None, [f"{formatting.basis(estimate)}\n", table, estimate.reason]))
 
 
 def _cells(interval: Interval | None) -> tuple[str, str]:
     if interval is None or interval.low is None or np.isnan(interval.value):
-        return words.UNKNOWN, ""
+        return formatting.UNKNOWN, ""
     return _number(interval.value), f"{interval.low:z.3f} to {interval.high:z.3f}"
 
 

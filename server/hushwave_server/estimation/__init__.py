@@ -4,11 +4,11 @@ reports = ArrayReports(stream, z1, z2)
 estimate(reports, EstimateOptions(max_lag=48)).autocorrelation.value
 """
 
-from hushwave_server.estimation.estimates import estimate
+from hushwave_server.estimation.binned.profile import profile
+from hushwave_server.estimation.dependence.estimate import estimate
+from hushwave_server.estimation.dependence.significance import independence_test, lag_test
 from hushwave_server.estimation.planner import plan
-from hushwave_server.estimation.profiles import profile
-from hushwave_server.estimation.reports import ArrayReports, Reports
-from hushwave_server.estimation.significance import independence_test, lag_test
+from hushwave_server.reports.source import ArrayReports, Reports
 from hushwave_shared.queries import (
     EstimateOptions,
     IndependenceTestOptions,

@@ -2,10 +2,10 @@
 
 import math
 
-from hushwave_server.estimation.efficient import LEAST_REPORTS
-from hushwave_server.estimation.jackknife import critical_value
+from hushwave_server.estimation.dependence.efficient import LEAST_REPORTS
 from hushwave_server.estimation.kernels import MODELS
-from hushwave_server.estimation.sheets import GROUP_SLOTS, GROUPS
+from hushwave_server.estimation.uncertainty.jackknife import critical_value
+from hushwave_server.reports.keys import GROUP_SLOTS, GROUPS
 from hushwave_shared import InvalidInput
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import KernelPlan, Plan

@@ -1,5 +1,6 @@
 """Inbox, fold, tiles and sums, on SQLite or PostgreSQL. No web."""
 
+from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.errors import (
     Backlogged,
     CannotOpen,
@@ -11,7 +12,6 @@ from hushwave_server.storage.errors import (
 )
 from hushwave_server.storage.scan import ReportColumns, StoredReports
 from hushwave_server.storage.store import Store
-from hushwave_server.storage.streams import StoredStream
 
 __all__ = [
     "Backlogged",

@@ -25,7 +25,7 @@ class Unavailable(HushwaveError):
     """The database cannot be reached or written. Nothing was acknowledged."""
 
 
-class Busy(Unavailable):
+class StreamLocked(Unavailable):
     """Another thread or replica holds the stream for longer than the caller would wait."""
 
 

@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
-from hushwave_server.estimation.codes import Coding
-from hushwave_server.estimation.kernels import scoring_for
-from hushwave_server.estimation.sheets import STRETCH_BITS, Integers, Sheet, stretch_keys
-from hushwave_server.estimation.sums import Sums, sum_sheets
-from hushwave_server.storage import devices, streams
-from hushwave_server.storage.blobs import read_blobs
-from hushwave_server.storage.schema import tiles
-from hushwave_server.storage.streams import StoredStream
-from hushwave_server.storage.tiles import TILE_ROWS, decode_tiles, tile_keys
-from hushwave_server.storage.totals import read_sums
+from hushwave_server.reports.codes import Coding
+from hushwave_server.reports.keys import STRETCH_BITS, stretch_keys
+from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.scores import scoring_for
+from hushwave_server.reports.sums import Sums, sum_rows
+from hushwave_server.storage.catalog import devices, streams
+from hushwave_server.storage.catalog.streams import StoredStream
+from hushwave_server.storage.db.schema import tiles
+from hushwave_server.storage.formats.blobs import read_blobs
+from hushwave_server.storage.formats.sums import read_sums
+from hushwave_server.storage.formats.tiles import TILE_ROWS, decode_tiles, tile_keys
+from hushwave_shared.arrays import Integers
 from hushwave_shared.limits import STRETCH_SLOTS
 from hushwave_shared.queries import EVERYTHING, Selection
 
@@ -71,7 +73,7 @@ def device_number(connect: Connect, stream: StoredStream, name: str) -> int | No
         return devices.find_numbers(connection, stream.key, [name.encode()]).get(name.encode())
 
 
-def scan(connect: Connect, stream: StoredStream, selection: Selection) -> Iterator[Sheet]:
+def scan(connect: Connect, stream: StoredStream, selection: Selection) -> Iterator[ReportRows]:
     dtype = Coding(stream.parameters.mechanism).dtype
     name = selection.device
     number = None if name is None else device_number(connect, stream, name)
@@ -129,8 +131,8 @@ class StoredReports:
     def sums(self) -> Sums:
         if self._selection == EVERYTHING:
             return read_sums(self._connection, self._stored)
-        return sum_sheets(self.sheets(), scoring_for(self.stream), self.stream.max_lag)[0]
+        return sum_rows(self.scan(), scoring_for(self.stream), self.stream.max_lag)[0]
 
-    def sheets(self) -> Iterator[Sheet]:
+    def scan(self) -> Iterator[ReportRows]:
         self._before_scan()
         return scan(lambda: nullcontext(self._connection), self._stored, self._selection)

@@ -6,15 +6,17 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Self
 
-from hushwave_server.storage import erasure, scan, streams
-from hushwave_server.storage.database import Database
+from hushwave_server.storage import scan
+from hushwave_server.storage.catalog import streams
+from hushwave_server.storage.catalog.streams import StoredStream
+from hushwave_server.storage.db.database import Database
+from hushwave_server.storage.db.migrate import migrate
 from hushwave_server.storage.errors import Backlogged, TooManyScans
-from hushwave_server.storage.folder import Folder
-from hushwave_server.storage.group_commit import GroupCommit
-from hushwave_server.storage.migrate import migrate
+from hushwave_server.storage.fold.scheduler import FoldScheduler
+from hushwave_server.storage.ingest.group_commit import GroupCommit
+from hushwave_server.storage.maintenance import erasure
+from hushwave_server.storage.maintenance.verify import verify
 from hushwave_server.storage.scan import ReportColumns, StoredReports
-from hushwave_server.storage.streams import StoredStream
-from hushwave_server.storage.verify import verify
 from hushwave_shared import Stream, StreamInfo, limits
 from hushwave_shared.batch import Batch
 from hushwave_shared.queries import EVERYTHING, Selection
@@ -34,7 +36,7 @@ class Store:
             self.database = Database(url)
             resources.callback(self.database.close)
             migrate(self.database)
-            self._folder = Folder(self.database, lambda *fold: self.on_fold(*fold))
+            self._folder = FoldScheduler(self.database, lambda *fold: self.on_fold(*fold))
             resources.callback(self._folder.close)
             self._commits = GroupCommit(self.database, self._folder.note_appended)
             resources.callback(self._commits.close)

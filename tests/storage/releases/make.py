@@ -10,9 +10,10 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hushwave_server.storage import Store, inbox
-from hushwave_server.storage.backup import back_up
-from hushwave_server.storage.database import Database
+from hushwave_server.storage import Store
+from hushwave_server.storage.db.database import Database
+from hushwave_server.storage.ingest import inbox
+from hushwave_server.storage.maintenance.backup import back_up
 from hushwave_shared.batch import batch_of_columns
 from tests.support.reports import KERNELS, append, fleet_reports, joined
 from tests.support.server import RunningServer

@@ -2,23 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from decimal import Context, Decimal
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hushwave_server.estimation.codes import Codes, Coding
-from hushwave_server.estimation.jackknife import Quantity
-from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.link import Link
-from hushwave_server.estimation.moments import Marginals
-from hushwave_server.estimation.sheets import Integers
-from hushwave_shared.kernels import Kernel, Mechanism
+from hushwave_server.estimation.kernels.link import Link
+from hushwave_server.estimation.uncertainty.jackknife import Quantity
+from hushwave_server.estimation.uncertainty.moments import Marginals
+from hushwave_shared.arrays import Floats, Integers
+from hushwave_shared.kernels import Kernel
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import Histogram, Interval
-
-LARGEST_SCORE = 1024
 
 
 @dataclass(frozen=True)
@@ -42,20 +36,11 @@ class Fit:
         return self.noise_ratio == np.inf
 
 
-class Model(ABC):
-    """A kernel at one α. Its scores and cells are part of the stored format."""
+class KernelModel(ABC):
+    """Reads the sums of a kernel's scores, at one α, as statements about the readings."""
 
     law: ClassVar[Literal["gaussian", "none"]]
-    cell_count: int
     noise_ratio: float  # as in `Fit`, for readings that suit the kernel's parameters
-    _scores: Floats
-    _cells: NDArray[np.intp]
-
-    def score(self, codes: Codes) -> Floats:
-        return self._scores.take(codes)
-
-    def cell(self, codes: Codes) -> NDArray[np.intp]:
-        return self._cells.take(codes)
 
     @abstractmethod
     def fit(self, marginals: Marginals, level: float) -> Fit: ...
@@ -68,17 +53,3 @@ class Model(ABC):
     @abstractmethod
     def suggest(cls, options: PlanOptions) -> tuple[Kernel, float]:
         """Parameters for readings like those described, and the noise ratio that they give."""
-
-
-def by_code(mechanism: Mechanism, table: NDArray[Any]) -> NDArray[Any]:
-    """A table by z1 and z2, each of one byte, as a look-up by code that gives 0 for no report."""
-    z1, z2 = np.meshgrid(*map(np.arange, table.shape), indexing="ij")
-    codes = Coding(mechanism).pack(z1, z2)
-    lookup = np.zeros(int(codes.max()) + 1, dtype=table.dtype)
-    lookup[codes] = table
-    return lookup
-
-
-def portable_exp(power: float) -> float:
-    """The same to the last bit on every platform, which math.exp is not."""
-    return float(Context(prec=30).exp(Decimal(power)))

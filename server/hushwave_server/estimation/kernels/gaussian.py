@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from hushwave_server.estimation.jackknife import (
+from hushwave_server.estimation.kernels.base import Fit, KernelModel
+from hushwave_server.estimation.kernels.link import Link
+from hushwave_server.estimation.kernels.normal_fit import Normal, StepStatistics
+from hushwave_server.estimation.uncertainty.jackknife import (
     USUAL_LEVEL,
     Jackknife,
     Quantity,
@@ -14,13 +17,9 @@ from hushwave_server.estimation.jackknife import (
     ratio,
     replicates,
 )
-from hushwave_server.estimation.kernels.base import Fit, Model
-from hushwave_server.estimation.kernels.steps import Normal, Steps
-from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.link import Link
-from hushwave_server.estimation.moments import CLEAR_OF_ZERO, Marginals
-from hushwave_server.estimation.sheets import Integers
+from hushwave_server.estimation.uncertainty.moments import CLEAR_OF_ZERO, Marginals
 from hushwave_shared import LaplaceKernel, QuantileKernel
+from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.results import Interval
 
 _ANGLES = np.linspace(0, 2 * np.pi, 40, endpoint=False)
@@ -30,7 +29,7 @@ _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _SAFE_RADII = 1.6
 
 
-class GaussianModel(Model):
+class GaussianModel(KernelModel):
     """The mean score gives the location of the readings, and a weighted count their spread."""
 
     law = "gaussian"
@@ -38,13 +37,12 @@ class GaussianModel(Model):
     def __init__(
         self,
         kernel: LaplaceKernel | QuantileKernel,
-        steps: Steps,
+        steps: StepStatistics,
         cell_spreads: Floats,
         score_variance: float,
     ) -> None:
         self._center, self._scale = kernel.center, kernel.scale
         self._steps, self._cell_spreads = steps, cell_spreads
-        self.cell_count = cell_spreads.size
         self.noise_ratio = score_variance / float(self._link(np.zeros((1, 1)), np.ones(1)).slope[0])
 
     def fit(self, marginals: Marginals, level: float) -> Fit:
@@ -55,7 +53,9 @@ class GaussianModel(Model):
         errors = np.vstack([observed.errors, self._level_errors(law, link, marginals)])
         # The two statistics are close to normal where the parameters are not, so the intervals
         # are the shadows of their confidence ellipse.
-        usual, wanted = (critical_value(observed.freedom[0], each) for each in (USUAL_LEVEL, level))
+        usual, wanted = (
+            critical_value(observed.degrees_of_freedom[0], each) for each in (USUAL_LEVEL, level)
+        )
         ellipse, radii = _ellipse(errors), (usual, _SAFE_RADII * usual, wanted)
         plausible, remote, extremes = self._solve(*(rows[0] + each * ellipse for each in radii))
 

@@ -2,27 +2,21 @@
 
 import numpy as np
 
-from hushwave_server.estimation.kernels.base import LARGEST_SCORE, by_code
 from hushwave_server.estimation.kernels.gaussian import GaussianModel
-from hushwave_server.estimation.kernels.steps import Steps
+from hushwave_server.estimation.kernels.normal_fit import StepStatistics
+from hushwave_server.reports.scores.base import LARGEST_SCORE
+from hushwave_server.reports.scores.quantile import QuantileScoring
 from hushwave_shared import QuantileKernel
 from hushwave_shared.kernels.quantile import CELL_QUESTION, SCALE_QUESTION, QuantileMechanism
 from hushwave_shared.queries import PlanOptions
 
 
 class QuantileModel(GaussianModel):
-    """Each (z1, z2) is a cell. An answer about scale scores 0."""
-
     def __init__(self, kernel: QuantileKernel, alpha: float) -> None:
         mechanism = QuantileMechanism(kernel, alpha)
         response, asks_scale = mechanism.response, mechanism.scale_question_probability
         edges = np.array(mechanism.standard_edges)
-        # These depend on the number of cells alone, and none is near a tie in rounding.
-        centroids = -np.diff(np.exp(-0.5 * edges**2), prepend=0, append=0)
-        scores = np.zeros((mechanism.z1.highest + 1, mechanism.cells))
-        scores[CELL_QUESTION] = np.rint(LARGEST_SCORE * centroids / centroids[-1])
-        self._scores = by_code(mechanism, scores)
-        self._cells = by_code(mechanism, np.arange(scores.size).reshape(scores.shape))
+        scores = QuantileScoring(mechanism).table
 
         answers = np.full((mechanism.cells, mechanism.cells), response.lie_probability)
         np.fill_diagonal(answers, response.truth_probability)
@@ -33,7 +27,7 @@ class QuantileModel(GaussianModel):
             spreads[SCALE_QUESTION] = -1, 1
         else:
             chances, spreads = answers, (scores / LARGEST_SCORE) ** 2
-        steps = Steps(edges, chances @ scores.ravel(), chances @ spreads.ravel())
+        steps = StepStatistics(edges, chances @ scores.ravel(), chances @ spreads.ravel())
         score_variance = (1 - asks_scale) * float(np.mean(scores[CELL_QUESTION] ** 2))
         super().__init__(kernel, steps, spreads.ravel(), score_variance)
 

@@ -6,26 +6,27 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaincinv, ndtri
 
-from hushwave_server.estimation.jackknife import USUAL_LEVEL, Jackknife, Quantity, ratio, replicates
 from hushwave_server.estimation.kernels.base import (
-    LARGEST_SCORE,
     Fit,
-    Model,
-    by_code,
-    portable_exp,
+    KernelModel,
 )
+from hushwave_server.estimation.kernels.link import Link
 from hushwave_server.estimation.kernels.survival import BINS, Survival
-from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.link import Link
-from hushwave_server.estimation.moments import CLEAR_OF_ZERO, Marginals
-from hushwave_server.estimation.sheets import Integers
+from hushwave_server.estimation.uncertainty.jackknife import (
+    USUAL_LEVEL,
+    Jackknife,
+    Quantity,
+    ratio,
+    replicates,
+)
+from hushwave_server.estimation.uncertainty.moments import CLEAR_OF_ZERO, Marginals
+from hushwave_server.reports.scores.range import RangeScoring
 from hushwave_shared import InvalidInput, RangeKernel
+from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.kernels.range import DITHERS, RangeMechanism
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import Histogram
 
-# Dithers share cells as far as leaves this many thresholds over the range.
-_THRESHOLDS = 256
 # A suggested range reaches this many deviations to each side of the mean.
 _REACH = 2.5
 # As a share of the range, for guessing how many reports are needed.
@@ -37,12 +38,8 @@ _MOST_NOISE = 0.25
 _PROBABILITIES = (np.arange(1000) + 0.5) / 1000
 
 
-class RangeModel(Model):
-    """The score is the debiased level less the dither. The cell is the two, the dither coarsened.
-
-    Taking the known dither away leaves a rounding error of variance 1/12 for any reading, where
-    the level alone has up to 1/4. Inside this class, readings run from 0 to 1.
-    """
+class RangeModel(KernelModel):
+    """Inside this class, readings run from 0 to 1."""
 
     law = "none"
 
@@ -53,18 +50,9 @@ class RangeModel(Model):
         self._lie = mechanism.response.lie_probability
         self._gain = mechanism.response.truth_probability - self._lie
 
-        dither, level = np.indices((DITHERS, levels))
-        gain = 1 - levels / (portable_exp(alpha) + levels - 1)
-        # A whole number of points for each half level keeps the score exactly linear.
-        half_level = math.floor(LARGEST_SCORE / (levels - 1 + gain))
-        dither_points = np.rint(half_level * gain * (2 * dither + 1 - DITHERS) / DITHERS)
-        self._table = half_level * (2 * level + 1 - levels) - dither_points
-        self._scores = by_code(mechanism, self._table)
-        self._points = 2 * half_level * (levels - 1) * self._gain  # from low to high
-
-        sharing = 2 ** ((DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1)
-        self._cells = by_code(mechanism, dither // sharing * levels + level)
-        self.cell_count = DITHERS // sharing * levels
+        scoring = RangeScoring(mechanism, alpha)
+        self._table = scoring.table
+        self._points = 2 * scoring.half_level * (levels - 1) * self._gain  # from low to high
         self.noise_ratio = self._noise_ratio(0.5 + ndtri(_PROBABILITIES) * _TYPICAL_DEVIATION)
 
     def fit(self, marginals: Marginals, level: float) -> Fit:

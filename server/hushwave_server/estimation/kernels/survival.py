@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from hushwave_server.estimation.jackknife import Jackknife, Quantity, ratio
-from hushwave_server.estimation.lagged import Floats
+from hushwave_server.estimation.uncertainty.jackknife import Jackknife, Quantity, ratio
+from hushwave_shared.arrays import Floats
 
 BINS = 16
 
@@ -47,7 +47,9 @@ class Survival:
         shares = self._jackknife.quantity(-np.diff(above, prepend=1, append=0))
         falling = isotonic_regression(np.nan_to_num(above[0]), increasing=False).x.clip(0, 1)
         value = np.abs(np.diff(falling, prepend=1, append=0))
-        return Quantity(value, shares.pivot, shares.errors, shares.freedom, limits=(0, 1))
+        return Quantity(
+            value, shares.pivot, shares.errors, shares.degrees_of_freedom, limits=(0, 1)
+        )
 
     def _pooled(self, windows: Floats) -> Floats:
         return ratio(self._above @ windows, self._asked @ windows)

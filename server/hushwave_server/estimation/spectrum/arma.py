@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 
-from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.spectrum.noise import Whitener
+from hushwave_shared.arrays import Floats
 
 _FITTING_STEPS = 5
 _LEAST_DAMPING = 1e-6
@@ -49,7 +49,7 @@ class Target(NamedTuple):
     whitener: Whitener
 
 
-class Model:
+class ArmaModel:
     def __init__(self, target: Target, terms: Sequence[Term], coefficients: Floats) -> None:
         self.target, self.terms, self.coefficients = target, terms, coefficients
         lags = target.correlation.size
@@ -74,8 +74,8 @@ class Model:
         deviance = self.misfit / self.dispersion + lags * math.log(self.dispersion)
         self.cost = deviance + sum(term.price for term in terms)
 
-    def adding(self, term: Term) -> "Model":
-        return Model(self.target, [*self.terms, term], np.append(self.coefficients, 0))
+    def adding(self, term: Term) -> "ArmaModel":
+        return ArmaModel(self.target, [*self.terms, term], np.append(self.coefficients, 0))
 
     @cached_property
     def _slopes(self) -> Floats:
@@ -96,7 +96,7 @@ class Model:
         scores = irfft(rfft(self._slopes[Factor.SEASONAL_AR :]).conj() * pull)
         return np.abs(scores[:, : self.correlation.size + 1])
 
-    def fitted(self) -> "Model":
+    def fitted(self) -> "ArmaModel":
         """By Levenberg and Marquardt, until a step would gain next to nothing in χ²."""
         model, damping = self, _LEAST_DAMPING
         for _ in range(_FITTING_STEPS):
@@ -106,7 +106,7 @@ class Model:
             unexplained = model.misfit - model.misfit / model.dispersion
             if step @ gradient < 0.3 + 0.01 * unexplained:
                 break
-            trial = Model(self.target, self.terms, model.coefficients + step)
+            trial = ArmaModel(self.target, self.terms, model.coefficients + step)
             if trial.misfit < model.misfit:
                 model, damping = trial, damping / 10
             else:

@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import irfft, next_fast_len
 
-from hushwave_server.estimation.jackknife import critical_value
-from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.sheets import Integers
 from hushwave_server.estimation.spectrum.fourier import TAPER_LOBE, density, taper
 from hushwave_server.estimation.spectrum.lines import shrink_to_background
 from hushwave_server.estimation.spectrum.noise import LEAST_DEVIATION, Noise, Noisy, variances
 from hushwave_server.estimation.spectrum.peaks import Relief, find_peaks
 from hushwave_server.estimation.spectrum.shrinkage import denoise
+from hushwave_server.estimation.uncertainty.jackknife import critical_value
+from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.results import Spectrum
 
 # A lag is kept if its estimate, once shrunk, still reaches this share of its noise.
@@ -40,7 +39,7 @@ class Dependence:
     variance: float
     variance_errors: Floats
     pairs: Integers
-    freedom: float  # the degrees of freedom of that covariance
+    degrees_of_freedom: float  # the degrees of freedom of that covariance
 
 
 class _Shape(NamedTuple):
@@ -70,14 +69,21 @@ def estimate_spectrum(
         shape = measured.shrunk()
     else:
         shape = measured.cut(min(cutoff or 0, measured.last_lag))
-    doubt, freedom = measured.doubt(shape.cutoff), dependence.freedom
+    model_error, degrees_of_freedom = (
+        measured.model_error(shape.cutoff),
+        dependence.degrees_of_freedom,
+    )
 
     covariances = dependence.variance * shape.correlation
     value = density(covariances, frequencies.size).clip(0)
     spread = np.interp(frequencies, np.linspace(0, np.pi, shape.spread.size), shape.spread)
-    margin = dependence.variance * critical_value(freedom, level) * np.sqrt(spread + doubt)
-    strict = critical_value(freedom, 1 - _FALSE_PEAKS / (shape.cutoff + 1))
-    relief = Relief(shape.heights, strict * np.sqrt(shape.noise + doubt), _lobe(shape.cutoff))
+    margin = (
+        dependence.variance
+        * critical_value(degrees_of_freedom, level)
+        * np.sqrt(spread + model_error)
+    )
+    strict = critical_value(degrees_of_freedom, 1 - _FALSE_PEAKS / (shape.cutoff + 1))
+    relief = Relief(shape.heights, strict * np.sqrt(shape.noise + model_error), _lobe(shape.cutoff))
     return Spectrum(
         frequency=frequencies,
         value=value,
@@ -103,7 +109,10 @@ class _Measured:
         # Zeros at unknown lags would show as cycles, so their neighbours stand in for them.
         values = np.interp(lags, known_lags, np.append(1, dependence.correlation[known_lags[1:]]))
         errors = np.where(self._known & (lags > 0), dependence.correlation_errors[:, lags], 0)
-        self._pairs, self._freedom = dependence.pairs[lags] * self._known, dependence.freedom
+        self._pairs, self._freedom = (
+            dependence.pairs[lags] * self._known,
+            dependence.degrees_of_freedom,
+        )
         # Where the lag is not small beside the series, the noise has a periodogram's long tail.
         self._correlation = Noisy(values, errors * (1 + np.sqrt(lags / self._pairs.clip(1))))
         self._scale_errors = dependence.variance_errors / dependence.variance
@@ -139,7 +148,7 @@ class _Measured:
         noise = 2 * variances(sought.errors)
         return _Shape(shown.value, cutoff, smoothed, spread, sought.value, noise)
 
-    def doubt(self, cutoff: int) -> float:
+    def model_error(self, cutoff: int) -> float:
         """The variance that unknown lags add: each is about its stand-in, of either sign."""
         stand_ins = self._correlation.value[: cutoff + 1][~self._known[: cutoff + 1]]
         return float(2 * stand_ins @ stand_ins / np.pi**2)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.fft import rfft
 
-from hushwave_server.estimation.lagged import Floats
+from hushwave_shared.arrays import Floats
 
 # The taper spreads a line over this many times π / cutoff, to each side.
 TAPER_LOBE = 3

@@ -5,7 +5,7 @@ No small ARMA model fits them, so they are shrunk by frequency instead, towards 
 
 import numpy as np
 
-from hushwave_server.estimation.lagged import Floats
+from hushwave_shared.arrays import Floats
 
 # The background at a frequency is the mean over those within this ratio of it, lines left out.
 _NEIGHBOURS = 1.3

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.fft import dct, idct
 
-from hushwave_server.estimation.lagged import Floats
+from hushwave_shared.arrays import Floats
 
 # Each variance pools its neighbours until it has about this many degrees of freedom.
 _POOLED_FREEDOM = 150
@@ -43,18 +43,18 @@ class Noise:
 
     errors: Floats
     deviations: Floats  # infinite at a lag that is unknown
-    freedom: float
+    degrees_of_freedom: float
 
     @classmethod
-    def measure(cls, errors: Floats, pairs: Floats, freedom: float) -> "Noise":
+    def measure(cls, errors: Floats, pairs: Floats, degrees_of_freedom: float) -> "Noise":
         known = pairs > 0
-        per_pair = _pooled((variances(errors) * pairs)[known], freedom)
+        per_pair = _pooled((variances(errors) * pairs)[known], degrees_of_freedom)
         deviations = np.full(pairs.size, np.inf)
         deviations[known] = np.maximum(np.sqrt(per_pair / pairs[known]), LEAST_DEVIATION)
-        return cls(errors, deviations, freedom)
+        return cls(errors, deviations, degrees_of_freedom)
 
     def __getitem__(self, lags: slice) -> "Noise":
-        return Noise(self.errors[:, lags], self.deviations[lags], self.freedom)
+        return Noise(self.errors[:, lags], self.deviations[lags], self.degrees_of_freedom)
 
 
 class Whitener:
@@ -64,7 +64,9 @@ class Whitener:
         self._weights = 1 / noise.deviations
         self._deviations = np.where(self._weights > 0, noise.deviations, 0)
         coloured = variances(dct(noise.errors * self._weights, norm="ortho"))
-        self._colour = np.sqrt(_pooled(coloured, noise.freedom).clip(_LEAST_RELATIVE_VARIANCE))
+        self._colour = np.sqrt(
+            _pooled(coloured, noise.degrees_of_freedom).clip(_LEAST_RELATIVE_VARIANCE)
+        )
 
     def whiten(self, values: Floats) -> Floats:
         return np.asarray(dct(values * self._weights, norm="ortho") / self._colour)
@@ -76,7 +78,7 @@ class Whitener:
         return np.asarray(idct(white / self._colour, norm="ortho") * self._weights)
 
 
-def _pooled(values: Floats, freedom: float) -> Floats:
-    reach = min(round(_POOLED_FREEDOM / freedom / 2), (values.size - 1) // 2)
+def _pooled(values: Floats, degrees_of_freedom: float) -> Floats:
+    reach = min(round(_POOLED_FREEDOM / degrees_of_freedom / 2), (values.size - 1) // 2)
     window = np.ones(2 * reach + 1)
     return np.convolve(values, window, "same") / np.convolve(np.ones(values.size), window, "same")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwave_server.estimation.lagged import Floats
+from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Peak
 
 # A seasonal lag has a harmonic for every two slots of its period; nobody reads them all.

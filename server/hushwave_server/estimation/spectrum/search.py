@@ -6,8 +6,8 @@ from operator import attrgetter
 import numpy as np
 from scipy.fft import irfft, rfft
 
-from hushwave_server.estimation.lagged import Floats
-from hushwave_server.estimation.spectrum.arma import Factor, Model, Target, Term, solve_normal
+from hushwave_server.estimation.spectrum.arma import ArmaModel, Factor, Target, Term, solve_normal
+from hushwave_shared.arrays import Floats
 
 # (AR order, MA order)
 _GUESSED_ORDERS = ((1, 0), (2, 0), (0, 2), (2, 2), (4, 4))
@@ -22,9 +22,9 @@ _PRICE_SLACK = 2
 _by_cost = attrgetter("cost")
 
 
-def plausible_models(target: Target) -> list[Model]:
+def plausible_models(target: Target) -> list[ArmaModel]:
     """Every model tried, the best first."""
-    models = {frozenset[Term](): Model(target, [], np.zeros(0))}
+    models = {frozenset[Term](): ArmaModel(target, [], np.zeros(0))}
     starts = sorted(_guesses(target), key=_by_cost)[:_FITS_PER_ROUND]
     best = None
     for rounds_left in range(_ROUNDS, -1, -1):
@@ -38,13 +38,13 @@ def plausible_models(target: Target) -> list[Model]:
     return sorted(models.values(), key=_by_cost)
 
 
-def next_orders(model: Model) -> list[Term]:
+def next_orders(model: ArmaModel) -> list[Term]:
     """The terms that raise the AR and the MA order by one."""
     factors = [term.factor for term in model.terms]
     return [Term(factor, factors.count(factor) + 1) for factor in (Factor.AR, Factor.MA)]
 
 
-def _promising_terms(model: Model) -> list[Term]:
+def _promising_terms(model: ArmaModel) -> list[Term]:
     """Those that would pay their price if the model were linear."""
     candidates = [*next_orders(model), *_best_seasons(model)]
     jacobian = model.target.whitener.whiten(model.derivatives([*model.terms, *candidates]))
@@ -56,7 +56,7 @@ def _promising_terms(model: Model) -> list[Term]:
     return [candidates[place] for place in order if profits[place] > -_PRICE_SLACK]
 
 
-def _best_seasons(model: Model) -> Iterator[Term]:
+def _best_seasons(model: ArmaModel) -> Iterator[Term]:
     factors = (Factor.SEASONAL_AR, Factor.SEASONAL_MA)
     for factor, scores in zip(factors, model.seasonal_scores(), strict=True):
         scores[:_SHORTEST_SEASON] = 0
@@ -65,7 +65,7 @@ def _best_seasons(model: Model) -> Iterator[Term]:
             yield Term(factor, int(scores.argmax()))
 
 
-def _guesses(target: Target) -> Iterator[Model]:
+def _guesses(target: Target) -> Iterator[ArmaModel]:
     """Closed-form fits. Growing term by term from white noise would miss resonances."""
     size = min(_HANKEL_SIZE, (target.correlation.size + 1) // 2)
     hankel = target.correlation[np.add.outer(np.arange(size), np.arange(size))]
@@ -77,7 +77,7 @@ def _guesses(target: Target) -> Iterator[Model]:
             ma = _ma_polynomial(target.correlation, ar, ma_order) if ma_order else np.ones(1)
             terms = [Term(Factor.AR, lag) for lag in range(1, ar.size)]
             terms += [Term(Factor.MA, lag) for lag in range(1, ma.size)]
-            yield Model(target, terms, np.append(ar[1:], ma[1:]))
+            yield ArmaModel(target, terms, np.append(ar[1:], ma[1:]))
 
 
 def _ar_polynomial(modes: Floats) -> Floats:

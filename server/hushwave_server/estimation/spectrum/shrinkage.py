@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushwave_server.estimation.lagged import Floats
 from hushwave_server.estimation.spectrum.arma import Target, solve_normal
 from hushwave_server.estimation.spectrum.noise import Noise, Noisy, Whitener
 from hushwave_server.estimation.spectrum.search import next_orders, plausible_models
+from hushwave_shared.arrays import Floats
 
 _FIRST_BLOCK = 16
 _BLOCK_GROWTH = 3

@@ -1,0 +1,93 @@
+"""Issartel and Roueff's estimators to the letter, in the units of the readings."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hushwave_server.estimation.dependence.statistics import NO_PAIRS, Statistics, autocovariance
+from hushwave_server.estimation.spectrum import density
+from hushwave_server.estimation.uncertainty.groups import Grouping
+from hushwave_server.estimation.uncertainty.jackknife import Jackknife, Quantity, ratio, replicates
+from hushwave_server.reports.codes import Codes, Coding
+from hushwave_server.reports.keys import GROUPS
+from hushwave_server.reports.pair_sums import lagged_products
+from hushwave_server.reports.source import Reports
+from hushwave_shared import InvalidInput, LaplaceKernel
+from hushwave_shared.arrays import Floats
+from hushwave_shared.kernels.laplace import STEPS_PER_UNIT
+from hushwave_shared.results import Spectrum
+
+
+def find(reports: Reports, level: float) -> Statistics:
+    kernel = reports.stream.kernel
+    if not isinstance(kernel, LaplaceKernel):
+        raise InvalidInput("method", f"paper needs the laplace kernel, and this is {kernel.name}")
+    pairs, count = reports.sums.pairs.sum(axis=0), reports.sums.reports
+    if not pairs[1:].any():
+        return Statistics(pairs, [NO_PAIRS])
+
+    grouping = Grouping(reports)
+    group_pairs = grouping.sums.pairs
+    far, products = _raw_sums(grouping)
+    far_share = ratio(replicates(far), replicates(group_pairs[:, 0]))
+    variance = _variance(kernel, Jackknife(group_pairs[:, 0]).quantity(far_share))
+
+    jackknife, lags = Jackknife(group_pairs), np.arange(pairs.size)
+    angles = np.pi / 2 * ratio(replicates(products), replicates(group_pairs))
+    shrunk = angles * np.where(lags < count, 1 - lags / count, np.nan)
+    angles[:, 0] = shrunk[:, 0] = np.pi / 2
+    covariance = autocovariance(_sine(jackknife.quantity(angles)), variance.linearized)  # (17)
+    correlation = _sine(jackknife.quantity(shrunk))  # (13)
+    return Statistics(
+        pairs, variance=variance.interval(level), correlation=correlation, covariance=covariance
+    )
+
+
+def best_cutoff(alpha: float, reports: int, smoothness: float) -> int:
+    """H*. The nudge keeps a root such as that of 10^6 from falling short of its whole number."""
+    return int((min(1, alpha**4) * reports) ** (1 / (2 * smoothness + 1)) * (1 + 1e-14))
+
+
+def spectrum(
+    correlation: Quantity, variance: Quantity, frequencies: Floats, level: float, cutoff: int
+) -> Spectrum:
+    """Equations (14) and (15). A lag without pairs adds nothing."""
+    covariance = autocovariance(correlation[: cutoff + 1], variance)
+    value = density(np.nan_to_num(covariance.value), frequencies.size)
+    errors = density(np.nan_to_num(covariance.errors), frequencies.size)
+    band = Quantity(value, value, errors, variance.degrees_of_freedom).band(level)
+    return Spectrum(frequency=frequencies, cutoff=cutoff, **band)
+
+
+def _raw_sums(grouping: Grouping) -> tuple[Floats, Floats]:
+    """By group: Σ z1, and by lag Σ z2·z2."""
+    stream = grouping.reports.stream
+    coding, max_lag = Coding(stream.mechanism), stream.max_lag
+
+    def signs(codes: Codes) -> Floats:
+        return np.where(codes != 0, coding.unpack(codes)[1], 0.0)
+
+    far, products = np.zeros(GROUPS), np.zeros((GROUPS, max_lag + 1))
+    for strip in grouping.strips(max_lag):
+        far[strip.group] += coding.unpack(strip.later[strip.later != 0])[0].sum()
+        by_lag = lagged_products(signs(strip.later), signs(strip.earlier), max_lag)
+        products[strip.group] += np.rint(by_lag)
+    return far / STEPS_PER_UNIT, products / STEPS_PER_UNIT**2
+
+
+def _variance(kernel: LaplaceKernel, far_share: Quantity) -> Quantity:
+    def from_share(share: Floats) -> Floats:
+        projected = np.clip(share, 2 * ndtr(-(kernel.c0**1.5)), 2 * ndtr(-(kernel.c0**0.5)))  # (11)
+        return np.asarray((kernel.scale * kernel.c0 / ndtri(projected / 2)) ** 2)  # (12)
+
+    return replace(far_share, value=from_share(far_share.pivot), from_pivot=from_share)
+
+
+def _sine(angle: Quantity) -> Quantity:
+    return replace(
+        angle,
+        value=np.sin(angle.pivot),
+        from_pivot=lambda angles: np.sin(np.clip(angles, -np.pi / 2, np.pi / 2)),
+        to_pivot=np.arcsin,
+    )

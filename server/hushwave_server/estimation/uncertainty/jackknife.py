@@ -1,0 +1,141 @@
+"""Error bars, by leaving out one group of reports at a time.
+
+An array of *replicates* holds a statistic of all the reports in row 0, and of all but group g in
+row g + 1. Arithmetic on such arrays carries the jackknife through a whole estimator.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtr, stdtrit
+
+from hushwave_shared.arrays import Floats
+from hushwave_shared.results import Interval
+
+# What can be told at all is decided at this level, whatever level the intervals have.
+USUAL_LEVEL = 0.95
+_LARGEST_EXPONENT = 50
+
+
+def replicates(by_group: NDArray[Any]) -> Floats:
+    """The replicates of a sum."""
+    total = by_group.sum(axis=0, keepdims=True)
+    return np.concatenate([total, total - by_group], dtype=np.float64)
+
+
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
+    """NaN where the denominator is not positive."""
+    return np.asarray(
+        np.divide(numerator, np.where(np.greater(denominator, 0), denominator, np.nan))
+    )
+
+
+def critical_value(degrees_of_freedom: Floats | float, level: float) -> Floats:
+    """Student's two-sided quantile. Lags mostly share their freedom, so each is found once."""
+    distinct, places = np.unique(np.round(degrees_of_freedom, 1), return_inverse=True)
+    return np.asarray(-stdtrit(distinct, (1 - level) / 2)[places])
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Estimates whose errors are close to normal on some scale, the pivot's. NaN is unknown."""
+
+    value: Floats
+    pivot: Floats
+    errors: Floats  # of the pivot, a row for each group: `errors.T @ errors` is its covariance
+    degrees_of_freedom: Floats
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    from_pivot: Callable[[Floats], Floats] = np.asarray
+    to_pivot: Callable[[Floats], Floats] = np.asarray
+    model_error: Floats | float = (
+        0  # the standard error that no group shows, because the model makes it
+    )
+
+    @cached_property
+    def standard_error(self) -> Floats:
+        return np.asarray(
+            np.sqrt(np.einsum("g...,g...", self.errors, self.errors) + self.model_error**2)
+        )
+
+    @cached_property
+    def linearized(self) -> "Quantity":
+        """On the plain scale, with much the same interval at the usual level."""
+        margin = critical_value(self.degrees_of_freedom, USUAL_LEVEL) * self.standard_error
+        low, high = self.from_pivot(self.pivot - margin), self.from_pivot(self.pivot + margin)
+        stretch = (high - low) / np.where(margin > 0, 2 * margin, 1)
+        errors, model_error = self.errors * stretch, self.model_error * stretch
+        return Quantity(
+            self.value, (low + high) / 2, errors, self.degrees_of_freedom, model_error=model_error
+        )
+
+    def leaning_up(self) -> "Quantity":
+        """For a positive variance, whose error grows with it: the upper end is on the log scale."""
+
+        def from_pivot(pivot: Floats) -> Floats:
+            excess = (pivot / self.value - 1).clip(0, _LARGEST_EXPONENT)
+            return np.asarray(np.minimum(pivot, self.value) * np.exp(excess))
+
+        return replace(self, from_pivot=from_pivot)
+
+    def band(self, level: float) -> dict[str, Any]:
+        """The fields of a `Band`."""
+        margin = critical_value(self.degrees_of_freedom, level) * self.standard_error
+        low = np.minimum(self.from_pivot(self.pivot - margin), self.value)
+        high = np.maximum(self.from_pivot(self.pivot + margin), self.value)
+        ends = {"value": self.value, "low": low, "high": high}
+        return {name: np.clip(values, *self.limits) for name, values in ends.items()}
+
+    def interval(self, level: float) -> Interval:
+        band = self.band(level)
+        return Interval(**{name: float(end) for name, end in band.items() if np.isfinite(end)})
+
+    def p_value(self, stated: float) -> Floats:
+        """Two-sided: below 1 - level just when `stated` is outside the interval at that level."""
+        distance = np.abs(self.pivot - self.to_pivot(np.asarray(stated)))
+        statistic = ratio(distance, self.standard_error)
+        return np.asarray(2 * stdtr(np.round(self.degrees_of_freedom, 1), -statistic))
+
+    def where(self, known: NDArray[np.bool_]) -> "Quantity":
+        value, pivot = np.where(known, self.value, np.nan), np.where(known, self.pivot, np.nan)
+        return replace(self, value=value, pivot=pivot)
+
+    def __getitem__(self, which: int | slice) -> "Quantity":
+        return replace(
+            self,
+            value=self.value[which],
+            pivot=self.pivot[which],
+            errors=self.errors[:, which],
+            degrees_of_freedom=self.degrees_of_freedom[which],
+            model_error=np.broadcast_to(self.model_error, self.value.shape)[which],
+        )
+
+
+class Jackknife:
+    """For groups of the given sizes, which may differ from column to column."""
+
+    def __init__(self, sizes: NDArray[Any]) -> None:
+        shares = ratio(sizes, sizes.sum(axis=0))
+        # These weights leave the variance of a mean unbiased, however unequal the groups.
+        self._weights = np.sqrt(1 - shares)
+        # Satterthwaite's degrees of freedom for that variance: G - 1 for G equal groups, and NaN
+        # for one.
+        leverage = ratio(shares**2, 1 - shares)
+        self.degrees_of_freedom = ratio(
+            1, (shares**2 - leverage**2).sum(axis=0) + leverage.sum(axis=0) ** 2
+        )
+
+    def quantity(self, rows: Floats, limits: tuple[float, float] = (-np.inf, np.inf)) -> Quantity:
+        """The estimate and the errors that replicates give."""
+        spare_axes = tuple(range(self._weights.ndim, rows.ndim))
+        errors = (rows[1:] - rows[0]) * np.expand_dims(self._weights, spare_axes)
+        return Quantity(
+            rows[0],
+            rows[0],
+            errors,
+            np.broadcast_to(self.degrees_of_freedom, rows[0].shape),
+            limits,
+        )

@@ -1,0 +1,117 @@
+"""Sums over pairs of slots a given lag apart."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from hushwave_server.reports.codes import Codes
+from hushwave_server.reports.keys import GROUPS, stretches_within
+from hushwave_server.reports.rows import ReportRows
+from hushwave_shared.arrays import Floats, Integers, distinct, run_edges
+from hushwave_shared.limits import STRETCH_SLOTS
+
+Score = Callable[[Codes], Floats]
+
+# Keeps a strip's scores in cache, and its sums of 11-bit scores exact through the FFT.
+_STRIP_CELLS = 2**17
+# Up to this many new slots, a matrix product beats the FFT.
+_WIDEST_PRODUCT = 64
+# Fewer rows than this do not repay the overhead of a strip of their own.
+_FLEET_ROWS = 24
+
+
+class Strip(NamedTuple):
+    """Rows of one group. `earlier` ends at the same slot as `later`, and starts no later."""
+
+    group: int
+    devices: Integers
+    later: Codes
+    earlier: Codes
+
+
+def strips(later: ReportRows, earlier: ReportRows, max_lag: int) -> Iterator[Strip]:
+    """Every row of `later` beside the slots of `earlier` that lie up to `max_lag` before it."""
+    if not len(later) or not len(earlier):
+        return
+    reach = stretches_within(max_lag)
+    sources, found = earlier.find(later.keys[:, None] + np.arange(-reach, 1))
+    groups, devices = later.groups, later.devices
+    order, edges = _sort_alike(later, groups)
+    height = max(_STRIP_CELLS // (STRETCH_SLOTS + max_lag), 1)
+    for first_alike, end_alike in pairwise(edges):
+        for start in range(first_alike, end_alike, height):
+            rows = order[start : min(start + height, end_alike)]
+            codes = later.codes[rows]
+            (columns,) = codes.max(axis=0).nonzero()
+            if not columns.size:
+                continue
+            first, stop = int(columns[0]), int(columns[-1]) + 1
+            is_found = found[rows]
+            skipped = int(is_found.any(axis=0).argmax())
+            history = earlier.codes[sources[rows, skipped:]]
+            history[~is_found[:, skipped:]] = 0
+            offset = (reach - skipped) * STRETCH_SLOTS
+            window = slice(max(offset + first - max_lag, 0), offset + stop)
+            yield Strip(
+                int(groups[rows[0]]),
+                devices[rows],
+                codes[:, first:stop],
+                history.reshape(rows.size, -1)[:, window],
+            )
+
+
+def _sort_alike(sheet: ReportRows, groups: Integers) -> tuple[NDArray[np.intp], list[int]]:
+    """An order of the rows, and where to cut it: between groups, and around a fleet's rows.
+
+    Rows that start at the same slot mostly have the same gaps, which makes their strip cheap.
+    """
+    starts = sheet.first_indices + (sheet.codes != 0).argmax(axis=1)
+    order = np.lexsort((starts, groups))
+    edges = run_edges(starts[order] * GROUPS + groups[order])
+    is_fleet = np.diff(edges) >= _FLEET_ROWS
+    cuts = [run_edges(groups[order]), edges[:-1][is_fleet], edges[1:][is_fleet]]
+    return order, distinct(np.concatenate(cuts)).tolist()
+
+
+def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
+    """For each lag h from 0, the sum over rows and slots t of later[t] * earlier[t - h]."""
+    width, span = later.shape[1], earlier.shape[1]
+    lags = min(max_lag, span - 1) + 1
+    sums = np.zeros(max_lag + 1)
+    if later.shape[0] == 1 and width * span < 2**19:
+        sums[:lags] = np.convolve(later[0], earlier[0, ::-1])[width - 1 : width - 1 + lags]
+    elif width <= _WIDEST_PRODUCT:
+        # Read back with rows one shorter, the diagonals of the product become columns.
+        skewed = np.zeros((width, span + width))
+        skewed[:, :span] = (later.T @ earlier)[:, ::-1]
+        diagonals = skewed.reshape(-1)[:-width].reshape(width, -1).sum(axis=0)
+        sums[:lags] = diagonals[width - 1 : width - 1 + lags]
+    else:
+        size = scipy.fft.next_fast_len(max(span, width + lags - 1), real=True)
+        spectra = scipy.fft.rfft(later, size)
+        np.conjugate(spectra, out=spectra)
+        spectra *= scipy.fft.rfft(earlier, size)
+        circular = scipy.fft.irfft(spectra.sum(axis=0), size)
+        sums[:lags] = circular[span - width - np.arange(lags)]
+    return sums
+
+
+def pair_sums(strip: Strip, score: Score, max_lag: int) -> Floats:
+    """By lag, over the pairs (a, b) of scores present: their count, Σab and Σ(a + b)."""
+    later, earlier = score(strip.later), score(strip.earlier)
+    products = lagged_products(later, earlier, max_lag)
+    has_later, has_earlier = strip.later != 0, strip.earlier != 0
+    rows = 1
+    if (has_later == has_later[0]).all() and (has_earlier == has_earlier[0]).all():
+        # Rows with the same gaps can be added up first.
+        rows = len(later)
+        later, earlier = later.sum(axis=0, keepdims=True), earlier.sum(axis=0, keepdims=True)
+        has_later, has_earlier = has_later[:1], has_earlier[:1]
+    in_later, in_earlier = has_later.astype(np.float64), has_earlier.astype(np.float64)
+    pairs = rows * lagged_products(in_later, in_earlier, max_lag)
+    ends = lagged_products(later, in_earlier, max_lag) + lagged_products(in_later, earlier, max_lag)
+    return np.array([pairs, products, ends])

@@ -1,0 +1,46 @@
+"""What every kernel's scoring provides."""
+
+from decimal import Context, Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_server.reports.codes import Codes, Coding
+from hushwave_shared.arrays import Floats
+from hushwave_shared.kernels import Mechanism
+
+LARGEST_SCORE = 1024
+
+
+class Scoring:
+    """Gives each report a score, to be summed, and a category, to be counted.
+
+    The stored sums are made of these, so to change either is to change the stored format.
+    """
+
+    category_count: int
+    _scores: Floats
+    _categories: NDArray[np.intp]
+
+    def score(self, codes: Codes) -> Floats:
+        """Whole numbers within ±LARGEST_SCORE, in the shape of `codes`; 0 for no report."""
+        return self._scores.take(codes)
+
+    def category(self, codes: Codes) -> NDArray[np.intp]:
+        """From 0 up to `category_count`, for each of a flat array of reports."""
+        return self._categories.take(codes)
+
+
+def by_code(mechanism: Mechanism, table: NDArray[Any]) -> NDArray[Any]:
+    """Turn a table indexed by one-byte z1 and z2 into one indexed by code, with 0 for no report."""
+    z1, z2 = np.meshgrid(*map(np.arange, table.shape), indexing="ij")
+    codes = Coding(mechanism).pack(z1, z2)
+    lookup = np.zeros(int(codes.max()) + 1, dtype=table.dtype)
+    lookup[codes] = table
+    return lookup
+
+
+def portable_exp(power: float) -> float:
+    """The same to the last bit on every platform, which math.exp is not."""
+    return float(Context(prec=30).exp(Decimal(power)))

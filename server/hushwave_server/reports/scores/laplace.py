@@ -1,0 +1,36 @@
+"""Scores for the paper's reports, each weighed by how much it says.
+
+Beyond the two values that Laplace noise may have been added to, a report says no more about which
+it was, so the best score is flat there. That also bounds what one report can do to an estimate.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_server.reports.codes import Codes
+from hushwave_server.reports.scores.base import LARGEST_SCORE, Scoring, portable_exp
+from hushwave_shared.arrays import Floats
+from hushwave_shared.kernels.laplace import STEPS_PER_UNIT, LaplaceMechanism
+
+
+class LaplaceScoring(Scoring):
+    """The score is tanh(clip(z2, -1, 1) / b), for noise of scale b; the category clip(z1, 0, 1)."""
+
+    category_count = STEPS_PER_UNIT + 1
+
+    def __init__(self, mechanism: LaplaceMechanism) -> None:
+        outputs = np.arange(mechanism.z2.lowest, mechanism.z2.highest + 1)
+        self.step_in_noise_scales = step = 1 / (STEPS_PER_UNIT * mechanism.noise_scale)
+        odds = np.array([portable_exp(2 * step * size) for size in range(STEPS_PER_UNIT + 1)])
+        tanh = (odds - 1) / (odds + 1)
+        sizes = np.rint(LARGEST_SCORE * tanh / tanh[-1])
+        # Both run from the lowest step: the first of z2, the second of z1.
+        self.score_by_step = np.sign(outputs) * sizes[np.abs(outputs).clip(max=STEPS_PER_UNIT)]
+        self.category_by_step = outputs.clip(0, STEPS_PER_UNIT)
+        self._scores = np.concatenate([[0], self.score_by_step])
+
+    def score(self, codes: Codes) -> Floats:
+        return self._scores.take(codes & 0xFFFF)
+
+    def category(self, codes: Codes) -> NDArray[np.intp]:
+        return self.category_by_step.take(codes >> 16)

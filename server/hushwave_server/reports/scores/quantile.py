@@ -1,0 +1,21 @@
+"""Scores for `quantile`: the mean of a standard normal law within the cell that was answered."""
+
+import numpy as np
+
+from hushwave_server.reports.scores.base import LARGEST_SCORE, Scoring, by_code
+from hushwave_shared.kernels.quantile import CELL_QUESTION, QuantileMechanism
+
+
+class QuantileScoring(Scoring):
+    """Each (z1, z2) is a category. An answer about scale scores 0."""
+
+    def __init__(self, mechanism: QuantileMechanism) -> None:
+        edges = np.array(mechanism.standard_edges)
+        # These depend on the number of cells alone, and none lies near a half, so rounding gives
+        # the same scores on every platform.
+        centroids = -np.diff(np.exp(-0.5 * edges**2), prepend=0, append=0)
+        self.table = table = np.zeros((mechanism.z1.highest + 1, mechanism.cells))  # by z1 and z2
+        table[CELL_QUESTION] = np.rint(LARGEST_SCORE * centroids / centroids[-1])
+        self._scores = by_code(mechanism, table)
+        self._categories = by_code(mechanism, np.arange(table.size).reshape(table.shape))
+        self.category_count = table.size

@@ -1,0 +1,80 @@
+"""Where estimators get their reports: the store, or arrays in memory."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from hushwave_server.reports.arrivals import arrange
+from hushwave_server.reports.codes import Coding
+from hushwave_server.reports.keys import GROUPS, PLACE_BITS, hash_group
+from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.scores import scoring_for
+from hushwave_server.reports.sums import Sums, sum_rows
+from hushwave_shared import Stream
+from hushwave_shared.batch import batch_of_columns
+
+
+class Reports(Protocol):
+    """A fixed set of reports of one stream."""
+
+    @property
+    def stream(self) -> Stream: ...
+
+    @property
+    def sums(self) -> Sums:
+        """Up to the stream's longest lag. For a whole stored stream this needs no scan."""
+
+    def scan(self) -> Iterator[ReportRows]:
+        """Scan the reports, as often as needed.
+
+        No sheet or row is empty. Each device's stretches come in ascending order, and so do the
+        devices, to within DEVICE_DISORDER.
+        """
+
+
+class ArrayReports:
+    """Reports held in arrays, in the units of the JSON form.
+
+    `index` defaults to 0, 1, 2, ... Two-dimensional z1 and z2 are devices by slots: `device` then
+    names the rows and `index` the columns. As on the server, the first report for a slot stands.
+    """
+
+    def __init__(
+        self, stream: Stream, z1: object, z2: object, index: object = None, device: object = None
+    ) -> None:
+        self.stream = stream
+        z1, z2 = np.asarray(z1), np.asarray(z2)
+        if index is None:
+            index = np.arange(z1.shape[-1] if z1.ndim else 1)
+        if z1.ndim == 2:
+            names = [str(row) for row in range(len(z1))] if device is None else device
+            device = np.repeat(np.asarray(names, dtype=object), z1.shape[1])
+            index, z1, z2 = np.tile(np.asarray(index), len(z1)), z1.ravel(), z2.ravel()
+        mechanism = stream.mechanism
+        batch = batch_of_columns(mechanism, "0" if device is None else device, index, z1, z2)
+        self._sheets: list[ReportRows] = []
+        if batch.reports:
+            steps = (np.frombuffer(z, mechanism.step_type) for z in (batch.z1, batch.z2))
+            codes = Coding(mechanism).pack(*steps)
+            devices = np.array(_number_devices(batch.run_names()))
+            parts = arrange(devices, batch.run_starts(), batch.run_lengths(), codes)
+            self._sheets = [part.sheet() for part in parts]
+
+    @cached_property
+    def sums(self) -> Sums:
+        return sum_rows(self._sheets, scoring_for(self.stream), self.stream.max_lag)[0]
+
+    def scan(self) -> Iterator[ReportRows]:
+        return iter(self._sheets)
+
+
+def _number_devices(names: list[str]) -> list[int]:
+    upcoming = [group << PLACE_BITS for group in range(GROUPS)]
+    numbers = {}
+    for name in dict.fromkeys(names):
+        group = hash_group(name.encode())
+        numbers[name] = upcoming[group]
+        upcoming[group] += 1
+    return [numbers[name] for name in names]

@@ -1,0 +1,139 @@
+"""The running sums from which estimates are made.
+
+All are integers, so they are the same whatever the order or the batching of the reports.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hushwave_server.reports.keys import GROUPS, PLACE_BITS
+from hushwave_server.reports.pair_sums import pair_sums, strips
+from hushwave_server.reports.rows import ReportRows, with_history
+from hushwave_server.reports.scores import Scoring
+from hushwave_shared.arrays import Integers, run_edges
+
+DEVICE_TOTALS = 3
+FLEET_TERMS = 5
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Each array has one row for each group. A pair belongs to the group of its later report."""
+
+    table: Integers  # GROUPS rows: the arrays below, side by side
+    max_lag: int
+
+    @classmethod
+    def zeros(cls, scoring: Scoring, max_lag: int) -> "Sums":
+        width = FLEET_TERMS + 3 * (max_lag + 1) + scoring.category_count
+        return cls(np.zeros((GROUPS, width), dtype=np.int64), max_lag)
+
+    @property
+    def fleet(self) -> Integers:
+        """The sum of `fleet_terms` over the devices, by the hash group of the device alone."""
+        return self.table[:, :FLEET_TERMS]
+
+    @property
+    def pairs(self) -> Integers:
+        """By lag from 0, the number of pairs present within a device. Lag 0 counts reports."""
+        return self._by_lag(0)
+
+    @property
+    def products(self) -> Integers:
+        """By lag, Σab over the scores of those pairs."""
+        return self._by_lag(1)
+
+    @property
+    def ends(self) -> Integers:
+        """By lag, Σ(a + b)."""
+        return self._by_lag(2)
+
+    @property
+    def counts(self) -> Integers:
+        """The number of reports in each of the scoring's cells."""
+        return self.table[:, FLEET_TERMS + 3 * (self.max_lag + 1) :]
+
+    @property
+    def reports(self) -> int:
+        return int(self.pairs[:, 0].sum())
+
+    @property
+    def devices(self) -> int:
+        return int(self.fleet[:, 0].sum())
+
+    def _by_lag(self, which: int) -> Integers:
+        start = FLEET_TERMS + which * (self.max_lag + 1)
+        return self.table[:, start : start + self.max_lag + 1]
+
+    def add_pairs(self, later: ReportRows, earlier: ReportRows, scoring: Scoring) -> None:
+        """Count each report of `later` with each of `earlier` at or up to `max_lag` before it."""
+        for strip in strips(later, earlier, self.max_lag):
+            sums = np.rint(pair_sums(strip, scoring.score, self.max_lag)).astype(np.int64)
+            self.table[strip.group, FLEET_TERMS : FLEET_TERMS + sums.size] += sums.reshape(-1)
+
+    def add_reports(self, sheet: ReportRows, scoring: Scoring) -> tuple[Integers, Integers]:
+        """Count the reports' cells. Return the devices, and the count, Σs and Σs² of each."""
+        present = sheet.codes != 0
+        sizes = present.view(np.uint8).sum(axis=1, dtype=np.uint16).astype(np.int64)
+        codes = sheet.codes[present]
+        cells = scoring.category(codes) + np.repeat(sheet.groups * scoring.category_count, sizes)
+        counts = np.bincount(cells, minlength=GROUPS * scoring.category_count)
+        self.counts[:] += counts.reshape(GROUPS, -1)
+        devices = sheet.devices
+        first_rows = run_edges(devices)[:-1]
+        firsts = (np.cumsum(sizes) - sizes)[first_rows]
+        scores = scoring.score(codes)
+        totals = [
+            np.add.reduceat(sizes, first_rows),
+            np.add.reduceat(scores, firsts),
+            np.add.reduceat(scores * scores, firsts),
+        ]
+        return devices[first_rows], np.stack(totals, axis=1).astype(np.int64)
+
+    def change_devices(self, devices: Integers, before: Integers, after: Integers) -> None:
+        """Account for devices whose count, Σs and Σs² go from `before` to `after`."""
+        np.add.at(self.fleet, devices >> PLACE_BITS, fleet_terms(after) - fleet_terms(before))
+
+
+def fleet_terms(totals: Integers) -> Integers:
+    """What each device adds to `Sums.fleet`: 1, n, Σs, ((Σs)² - Σs²) / n and Σs / n.
+
+    The last two are rounded, which keeps the sums exact; scores are large enough not to notice.
+    """
+    count, total, squares = totals.T
+    shares = np.stack([total.astype(np.float64) ** 2 - squares, total]) / np.maximum(count, 1)
+    return np.stack([count > 0, count, total, *np.rint(shares).astype(np.int64)], axis=1)
+
+
+class DeviceTotals:
+    """The count, Σs and Σs² of each device, gathered from the sheets of a scan."""
+
+    def __init__(self) -> None:
+        self._devices = [np.zeros(0, dtype=np.int64)]
+        self._totals = [np.zeros((0, DEVICE_TOTALS), dtype=np.int64)]
+
+    def add(self, devices: Integers, totals: Integers) -> None:
+        self._devices.append(devices)
+        self._totals.append(totals)
+
+    def result(self) -> tuple[Integers, Integers]:
+        """The devices, ascending, and their totals."""
+        devices = np.concatenate(self._devices)
+        order = np.argsort(devices, kind="stable")
+        firsts = run_edges(devices[order])[:-1]
+        return devices[order[firsts]], np.add.reduceat(np.concatenate(self._totals)[order], firsts)
+
+
+def sum_rows(
+    sheets: Iterable[ReportRows], scoring: Scoring, max_lag: int
+) -> tuple[Sums, Integers, Integers]:
+    """The sums of a scan, with its devices and the count, Σs and Σs² of each."""
+    sums, gathered = Sums.zeros(scoring, max_lag), DeviceTotals()
+    for sheet, history in with_history(sheets, max_lag):
+        sums.add_pairs(sheet, history, scoring)
+        gathered.add(*sums.add_reports(sheet, scoring))
+    devices, totals = gathered.result()
+    sums.change_devices(devices, np.zeros_like(totals), totals)
+    return sums, devices, totals

@@ -1,0 +1,113 @@
+"""The table of streams."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Row,
+    bindparam,
+    delete,
+    exc,
+    func,
+    insert,
+    select,
+    update,
+)
+
+from hushwave_server.reports.keys import GROUPS
+from hushwave_server.storage.db.schema import STREAM_TABLES, inbox, streams
+from hushwave_server.storage.errors import StreamExists, StreamLocked, UnknownStream
+from hushwave_shared import Stream, StreamInfo
+
+StreamRow = Row[*tuple[Any, ...]]
+
+_in_inbox = select(func.coalesce(func.sum(inbox.c.reports), 0).cast(BigInteger)).where(
+    inbox.c.stream == streams.c.key
+)
+_pending = (_in_inbox.scalar_subquery() - streams.c.merged_early).label("pending")
+_all_rows = select(streams, _pending)
+_row_by_key = _all_rows.where(streams.c.key == bindparam("key"))
+_version_by_key = select(streams.c.revision, _pending).where(streams.c.key == bindparam("key"))
+_change_if_unchanged = update(streams).where(
+    streams.c.key == bindparam("seen_key"), streams.c.revision == bindparam("seen_revision")
+)
+
+
+@dataclass(frozen=True)
+class StoredStream:
+    """What never changes about a stream."""
+
+    key: int
+    id: str
+    parameters: Stream
+
+
+def create(connection: Connection, stream: Stream) -> StreamInfo:
+    parameters = stream.model_dump(mode="json", include=set(Stream.model_fields))
+    values = {"id": secrets.token_hex(16), "name": stream.name, "parameters": parameters}
+    try:
+        connection.execute(insert(streams).values(**values, places=[0] * GROUPS))
+    except exc.IntegrityError:
+        raise StreamExists(stream.name) from None
+    return describe(read_row(connection, find(connection, stream.name)))
+
+
+def find(connection: Connection, name: str) -> StoredStream:
+    # PostgreSQL refuses even to compare text that holds NUL.
+    query = select(streams).where(streams.c.name == name)
+    row = connection.execute(query).first() if name.isprintable() else None
+    if row is None:
+        raise UnknownStream(name)
+    return stored_stream(row)
+
+
+def stored_stream(row: StreamRow) -> StoredStream:
+    return StoredStream(row.key, row.id, Stream.model_validate(row.parameters))
+
+
+def read_row(connection: Connection, stream: StoredStream) -> StreamRow:
+    """The stream's columns, and `pending`."""
+    row = connection.execute(_row_by_key, {"key": stream.key}).first()
+    if row is None:
+        raise UnknownStream(stream.parameters.name)
+    return row
+
+
+def read_progress(connection: Connection, stream: StoredStream) -> StreamRow:
+    """Just `revision` and `pending`."""
+    row = connection.execute(_version_by_key, {"key": stream.key}).first()
+    if row is None:
+        raise UnknownStream(stream.parameters.name)
+    return row
+
+
+def change_row(
+    connection: Connection, stream: StoredStream, seen_revision: int, **columns: object
+) -> None:
+    """A replica that lost its hold with its connection must not overwrite its successor's work."""
+    values = {"seen_key": stream.key, "seen_revision": seen_revision, **columns}
+    if not connection.execute(_change_if_unchanged, values).rowcount:
+        raise StreamLocked("the stream changed meanwhile; try again")
+
+
+def read_rows(connection: Connection) -> list[StreamRow]:
+    return sorted(connection.execute(_all_rows), key=lambda row: row.name)
+
+
+def version(stream: StoredStream, row: StreamRow) -> str:
+    """Within a revision the inbox only grows, so equal versions mean equal reports."""
+    return f"{stream.id}.{row.revision}.{row.pending}"
+
+
+def describe(row: StreamRow) -> StreamInfo:
+    counts = StreamInfo.model_fields.keys() - Stream.model_fields.keys()
+    return StreamInfo(**row.parameters, **{name: getattr(row, name) for name in counts})
+
+
+def remove(connection: Connection, key: int) -> None:
+    connection.execute(delete(streams).where(streams.c.key == key))
+    for table in STREAM_TABLES:
+        connection.execute(delete(table).where(table.c.stream == key))

@@ -1,0 +1,31 @@
+"""Bring a database up to this release's schema."""
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from hushwave_server.storage.db.database import Database
+from hushwave_server.storage.errors import CannotOpen, Damaged, Unavailable
+
+# Streams count from 1, so this is no stream's lock.
+_MIGRATION_LOCK = 0
+
+
+def migrate(database: Database) -> None:
+    config = Config()
+    config.set_main_option("script_location", "hushwave_migrations:.")
+    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+    try:
+        # Alembic takes no lock of its own, and replicas start together.
+        with database.hold(_MIGRATION_LOCK), database.write() as connection:
+            revision = MigrationContext.configure(connection).get_current_revision()
+            if revision is not None and revision not in known:
+                raise CannotOpen(
+                    f"the database has schema {revision!r}, from a newer release of Hushwave "
+                    "or from another program; upgrade Hushwave, or use another database"
+                )
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+    except (Unavailable, Damaged) as error:
+        raise CannotOpen(f"cannot open {database.url}: {error}") from None

@@ -1,0 +1,81 @@
+"""The envelope of every stored blob, and the tables that hold one blob for each key."""
+
+import struct
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import xxhash
+from sqlalchemy import Connection, Executable, Table, bindparam, delete, select
+
+from hushwave_server.storage.db.database import insert_for
+from hushwave_server.storage.db.statements import is_listed, listed
+from hushwave_server.storage.errors import Damaged
+
+_VERSION = 1
+# Version and checksum. Eight bytes keep the numbers behind them aligned.
+_ENVELOPE = struct.Struct("<II")
+ENVELOPE_BYTES = _ENVELOPE.size
+
+
+def seal(*parts: bytes) -> bytes:
+    payload = b"".join(parts)
+    return _ENVELOPE.pack(_VERSION, _checksum(payload)) + payload
+
+
+def is_intact(blob: bytes) -> bool:
+    payload = memoryview(blob)[ENVELOPE_BYTES:]
+    return blob[:ENVELOPE_BYTES] == _ENVELOPE.pack(_VERSION, _checksum(payload))
+
+
+def _checksum(payload: bytes | memoryview) -> int:
+    return xxhash.xxh3_64_intdigest(payload) & 0xFFFFFFFF
+
+
+def fetch_blobs(
+    connection: Connection, table: Table, stream: int, keys: Iterable[int]
+) -> dict[int, bytes]:
+    """Those of the keys that exist, unchecked."""
+    statement = _statements(table, connection.dialect.name).fetch
+    return dict(connection.execute(statement, {"owner": stream, **listed(keys)}).all())
+
+
+def read_blobs(
+    connection: Connection, table: Table, stream: int, keys: Iterable[int]
+) -> dict[int, bytes]:
+    blobs = fetch_blobs(connection, table, stream, keys)
+    for key, blob in blobs.items():
+        if not is_intact(blob):
+            raise Damaged(f"row {key} of {table.name}")
+    return blobs
+
+
+def write_blobs(connection: Connection, table: Table, stream: int, blobs: dict[int, bytes]) -> None:
+    """An empty blob deletes its row."""
+    statements = _statements(table, connection.dialect.name)
+    if rows := [
+        {"stream": stream, "key": key, "blob": blob} for key, blob in blobs.items() if blob
+    ]:
+        connection.execute(statements.upsert, rows)
+    if emptied := [key for key, blob in blobs.items() if not blob]:
+        connection.execute(statements.delete, {"owner": stream, **listed(emptied)})
+
+
+class _Statements(NamedTuple):
+    fetch: Executable
+    upsert: Executable
+    delete: Executable
+
+
+@cache
+def _statements(table: Table, dialect: str) -> _Statements:
+    """Building a statement takes longer than running it."""
+    chosen = table.c.stream == bindparam("owner"), is_listed(table.c.key)
+    insert = insert_for(dialect, table)
+    return _Statements(
+        select(table.c.key, table.c.blob).where(*chosen),
+        insert.on_conflict_do_update(
+            index_elements=["stream", "key"], set_={"blob": insert.excluded.blob}
+        ),
+        delete(table).where(*chosen),
+    )

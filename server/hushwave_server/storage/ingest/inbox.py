@@ -1,0 +1,124 @@
+"""The inbox: batches that are acknowledged and durable, but not yet folded."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    LargeBinary,
+    bindparam,
+    delete,
+    false,
+    func,
+    insert,
+    select,
+    update,
+)
+
+from hushwave_server.storage.db.schema import inbox, streams
+from hushwave_server.storage.db.statements import is_listed, listed
+from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, is_intact, seal
+from hushwave_server.storage.ingest.fleet_batches import join_ticks
+from hushwave_shared.batch import Batch
+from hushwave_shared.wire import pack_batch, unpack_batch
+
+# A fold takes whole rows, so batches share a row only up to this size.
+_ROW_BYTES = 2**20
+# What one fold takes. Scattered reports need about 100 bytes each while they are arranged.
+FOLD_REPORTS = 4_000_000
+_FOLD_BYTES = 32 * 2**20
+
+_append = (
+    insert(inbox)
+    .from_select(
+        ["stream", "reports", "damaged", "blob"],
+        select(
+            streams.c.key,
+            bindparam("reports", type_=BigInteger),
+            false(),
+            bindparam("blob", type_=LargeBinary),
+        ).where(streams.c.key == bindparam("key")),
+    )
+    .execution_options(preserve_rowcount=True)
+)
+_waiting = (
+    select(inbox.c.id, inbox.c.reports, func.length(inbox.c.blob))
+    .where(inbox.c.stream == bindparam("key"), ~inbox.c.damaged)
+    .order_by(inbox.c.id)
+)
+_read = select(inbox.c.id, inbox.c.blob).where(is_listed(inbox.c.id))
+# By id and not by a watermark: in PostgreSQL, ids do not commit in order.
+_remove = delete(inbox).where(is_listed(inbox.c.id))
+_backlogs = (
+    select(inbox.c.stream, func.sum(inbox.c.reports))
+    .where(~inbox.c.damaged)
+    .group_by(inbox.c.stream)
+)
+
+
+class Portion(NamedTuple):
+    """The oldest rows of a stream's inbox: as many as one fold takes."""
+
+    ids: list[int]
+    reports: int
+    is_all: bool
+
+
+def append(connection: Connection, stream: int, batches: list[Batch]) -> bool:
+    """False if the stream is gone."""
+    return all(
+        connection.execute(_append, {"key": stream, "reports": reports, "blob": blob}).rowcount
+        for reports, blob in _rows(join_ticks(batches))
+    )
+
+
+def _rows(batches: list[Batch]) -> Iterator[tuple[int, bytes]]:
+    packed: list[bytes] = []
+    reports = size = 0
+    for count, batch in enumerate(batches, 1):
+        packed.append(pack_batch(batch))
+        reports += batch.reports
+        size += len(packed[-1])
+        if size >= _ROW_BYTES or count == len(batches):
+            yield reports, seal(*packed)
+            packed, reports, size = [], 0, 0
+
+
+def backlogs(connection: Connection) -> dict[int, int]:
+    """The reports waiting, by stream."""
+    return {stream: int(reports) for stream, reports in connection.execute(_backlogs)}
+
+
+def oldest(connection: Connection, stream: int) -> Portion:
+    ids: list[int] = []
+    reports = size = 0
+    for row_id, row_reports, row_size in connection.execute(_waiting, {"key": stream}).all():
+        if ids and (reports + row_reports > FOLD_REPORTS or size + row_size > _FOLD_BYTES):
+            return Portion(ids, reports, is_all=False)
+        ids.append(row_id)
+        reports += row_reports
+        size += row_size
+    return Portion(ids, reports, is_all=True)
+
+
+def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]]:
+    """The batches of these rows in their order of arrival, and the rows that are damaged."""
+    batches, damaged = [], []
+    for row_id, blob in sorted(connection.execute(_read, listed(ids)).all()):
+        if not is_intact(blob):
+            damaged.append(row_id)
+            continue
+        offset = ENVELOPE_BYTES
+        while offset < len(blob):
+            batch, offset = unpack_batch(blob, offset)
+            batches.append(batch)
+    return join_ticks(batches), damaged
+
+
+def set_aside(connection: Connection, ids: list[int]) -> None:
+    connection.execute(update(inbox).where(is_listed(inbox.c.id)).values(damaged=True), listed(ids))
+
+
+def remove(connection: Connection, ids: list[int]) -> None:
+    connection.execute(_remove, listed(ids))
