@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hushwave_server.reports import arrivals
+from hushwave_server.reports import arrivals, keys
 from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.scores import scoring_for
 from hushwave_server.reports.source import ArrayReports
@@ -30,7 +30,7 @@ def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_
     sums = ArrayReports(stream, z1, z2, columns + 1000, rows.astype(str)).sums
 
     scores = scoring_for(stream).score(Coding(stream.mechanism).pack(*steps)) * mask
-    hashes = np.array([rows.hash_group(str(row).encode()) for row in range(devices)])
+    hashes = np.array([keys.hash_group(str(row).encode()) for row in range(devices)])
     groups = (hashes[:, None] + (np.arange(slots) + 1000) // 1024) % 32
     for lag in range(max_lag + 1):
         both = mask[:, lag:] & mask[:, : max(slots - lag, 0)]
