@@ -8,10 +8,8 @@ import click
 from tqdm import tqdm
 
 from hushwave_client.cli.common import stacked
-from hushwave_client.files import FileOptions, Series, read_series
-from hushwave_shared.durations import (
-    parse_duration,
-)
+from hushwave_client.files import FileOptions, FileSeries, read_series
+from hushwave_shared.durations import parse_duration
 from hushwave_shared.limits import MAX_MAGNITUDE
 from hushwave_shared.names import check_device_name
 
@@ -41,7 +39,7 @@ def _choice(name: str, *choices: str, help: str) -> Any:
     return click.option(name, type=click.Choice(choices), help=help)
 
 
-def _value(name: str, metavar: str, help: str, *field: str, **settings: Any) -> Any:
+def _option(name: str, metavar: str, help: str, *field: str, **settings: Any) -> Any:
     return click.option(name, *field, metavar=metavar, help=help, **settings)
 
 
@@ -52,38 +50,39 @@ def _date_order(first: str, example: str) -> Any:
 
 file_options = stacked(
     click.argument("file", type=click.File("rb")),
-    _value("--time", "COLUMN", "The times. Twice for a date and a time of day.", multiple=True),
-    _value("--value", "COLUMN", "The readings. Repeat it to sum columns.", multiple=True),
-    _value("--device", "COLUMN", "The devices' names."),
-    _value("--device-name", "NAME", "One name for the whole file.", type=check_device_name),
-    _value("--timezone", "ZONE", "The zone of local times, such as Europe/London.", type=_zone),
-    _value("--where", "COLUMN=TEXT", "Keep rows that match, or with != do not.", multiple=True),
-    _value("--from", "TIME", "Leave out readings before this.", "since"),
-    _value("--to", "TIME", "Leave out readings from this on.", "until"),
+    _option("--time", "COLUMN", "The times. Twice for a date and a time of day.", multiple=True),
+    _option("--value", "COLUMN", "The readings. Repeat it to sum columns.", multiple=True),
+    _option("--device", "COLUMN", "The devices' names."),
+    _option("--device-name", "NAME", "One name for the whole file.", type=check_device_name),
+    _option("--timezone", "ZONE", "The zone of local times, such as Europe/London.", type=_zone),
+    _option("--where", "COLUMN=TEXT", "Keep rows that match, or with != do not.", multiple=True),
+    _option("--from", "TIME", "Leave out readings before this.", "since"),
+    _option("--to", "TIME", "Leave out readings from this on.", "until"),
     _date_order("day", "31/01/2024"),
     _date_order("month", "01/31/2024"),
     _date_order("year", "24/01/31"),
     _choice("--stamp", "start", "end", help="Which end of its interval a time is."),
     _choice("--repeated-hour", "first", "second", help="The pass of a lone time in that hour."),
     click.option("--drop-skipped-hour", is_flag=True, help="Leave out times that clocks skipped."),
-    _value(
+    _option(
         "--interval", "LENGTH", "How long each reading lasts, such as 30m.", type=parse_duration
     ),
-    _value("--start", "SLOT|TIME", "Where a file without times begins."),
+    _option("--start", "SLOT|TIME", "Where a file without times begins."),
     click.option(
         "--cumulative/--no-cumulative", default=None, help="Values are a register: take its rises."
     ),
     click.option("--resets", is_flag=True, help="The register may start again."),
-    _value("--multiply", "FACTOR", "Convert the unit, as with 0.001 for Wh to kWh.", type=_factor),
+    _option("--multiply", "FACTOR", "Convert the unit, as with 0.001 for Wh to kWh.", type=_factor),
     _choice("--decimal", "point", "comma", help="The decimal mark."),
-    _value("--missing", "TEXT", "What stands for no reading, such as -9999.", multiple=True),
+    _option("--missing", "TEXT", "What stands for no reading, such as -9999.", multiple=True),
     _choice("--blank-lines", "missing", "skip", help="What they mean in a file without times."),
-    _value("--sheet", "NAME", "The sheet of a workbook."),
-    _value("--encoding", "NAME", "If not Unicode or cp1252, such as cp1251.", type=_encoding),
+    _option("--sheet", "NAME", "The sheet of a workbook."),
+    _option("--encoding", "NAME", "If not Unicode or cp1252, such as cp1251.", type=_encoding),
 )
 
 
 def note(text: str) -> None:
+    """Print to standard error without breaking a progress bar."""
     tqdm.write(text, file=sys.stderr)
 
 
@@ -94,7 +93,9 @@ def progress_bar(task: str, unit: str, total: int | None = None) -> tqdm:
     )
 
 
-def read(file: BinaryIO, options: FileOptions, stream_zone: str | None = None) -> Series:
+def read_with_progress(
+    file: BinaryIO, options: FileOptions, stream_zone: str | None = None
+) -> FileSeries:
     with progress_bar("Reading", "B") as bar:
 
         def advance(done: int, total: int) -> None:

@@ -1,4 +1,4 @@
-"""`hushwave preview`."""
+"""`hushwave preview`: print a meter file as it is understood."""
 
 import re
 import sys
@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hushwave_client.cli.meter_file import file_options, note, read
-from hushwave_client.files import FileOptions, Series
+from hushwave_client.cli.meter_file import file_options, note, read_with_progress
+from hushwave_client.files import FileOptions, FileSeries
 from hushwave_shared.spreadsheet import escape_formula
 
 _ROWS_AT_ONCE = 2**16
@@ -18,13 +18,13 @@ _ROWS_AT_ONCE = 2**16
 
 @click.command()
 @file_options
-def preview(file: BinaryIO, **described: Any) -> None:
+def preview(file: BinaryIO, **file_settings: Any) -> None:
     """Print FILE's readings as understood, as CSV with times in UTC. Nothing is sent.
 
     FILE is delimited text or a workbook, or - for standard input. A plain file needs no option;
     where a file leaves doubt, the message names the option that settles it.
     """
-    series = read(file, FileOptions(**described))
+    series = read_with_progress(file, FileOptions(**file_settings))
     rows = series.rows
     is_missing = np.isnan(rows.value)
     rows.keep(~is_missing)
@@ -34,9 +34,9 @@ def preview(file: BinaryIO, **described: Any) -> None:
         note("Times are as written, in no zone. Give --timezone, or `send` takes the stream's.")
 
 
-def _write_csv(series: Series, output: BinaryIO) -> None:
+def _write_csv(series: FileSeries, output: BinaryIO) -> None:
     rows = series.rows
-    names = pa.array([_quoted(escape_formula(name)) for name in rows.names])
+    names = pa.array([_quoted_if_needed(escape_formula(name)) for name in rows.names])
     has_fractions = rows.is_timed and (rows.when.view(np.int64) % 10**6).any()
     output.write(b"device,time,value\n" if rows.is_timed else b"device,index,value\n")
     for first in range(0, rows.value.size, _ROWS_AT_ONCE):
@@ -58,5 +58,6 @@ def _write_csv(series: Series, output: BinaryIO) -> None:
     output.flush()
 
 
-def _quoted(name: str) -> str:
+def _quoted_if_needed(name: str) -> str:
+    """Unlike `spreadsheet.quoted_cell`, leave plain names bare, as people read this output."""
     return '"' + name.replace('"', '""') + '"' if re.search('[",;|]', name) else name

@@ -1,4 +1,4 @@
-"""`hushwave send`."""
+"""`hushwave send`: privatize a meter file and deliver its reports."""
 
 import math
 import os
@@ -14,12 +14,13 @@ from tqdm import tqdm
 
 from hushwave_client import errors
 from hushwave_client.cli.common import server_options
-from hushwave_client.cli.meter_file import file_options, note, progress_bar, read
+from hushwave_client.cli.meter_file import file_options, note, progress_bar, read_with_progress
 from hushwave_client.connection import Connection
-from hushwave_client.files import FileError, FileOptions, Rows, fit_to_slots
-from hushwave_client.files.names import settle_device
-from hushwave_client.files.rows import UNNAMED
-from hushwave_client.files.slots import Combine, Snap
+from hushwave_client.files import FileError, FileOptions, FileRows, fit_to_slots
+from hushwave_client.files.device_names import settle_device
+from hushwave_client.files.normalize.rows import UNNAMED
+from hushwave_client.files.normalize.slots import Snap
+from hushwave_client.meters.aggregation import Combine
 from hushwave_client.reporter import Reporter
 from hushwave_shared.access import Grant
 
@@ -60,7 +61,7 @@ def send(
     url: str | None,
     token: str | None,
     allow_http: bool,
-    **described: Any,
+    **file_settings: Any,
 ) -> None:
     """Check FILE whole, privatize its readings here, and send the reports.
 
@@ -84,8 +85,8 @@ def send(
     ) as reporter:
         reporter.retry_refused()
         left_over = reporter.pending
-        options = FileOptions(**described)
-        series = read(file, options, reporter.stream.timezone)
+        options = FileOptions(**file_settings)
+        series = read_with_progress(file, options, reporter.stream.timezone)
         rows = fit_to_slots(series, reporter.stream, options, combine, snap, note)
         if grant.device and rows.names not in ([grant.device], [UNNAMED]):
             raise FileError(f"this token sends only as {grant.device!r}; give it as --device-name")
@@ -102,12 +103,12 @@ def _path_of(file: BinaryIO) -> bytes | None:
     return os.fsencode(path.resolve()) if path.is_file() else None
 
 
-def _send(rows: Rows, reporter: Reporter) -> Counter[str]:
+def _send(rows: FileRows, reporter: Reporter) -> Counter[str]:
     counts: Counter[str] = Counter()
     with progress_bar("Sending", " readings", rows.value.size) as bar:
         for first in range(0, rows.value.size, _ROWS_AT_ONCE):
             part = slice(first, first + _ROWS_AT_ONCE)
-            # Rows are by device, so a part needs only its own stretch of the names.
+            # The rows are sorted by device, so a part needs only a slice of the names.
             codes = rows.device[part]
             names = pd.Index(rows.names[codes[0] : codes[-1] + 1], dtype=object)
             devices = pd.Categorical.from_codes(codes - codes[0], names)
@@ -127,7 +128,7 @@ def _send(rows: Rows, reporter: Reporter) -> Counter[str]:
 
 
 def _deliver(reporter: Reporter, bar: tqdm) -> None:
-    """Move the bar while delivery is brisk, then wait with the reporter's own patience."""
+    """Advance the bar while the outbox shrinks, then wait for the rest as `flush` does."""
     before = math.inf
     try:
         while 0 < (waiting := reporter.pending) < before:
@@ -140,7 +141,7 @@ def _deliver(reporter: Reporter, bar: tqdm) -> None:
         raise click.ClickException(f"{error}. Run the same command again to resume") from None
 
 
-def _summary(rows: Rows, counts: Counter[str], left_over: int, reporter: Reporter) -> str:
+def _summary(rows: FileRows, counts: Counter[str], left_over: int, reporter: Reporter) -> str:
     edges = rows.device.searchsorted(np.arange(len(rows.names) + 1, dtype=np.int32))
     missing = np.bincount(rows.device[np.isnan(rows.value)], minlength=len(rows.names))
     present = np.diff(edges) - missing

@@ -1,13 +1,17 @@
 """Meter files, read whole and checked before any reading is privatized.
 
-table (text cells) -> layout (what each column is) -> rows (numbers and times) -> zones (UTC)
--> series (one reading for each device and time) -> slots (a stream's indices)
+    read/          bytes to a table of text cells; a new file format goes in read/formats.py
+    detect/        where the header is, and what each column holds
+    normalize/     cells to numbers and UTC times, then to a series, then to a stream's slots
+
+Each may import those listed before it, `errors` and `options`. Only `device_names` uses the
+reporter, for its state. The package needs the `files` extra.
 """
 
 from hushwave_client.files.errors import FileError
+from hushwave_client.files.normalize.rows import FileRows
+from hushwave_client.files.normalize.series import FileSeries, read_series
+from hushwave_client.files.normalize.slots import fit_to_slots
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.rows import Rows
-from hushwave_client.files.series import Series, read_series
-from hushwave_client.files.slots import fit_to_slots
 
-__all__ = ["FileError", "FileOptions", "Rows", "Series", "fit_to_slots", "read_series"]
+__all__ = ["FileError", "FileOptions", "FileRows", "FileSeries", "fit_to_slots", "read_series"]

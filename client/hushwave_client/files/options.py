@@ -1,4 +1,4 @@
-"""What a person can say about a file."""
+"""The options by which a user describes a file."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,10 +18,10 @@ class FileOptions:
     stamp: Literal["start", "end"] | None = None
     repeated_hour: Literal["first", "second"] | None = None
     drop_skipped_hour: bool = False
-    interval: int | None = None
+    interval: int | None = None  # seconds
     start: str | None = None
-    since: str | None = None
-    until: str | None = None
+    since: str | None = None  # --from
+    until: str | None = None  # --to
     cumulative: bool | None = None
     resets: bool = False
     multiply: float | None = None

@@ -1,8 +1,8 @@
-"""The device of a file that names none.
+"""Choose the device name for a file that has none, and remember it in the client's state.
 
-Its file's name would not do: a renamed copy would be privatized again, and two homes' export.csv
-would collide. Nor would a digest, which leaks readings and changes as an export grows. So the
-first such file gets a random name, the state remembers it, and any other file has to say.
+The file's own name is unsafe: a renamed copy would be privatized again, and two homes' export.csv
+would collide. A digest of the content would leak readings, and change as an export grows. So the
+first such file gets a random name, and any other file needs --device-name.
 """
 
 import secrets
@@ -10,7 +10,7 @@ import sqlite3
 from contextlib import closing
 
 from hushwave_client.files.errors import FileError
-from hushwave_client.files.rows import UNNAMED
+from hushwave_client.files.normalize.rows import UNNAMED
 from hushwave_client.reporter.state import State
 
 _SCHEMA = """
@@ -22,10 +22,14 @@ CREATE TABLE IF NOT EXISTS sent_files (
 def settle_device(
     location: str | None, stream_id: str, path: bytes | None, name: str, granted: str | None
 ) -> str:
-    """Remember and return the one device of a file. `path` is None for a pipe.
+    """Return the name under which to send a file of one device, and remember it.
 
-    `granted` is the device that the token is for. The server says so, and could say another each
-    time to have the readings privatized again, so it too is held to what is remembered.
+    `location` is that of the client's state, `path` is the file's (None for a pipe), and `name` is
+    UNNAMED unless the file or the user gave one.
+
+    `granted` is the device that the token is for, according to the server. A dishonest server could
+    name a new device each time, to have the same readings privatized again, so that name too is
+    checked against those remembered.
     """
 
     def settle() -> str:
@@ -44,19 +48,19 @@ def _default_name(
     database: sqlite3.Connection, stream_id: str, path: bytes | None, granted: str | None
 ) -> str:
     sent = database.execute("SELECT stream, path, device FROM sent_files").fetchall()
-    in_stream = sorted({device for stream, _, device in sent if stream == stream_id})
-    of_file = {(stream, device) for stream, each, device in sent if each == path}
-    if not in_stream:
+    names_in_stream = sorted({device for stream, _, device in sent if stream == stream_id})
+    sends_of_file = {(stream, device) for stream, each, device in sent if each == path}
+    if not names_in_stream:
         # One name over all streams, so that a budget counts them together.
-        elsewhere = {device for _, device in of_file}
+        elsewhere = {device for _, device in sends_of_file}
         return granted or (elsewhere.pop() if len(elsewhere) == 1 else secrets.token_hex(8))
-    if granted and granted in in_stream:
+    if granted and granted in names_in_stream:
         return granted
-    before = [device for stream, device in of_file if stream == stream_id]
+    before = [device for stream, device in sends_of_file if stream == stream_id]
     if len(before) == 1 and granted is None:
         return str(before[0])
     raise FileError(
         f"the file names no device, and this stream has had files from here as "
-        f"{', '.join(map(repr, in_stream[:5]))}; give --device-name with the same name if this is "
-        "the same meter, and with a new one if it is another"
+        f"{', '.join(map(repr, names_in_stream[:5]))}; give --device-name with the same name "
+        "if this is the same meter, and with a new one if it is another"
     )

@@ -6,56 +6,62 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hushwave_client.files.errors import Mask, at_lines, refuse
+from hushwave_client.files.errors import Mask, Note, at_lines, refuse
+from hushwave_client.files.normalize.rows import FileRows
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.rows import Note, Rows
 from hushwave_shared.clock import Instants
 
-# The share of steps from row to row that go one way, in a file whose order means something.
+# A file counts as ordered if this share of its steps from row to row go one way. It is below 1
+# because time steps back at each new device and clock change.
 _ORDERLY_SHARE = 0.75
 
 
 def move_to_utc(
-    rows: Rows, is_local: Mask, timezone: str, options: FileOptions, note: Note
+    rows: FileRows, is_local: Mask, timezone: str, options: FileOptions, note: Note
 ) -> None:
-    """`rows` are in the file's order, which alone tells the two passes of an hour apart."""
+    """Convert the times that `is_local` marks to UTC, in place, leaving out ambiguous ones.
+
+    `rows` must still be in the file's order, since only that tells apart the two passes of the hour
+    that is repeated in autumn.
+    """
     zone = ZoneInfo(timezone)
     local = rows.when
-    plain = pd.DatetimeIndex(local).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-    rows.when = np.where(is_local, np.asarray(plain, "M8[us]"), local)
-    (odd,) = np.isnat(rows.when).nonzero()
-    if not odd.size:
+    localized = pd.DatetimeIndex(local).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    rows.when = np.where(is_local, np.asarray(localized, "M8[us]"), local)
+    (at_change,) = np.isnat(rows.when).nonzero()
+    if not at_change.size:
         return
-    before, after = (_by_offset(local[odd], zone, fold) for fold in (0, 1))
+    before, after = (_utc_by_offset(local[at_change], zone, fold) for fold in (0, 1))
     is_skipped = after < before
 
-    same_time = pd.Series(odd).groupby([rows.device[odd], local[odd]])
+    # Where a device has a repeated time twice, the file's order shows which came first.
+    same_time = pd.Series(at_change).groupby([rows.device[at_change], local[at_change]])
     direction = _direction(local)
     is_paired = (same_time.transform("size").to_numpy() > 1) & (direction != 0)
     is_second = same_time.cumcount(ascending=direction > 0).to_numpy() % 2 == 1
     is_second = np.where(is_paired, is_second, options.repeated_hour == "second") & ~is_skipped
-    rows.when[odd] = np.where(is_second, after, before)
+    rows.when[at_change] = np.where(is_second, after, before)
 
-    is_empty = np.isnan(rows.value[odd]).all(axis=1)
+    is_empty = np.isnan(rows.value[at_change]).all(axis=1)
     is_dropped = is_skipped & (is_empty | options.drop_skipped_hour)
-    _check_skipped(rows, odd[is_skipped & ~is_dropped], timezone, note)
-    in_doubt = ~is_skipped & ~is_paired & (options.repeated_hour is None)
-    if (in_doubt & ~is_empty).any():
+    _check_skipped(rows, at_change[is_skipped & ~is_dropped], timezone, note)
+    is_ambiguous = ~is_skipped & ~is_paired & (options.repeated_hour is None)
+    if (is_ambiguous & ~is_empty).any():
         problem = (
             f"left out, as clocks in {timezone} showed this time twice and the file does not say "
             "which is meant; place it with --repeated-hour first or --repeated-hour second"
         )
-        note(at_lines(rows.line[odd[in_doubt & ~is_empty]], problem))
+        note(at_lines(rows.line[at_change[is_ambiguous & ~is_empty]], problem))
     kept = np.ones(local.size, np.bool_)
-    kept[odd[in_doubt | is_dropped]] = False
+    kept[at_change[is_ambiguous | is_dropped]] = False
     rows.keep(kept)
 
 
-def _by_offset(local: Instants, zone: ZoneInfo, fold: int) -> Instants:
+def _utc_by_offset(local: Instants, zone: ZoneInfo, fold: int) -> Instants:
     """In UTC, by the offset before the change (fold 0) or after it."""
-    distinct, places = np.unique(local, return_inverse=True)
+    distinct, codes = np.unique(local, return_inverse=True)
     offsets = [zone.utcoffset(time.replace(fold=fold)) for time in distinct.tolist()]
-    return np.asarray(local - np.array(offsets, "m8[us]")[places])
+    return np.asarray(local - np.array(offsets, "m8[us]")[codes])
 
 
 def _direction(times: Instants) -> int:
@@ -67,8 +73,11 @@ def _direction(times: Instants) -> int:
     return 1 if later >= earlier else -1
 
 
-def _check_skipped(rows: Rows, skipped: NDArray[np.intp], timezone: str, note: Note) -> None:
-    """A clock that changed late writes the skipped hour for the next, which is then absent."""
+def _check_skipped(rows: FileRows, skipped: NDArray[np.intp], timezone: str, note: Note) -> None:
+    """Accept times in spring's skipped hour only if the device lacks the hour after.
+
+    A meter whose clock changes late writes 02:30 for 03:30. A file with both is in another zone.
+    """
     if not skipped.size:
         return
     is_near = pd.Index(rows.when).isin(rows.when[skipped]) & ~np.isnan(rows.value).all(axis=1)

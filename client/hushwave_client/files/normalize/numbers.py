@@ -8,24 +8,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hushwave_client.files.cells import MISSING
+from hushwave_client.files.detect.header import Header
 from hushwave_client.files.errors import Lines, Mask
-from hushwave_client.files.growing import Undecided
-from hushwave_client.files.header import Header
+from hushwave_client.files.normalize.builders import AmbiguousColumn
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.table import Cells, as_mask, distinct, matches, trimmed
+from hushwave_client.files.read.cells import (
+    MISSING,
+    Cells,
+    as_mask,
+    dictionary_encode,
+    matches,
+    trimmed,
+)
 from hushwave_shared.limits import MAX_MAGNITUDE
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 _THOUSANDS_MARKS = {"point": ",", "comma": "."}
-_ROWS_AT_ONCE = 2**16
 
 
 class NumberColumn:
+    """Parses a column block by block, with NaN for a missing reading. `name` is for messages."""
+
     def __init__(self, name: str, options: FileOptions) -> None:
         self._name = name
         self._missing = pa.array([*MISSING, *(text.lower() for text in options.missing)])
-        self._column = Undecided(
+        self._column = AmbiguousColumn(
             np.float64,
             [options.decimal] if options.decimal else _DECIMAL_MARKS,
             f"{name} is not a plain number with the decimal mark of the others; correct it, "
@@ -33,13 +40,13 @@ class NumberColumn:
         )
 
     def add(self, cells: Cells, lines: Lines) -> None:
-        texts, places = distinct(cells)
+        texts, codes = dictionary_encode(cells)
         texts = trimmed(texts)
         texts = pc.if_else(self.is_missing(texts), "nan", texts)
         attempts = {}
         for convention in self._column.conventions:
             values, bad = _parse(texts, convention)
-            attempts[convention] = values.take(places), bad.take(places)
+            attempts[convention] = values.take(codes), bad.take(codes)
         self._column.add(attempts, lines)
 
     def is_missing(self, cells: Cells) -> Mask:
@@ -55,7 +62,10 @@ class NumberColumn:
 
 
 def usual_decimal_mark(header: Header, separator: str) -> str | None:
-    """What the file shows beyond doubt, for a column whose every number is like 1.234."""
+    """The mark, "point" or "comma", if the first rows show it, and otherwise None.
+
+    This decides for a column in which every number is ambiguous, as 1.234 is.
+    """
     text = "\n".join(cell for column in header.columns for cell in column.cells[:100])
     shown = [
         name
@@ -64,21 +74,12 @@ def usual_decimal_mark(header: Header, separator: str) -> str | None:
     ]
     if len(shown) == 1:
         return shown[0]
-    # Those who set off thousands with a point do not separate cells with a comma.
+    # Locales that write 1.234 for a thousand do not separate cells with commas.
     return "point" if separator == "," and not re.search(r"\d,\d", text) else None
 
 
-def tidied(results: NDArray[np.float64], operands: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Round, in place, to the operands' 14th digit, so that 0.1 + 0.2 is 0.3."""
-    for first in range(0, len(results), _ROWS_AT_ONCE):
-        part = slice(first, first + _ROWS_AT_ONCE)
-        digits = np.floor(np.log10(np.maximum(np.abs(operands[part]), 1 / MAX_MAGNITUDE)))
-        scale = 10 ** (13 - digits)
-        results[part] = np.rint(results[part] * scale) / scale
-    return results
-
-
 def _parse(cells: Cells, convention: str) -> tuple[NDArray[np.float64], Mask]:
+    """The numbers under one decimal mark, and a mask of the cells that are invalid or too large."""
     if convention == "point":
         with suppress(pa.ArrowInvalid):  # the quick way, for plain numbers
             values = cells.cast(pa.float64()).to_numpy()

@@ -1,14 +1,14 @@
-"""Which columns hold the times, the readings and the devices. Doubt is never settled here."""
+"""Which columns hold the times, the readings and the devices. Ambiguity is refused."""
 
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hushwave_client.files.cells import MIDNIGHT, Kind, kind_of
+from hushwave_client.files.detect.header import Column, Header, find_header, list_columns
 from hushwave_client.files.errors import FileError
-from hushwave_client.files.header import Column, Header, find_header, listed
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.table import Table
+from hushwave_client.files.read.cells import MIDNIGHT, CellType, cell_type_of
+from hushwave_client.files.read.table import TextTable
 
 _DEVICE_WORDS = (
     r"(device|meter|sensor|home|house|household|site|building|station)(id|name|no|number)?"
@@ -17,18 +17,22 @@ _TIME_WORDS = r"(unix|epoch|utc|date|time|stamp|ts|m?s|seconds)+"
 
 
 class Condition(NamedTuple):
+    """One --where option."""
+
     column: Column
     pattern: str
-    keeps: bool
+    keeps: bool  # whether matching rows are kept (=) or left out (!=)
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The role of each column that will be read."""
+
     header: Header
     time: list[Column]  # none, one, or a date and a time of day
     index: Column | None
     values: list[Column]  # to be summed, or with `is_wide` one for each time of day
-    is_wide: bool
+    is_wide: bool  # one row a day, with columns headed by times of day
     device: Column | None
     conditions: list[Condition]
 
@@ -43,39 +47,50 @@ class Layout:
         return ", ".join(f"{role} from {part}" for role, part in parts.items() if part)
 
 
-def find_layout(table: Table, options: FileOptions) -> Layout:
+def find_layout(table: TextTable, options: FileOptions) -> Layout:
+    """Take the columns that the options name, and detect the rest from the first rows."""
     header = find_header(table, options.missing)
     values = [header.column(name, "--value") for name in options.value]
     if len({column.position for column in values}) < len(values):
         raise FileError("--value: a column is named twice")
-    free = [column for column in header.columns if column not in values]
-    device = next((column for column in free if column.name.lower() == "device"), None)
+    unassigned = [column for column in header.columns if column not in values]
+    device = next((column for column in unassigned if column.name.lower() == "device"), None)
     if options.device:
         device = header.column(options.device, "--device")
-    free = [column for column in free if column is not device]
+    unassigned = [column for column in unassigned if column is not device]
 
-    time = _named_time(header, options.time) if options.time else _time(free, bool(options.start))
-    index = None if time else next((each for each in free if each.is_called("index|slot")), None)
-    free = [column for column in free if column not in (*time, index)]
+    time = (
+        _named_time(header, options.time)
+        if options.time
+        else _find_time(unassigned, bool(options.start))
+    )
+    index = (
+        None if time else next((each for each in unassigned if each.is_called("index|slot")), None)
+    )
+    unassigned = [column for column in unassigned if column not in (*time, index)]
 
-    times_of_day = [column for column in free if kind_of(column.name) is Kind.CLOCK]
+    times_of_day = [column for column in unassigned if cell_type_of(column.name) is CellType.CLOCK]
     is_wide = len(time) == 1 and len(times_of_day) > 1 and not values
     if options.device_name:
         if options.device:
             raise FileError("give --device or --device-name, not both")
         device = None
     elif device is None:
-        device = _device(free, [index] if index else time)
-        free = [column for column in free if column is not device]
+        device = _find_device(unassigned, [index] if index else time)
+        unassigned = [column for column in unassigned if column is not device]
 
-    conditions = [_condition(header, text) for text in options.where]
-    values = times_of_day if is_wide else values or [_value(free, table.head_is_all)]
+    conditions = [_parse_condition(header, text) for text in options.where]
+    values = (
+        times_of_day if is_wide else values or [_find_value(unassigned, table.head_is_whole_file)]
+    )
     if device in (*values, *time):
         raise FileError(f"--device: {device} holds the readings or their times")
-    unread = [each for each in free if each not in values and each.kind is not Kind.BLANK]
+    unread = [
+        each for each in unassigned if each not in values and each.cell_type is not CellType.BLANK
+    ]
     if unread and not (time or index or options.start):
         raise FileError(
-            f"no dates were found in {listed(unread)}; name their column with --time, "
+            f"no dates were found in {list_columns(unread)}; name their column with --time, "
             "a column of devices with --device, or number the rows in order with --start 0"
         )
     return Layout(header, time, index, values, is_wide, device, conditions)
@@ -87,24 +102,26 @@ def _named_time(header: Header, names: tuple[str, ...]) -> list[Column]:
     if len(names) > 2:
         raise FileError("--time: name one column, or a date and a time of day")
     columns = [header.column(name, "--time") for name in names]
-    return sorted(columns, key=lambda column: column.kind is Kind.CLOCK)
+    return sorted(columns, key=lambda column: column.cell_type is CellType.CLOCK)
 
 
-def _time(columns: list[Column], is_numbered: bool) -> list[Column]:
-    dates = [column for column in columns if column.kind is Kind.DATE]
+def _find_time(columns: list[Column], is_numbered: bool) -> list[Column]:
+    dates = [column for column in columns if column.cell_type is CellType.DATE]
     if not dates and not is_numbered:
         dates = [
-            each for each in columns if each.kind is Kind.NUMBER and each.is_called(_TIME_WORDS)
+            each
+            for each in columns
+            if each.cell_type is CellType.NUMBER and each.is_called(_TIME_WORDS)
         ]
         if dates and not any(re.match(r"\d{8}", cell) for cell in dates[0].cells):
             raise FileError(
                 f"{dates[0]} holds plain numbers; format them as dates, call the column 'index' "
                 "if they are slots, or number the rows in order with --start 0"
             )
-    clocks = [column for column in columns if column.kind is Kind.CLOCK]
+    clocks = [column for column in columns if column.cell_type is CellType.CLOCK]
     if len(dates) > 1 or len(clocks) > 1:
         raise FileError(
-            f"the times could be in {listed(dates + clocks)}; name the start of each reading "
+            f"the times could be in {list_columns(dates + clocks)}; name the start of each reading "
             "with --time, twice for a date and a time of day"
         )
     if dates and all(re.fullmatch(rf"[^:]*({MIDNIGHT})?", cell) for cell in dates[0].cells):
@@ -112,49 +129,53 @@ def _time(columns: list[Column], is_numbered: bool) -> list[Column]:
     return dates
 
 
-def _device(columns: list[Column], time: list[Column]) -> Column | None:
-    """A column called so. Row numbers and registers go by such names too, but never repeat."""
+def _find_device(columns: list[Column], time: list[Column]) -> Column | None:
+    """The column whose name suggests devices, if any.
+
+    Row numbers and registers go by such names too ("id", "meter"). So a column of numbers, or one
+    called just "id", counts only if it is constant or if times repeat, as with several devices.
+    """
     named = [
         column
         for column in columns
-        if column.kind in (Kind.TEXT, Kind.NUMBER)
+        if column.cell_type in (CellType.TEXT, CellType.NUMBER)
         and (column.is_called(_DEVICE_WORDS) or _holds_identifiers(column))
-        and not (column.kind is Kind.NUMBER and re.search(r"[.,]", "".join(column.cells)))
+        and not (column.cell_type is CellType.NUMBER and re.search(r"[.,]", "".join(column.cells)))
     ]
     others = [column for column in columns if column not in named]
-    if all(column.kind is Kind.TEXT for column in others):
-        named = [column for column in named if column.kind is Kind.TEXT]
+    if all(column.cell_type is CellType.TEXT for column in others):
+        named = [column for column in named if column.cell_type is CellType.TEXT]
     if not named:
         return None
-    column, *rivals = named
+    column, *other_candidates = named
     stamps = list(zip(*(each.cells for each in time), strict=True))
-    if not rivals and (
-        (column.kind is Kind.TEXT and not column.is_called("id"))
+    if not other_candidates and (
+        (column.cell_type is CellType.TEXT and not column.is_called("id"))
         or len(set(column.cells)) == 1
         or len(set(stamps)) < len(stamps)
     ):
         return column
     raise FileError(
-        f"{listed(named)} may name devices; choose a column with --device, "
+        f"{list_columns(named)} may name devices; choose a column with --device, "
         "or give the whole file one name with --device-name"
     )
 
 
 def _holds_identifiers(column: Column) -> bool:
-    if column.kind is Kind.NUMBER:  # not 'grid' or 'paid'
+    if column.cell_type is CellType.NUMBER:  # 'id' must stand apart, unlike in 'grid' or 'paid'
         return bool(re.search(r"(?i)(\b|_)id$", column.name))
     return column.is_called("id") or (
         column.is_called(".*id") and bool(re.search(r"\d", "".join(column.cells)))
     )
 
 
-def _value(columns: list[Column], head_is_all: bool) -> Column:
+def _find_value(columns: list[Column], head_is_whole_file: bool) -> Column:
     # A column that starts blank may hold the readings further down.
     numbers = [
         column
         for column in columns
-        if column.kind is Kind.NUMBER
-        or (column.kind is Kind.BLANK and column.name and not head_is_all)
+        if column.cell_type is CellType.NUMBER
+        or (column.cell_type is CellType.BLANK and column.name and not head_is_whole_file)
     ]
     numbers = [column for column in numbers if column.is_called("value")] or numbers
     if not numbers:
@@ -162,13 +183,13 @@ def _value(columns: list[Column], head_is_all: bool) -> Column:
     if len(numbers) > 1:
         unnamed = not any(column.name for column in columns)
         raise FileError(
-            f"the readings could be in {listed(numbers)}; choose with --value"
+            f"the readings could be in {list_columns(numbers)}; choose with --value"
             + (", or give --decimal comma if each line is one number" if unnamed else "")
         )
     return numbers[0]
 
 
-def _condition(header: Header, text: str) -> Condition:
+def _parse_condition(header: Header, text: str) -> Condition:
     parts = re.fullmatch(r"(.+?)(!?=)(.*)", text)
     if parts is None:
         raise FileError("--where: write COLUMN=TEXT or COLUMN!=TEXT, with * for any text")

@@ -5,43 +5,50 @@ from typing import Literal
 
 import numpy as np
 
-from hushwave_client.files.errors import FileError, at_lines, refuse
+from hushwave_client.files.errors import FileError, Note, at_lines, refuse
+from hushwave_client.files.normalize.rows import FileRows
+from hushwave_client.files.normalize.series import FileSeries
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.rows import Note, Rows, is_about
-from hushwave_client.files.series import Series
+from hushwave_client.meters.aggregation import Combine, combine_samples
+from hushwave_client.meters.spacing import is_about
 from hushwave_shared import Stream, limits
+from hushwave_shared.arrays import run_edges
 from hushwave_shared.clock import Instants
-from hushwave_shared.durations import (
-    duration_as_option,
-)
+from hushwave_shared.durations import duration_as_option
 
-Combine = Literal["sum", "mean"]
 Snap = Literal["nearest", "down"]
 
 _ENERGY_OR_POWER = r"(?i)(?<![a-z])[kmg]?wh?(?![a-z])"
-# So many equal gaps in a row are a slower clock, not missing readings.
-_EQUAL_GAPS = 12
+# This many equal gaps in a row mean a longer interval, not missing readings. A lower number would
+# catch shorter stretches, but refuse more files whose gaps are equal by chance.
+_EQUAL_GAPS_OF_SLOWER_METER = 12
+# Fewer suffice if they are all that a device has.
+_EQUAL_GAPS_OF_SLOWER_DEVICE = 3
 
 
 def fit_to_slots(
-    series: Series,
+    series: FileSeries,
     stream: Stream,
     options: FileOptions,
     combine: Combine | None,
     snap: Snap | None,
     note: Note,
-) -> Rows:
-    """The series' own rows, with indices in place of times."""
+) -> FileRows:
+    """Return `series.rows`, changed in place to hold the stream's indices instead of times.
+
+    `combine` joins readings shorter than a slot, and `snap` moves times that are off the grid.
+    Where either is needed and is None, FileError names the option.
+    """
     rows = series.rows
     if options.multiply is None:
         _check_unit(series, stream.unit)
     if rows.is_timed:
         slot = _slot_length(series, stream)
-        parts = _readings_in_slot(series, slot, combine)
+        parts = _samples_per_slot(series, slot, combine)
         _place_on_grid(rows, stream.time_at(0), slot // parts, snap)
         if options.interval is None:
             _refuse_slower_stretches(rows, slot // parts)
-        if parts > 1:
+        if combine and parts > 1:
             _combine(rows, parts, combine, note)
     elif stream.interval_seconds and not (options.start or series.layout.index):
         raise FileError(
@@ -53,7 +60,7 @@ def fit_to_slots(
     return rows
 
 
-def _check_unit(series: Series, unit: str | None) -> None:
+def _check_unit(series: FileSeries, unit: str | None) -> None:
     if unit is None or not re.fullmatch(_ENERGY_OR_POWER, unit):
         return
     for column in series.layout.values:
@@ -65,7 +72,7 @@ def _check_unit(series: Series, unit: str | None) -> None:
             )
 
 
-def _slot_length(series: Series, stream: Stream) -> np.timedelta64:
+def _slot_length(series: FileSeries, stream: Stream) -> np.timedelta64:
     if stream.interval_seconds is None:
         raise FileError(
             f"the file has times, but stream {stream.name!r} has no clock; "
@@ -79,7 +86,9 @@ def _slot_length(series: Series, stream: Stream) -> np.timedelta64:
     return np.timedelta64(stream.interval_seconds * 10**6, "us")
 
 
-def _place_on_grid(rows: Rows, origin: Instants, part: np.timedelta64, snap: Snap | None) -> None:
+def _place_on_grid(
+    rows: FileRows, origin: Instants, part: np.timedelta64, snap: Snap | None
+) -> None:
     """Replace each time by the number of whole `part`s since the origin."""
     first_time = f"{origin.item():%Y-%m-%dT%H:%M:%SZ}"
     elapsed = rows.when.view("m8[us]")  # in place, as times are the largest column
@@ -95,30 +104,30 @@ def _place_on_grid(rows: Rows, origin: Instants, part: np.timedelta64, snap: Sna
         refuse(
             rows.line,
             elapsed.view(np.int64) % part.astype(np.int64) != 0,
-            f"this time is not on the stream's grid of {_spoken(part)} from "
+            f"this time is not on the stream's grid of {_as_option(part)} from "
             f"{first_time}; check --timezone, or give --snap nearest or --snap down",
         )
     rows.when = elapsed.view(np.int64)
     rows.when //= part.astype(np.int64)
     refuse(
         rows.line[1:],
-        rows.repeats_next(),
+        rows.same_time_as_next(),
         "a second reading falls in one slot; leave it out with --where, --from or --to, or give "
         "the length of the shortest readings with --interval, and --combine",
     )
 
 
-def _readings_in_slot(series: Series, slot: np.timedelta64, combine: Combine | None) -> int:
+def _samples_per_slot(series: FileSeries, slot: np.timedelta64, combine: Combine | None) -> int:
     rows, step = series.rows, series.step
     if step is None or is_about(step, slot):
         return 1
     line = rows.line[1:][is_about(np.diff(rows.when), step)].min(initial=rows.line.max())
-    cause = f"line {line}: readings come every {_spoken(step)}, but slots are {_spoken(slot)}"
+    cause = f"line {line}: readings come every {_as_option(step)}, but slots are {_as_option(slot)}"
     parts = round(float(slot / step))
     if step > slot or parts < 2 or not is_about(step * parts, slot):
         raise FileError(
             f"{cause}; send them to a stream with their interval or a multiple of it. "
-            f"If each does last one slot, give --interval {_spoken(slot)}"
+            f"If each does last one slot, give --interval {_as_option(slot)}"
         )
     if combine is None:
         raise FileError(
@@ -128,36 +137,36 @@ def _readings_in_slot(series: Series, slot: np.timedelta64, combine: Combine | N
     return parts
 
 
-def _refuse_slower_stretches(rows: Rows, part: np.timedelta64) -> None:
-    """An hourly device, or hourly months, among half-hourly ones would pass for gaps."""
-    has_next = rows.has_next()
+def _refuse_slower_stretches(rows: FileRows, part: np.timedelta64) -> None:
+    """Refuse hourly readings among half-hourly ones, say, which would pass for gaps."""
+    same_device_as_next = rows.same_device_as_next()
     spans = np.diff(rows.when)
-    (gaps,) = (has_next & (spans > 1)).nonzero()
+    (gaps,) = (same_device_as_next & (spans > 1)).nonzero()
     if not gaps.size:
         return
-    starts_run = np.append(True, (np.diff(gaps) > 1) | (np.diff(spans[gaps]) != 0))
-    first = gaps[starts_run]
-    count = np.diff(np.append(starts_run.nonzero()[0], gaps.size))
+    # Runs of gaps that follow one another and are equally long.
+    edges = run_edges(gaps, spans[gaps], step=1)
+    first = gaps[edges[:-1]]
+    count = np.diff(edges)
     is_whole_device = count + 1 == np.bincount(rows.device)[rows.device[first]]
     refuse(
         rows.line[first],
-        (count >= _EQUAL_GAPS) | (is_whole_device & (count >= 3)),
-        f"from here readings come less often than every {_spoken(part)}; leave them out with "
-        f"--where, --from or --to. If those are gaps, give --interval {_spoken(part)}",
+        (count >= _EQUAL_GAPS_OF_SLOWER_METER)
+        | (is_whole_device & (count >= _EQUAL_GAPS_OF_SLOWER_DEVICE)),
+        f"from here readings come less often than every {_as_option(part)}; leave them out with "
+        f"--where, --from or --to. If those are gaps, give --interval {_as_option(part)}",
     )
 
 
-def _combine(rows: Rows, parts: int, combine: Combine | None, note: Note) -> None:
-    """A slot with a part missing is left missing, so that a later file can fill it."""
+def _combine(rows: FileRows, parts: int, combine: Combine, note: Note) -> None:
+    """Turn `parts` rows into one for each slot, and note the slots that are incomplete."""
     rows.when //= parts
-    (firsts,) = np.append(True, ~rows.repeats_next()).nonzero()
-    totals = np.add.reduceat(rows.value, firsts)
-    present = np.add.reduceat(~np.isnan(rows.value), firsts, dtype=np.int64)
-    rows.keep(firsts)
-    rows.value = np.where(present == parts, totals / (parts if combine == "mean" else 1), np.nan)
-    if (partial := (present > 0) & (present < parts)).any():
+    slots = combine_samples(rows.device, rows.when, rows.value, parts, combine)
+    rows.keep(slots.first_sample)
+    rows.value = slots.value
+    if (partial := slots.is_partial).any():
         note(at_lines(rows.line[partial], f"skipped, as its slot has fewer than {parts} readings"))
 
 
-def _spoken(span: np.timedelta64) -> str:
+def _as_option(span: np.timedelta64) -> str:
     return duration_as_option(float(span / np.timedelta64(1, "s")))
