@@ -11,9 +11,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from benchmarks.study import gaussian, laws, meters
-from benchmarks.study.processes import HELD_OUT, NAMED
-from benchmarks.study.simulate import real_fleets
+from tests.support.study import gaussian, laws, meters
+from tests.support.study.processes import HELD_OUT, NAMED
+from tests.support.study.simulate import real_fleets
 
 RIVALS = ("paper", "paper, best cutoff", "Kroll")
 GAIN_ALPHAS = (0.5, 1.0, 2.0, 4.0)
@@ -22,10 +22,10 @@ GAIN_ALPHAS = (0.5, 1.0, 2.0, 4.0)
 def show_laws(quick: bool) -> None:
     reports, runs = (10**6, 2) if quick else (10**7, 8)
     runs_by_size = {10**5: 8, 10**6: 2} if quick else {10**5: 60, 10**6: 20, 10**7: 6}
-    of_correlation, of_variance = laws.privacy_slopes(reports, runs)
+    correlation_slope, variance_slope = laws.privacy_slopes(reports, runs)
     rows = [
-        ["ρ̂(h) against α", "-4", f"{of_correlation:.2f}"],
-        ["γ̂(0) against α", "-2", f"{of_variance:.2f}"],
+        ["ρ̂(h) against α", "-4", f"{correlation_slope:.2f}"],
+        ["γ̂(0) against α", "-2", f"{variance_slope:.2f}"],
     ]
     for s in (1, 2):
         slope = laws.size_slope(s, runs_by_size)
@@ -35,25 +35,30 @@ def show_laws(quick: bool) -> None:
 
 def show_risk(quick: bool) -> None:
     for title, processes, runs in (("Named", NAMED, 50), ("Held-out", HELD_OUT, 25)):
-        found = {p.name: gaussian.compare(p, 1.0, 10**6, 2 if quick else runs) for p in processes}
+        comparisons = {
+            p.name: gaussian.compare(p, 1.0, 10**6, 2 if quick else runs) for p in processes
+        }
         names = [*RIVALS, *gaussian.KERNELS, "not private"]
-        risks = {name: [each.risks[by] for by in names] for name, each in found.items()}
+        risks = {name: [each.risks[by] for by in names] for name, each in comparisons.items()}
         risks["geometric mean"] = np.exp(np.log(list(risks.values())).mean(axis=0))
         print_table(
             f"{title} processes: 1000 × L² risk of f̂ at α = 1, N = 10^6",
             ["process", *names],
-            ([name, *(_rounded(1000 * risk) for risk in row)] for name, row in risks.items()),
+            ([name, *(_two_digits(1000 * risk) for risk in row)] for name, row in risks.items()),
         )
         mean = dict(zip(names, risks["geometric mean"], strict=True))
         print_table(
             f"{title} processes: their risk over ours, geometric mean",
             ["ours", *RIVALS],
-            ([k, *(_rounded(mean[rival] / mean[k]) for rival in RIVALS)] for k in gaussian.KERNELS),
+            (
+                [k, *(_two_digits(mean[rival] / mean[k]) for rival in RIVALS)]
+                for k in gaussian.KERNELS
+            ),
         )
         print_table(
             f"{title} processes: the 95% band (coverage, over the top 5%, half-width over error)",
             ["process", *gaussian.KERNELS],
-            ([name, *map(_band, each.bands.values())] for name, each in found.items()),
+            ([name, *map(_band_text, each.bands.values())] for name, each in comparisons.items()),
         )
 
 
@@ -64,7 +69,9 @@ def show_gain(quick: bool) -> None:
         gains = {process.name: gaussian.gain(process, alpha, size, runs) for process in NAMED}
         nulls = f"{np.mean([gain.nulls for gain in gains.values()]):.0%} null"
         answered = [(gain.ratio, name) for name, gain in gains.items() if gain.nulls < 1]
-        return f"{_rounded(min(answered)[0])}, {min(answered)[1]}; {nulls}" if answered else nulls
+        return (
+            f"{_two_digits(min(answered)[0])}, {min(answered)[1]}; {nulls}" if answered else nulls
+        )
 
     print_table(
         "The least gain over the paper on the same reports, among the named processes",
@@ -86,7 +93,7 @@ def show_meters(quick: bool) -> None:
         errors, band, peaks = meters.compare(fleet, alpha, 1 if quick else 10)
         cells = [f"{each.correlation:.3f}, {each.spectrum:.1%}" for each in errors.values()]
         daily = f"{sum('24 h' in labels for labels in peaks)} of {len(peaks)}"
-        return [fleet.name, f"{alpha:g}", *cells, _band(band), daily]
+        return [fleet.name, f"{alpha:g}", *cells, _band_text(band), daily]
 
     print_table(
         "Real meters: the error of ρ̂(1..96), and the relative error of f̂",
@@ -96,17 +103,17 @@ def show_meters(quick: bool) -> None:
 
 
 def print_table(title: str, columns: list[str], rows: Iterable[list[str]]) -> None:
-    """As Markdown, a row at a time."""
+    """Print a Markdown table, each row as soon as it is computed."""
     print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def _rounded(value: float) -> str:
+def _two_digits(value: float) -> str:
     return f"{float(f'{value:.2g}'):g}"
 
 
-def _band(score: gaussian.BandScore) -> str:
+def _band_text(score: gaussian.BandScore) -> str:
     return f"{score.coverage:.0%}, {score.top_coverage:.0%}, {score.width:.1f}"
 
 

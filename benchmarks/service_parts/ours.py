@@ -12,7 +12,7 @@ import numpy as np
 import psycopg
 
 from benchmarks.service_parts.load import request, send_all
-from benchmarks.service_parts.system import System, stream_for
+from benchmarks.service_parts.system import SystemUnderTest, stream_for
 from benchmarks.service_parts.workloads import Post
 from hushwave_shared import BATCH_MEDIA_TYPE
 from hushwave_shared.batch import batch_of_runs
@@ -20,15 +20,15 @@ from hushwave_shared.wire import pack_batch
 from tests.support.postgres import Cluster
 from tests.support.server import RunningServer
 
-STREAM = "/v1/streams/bench"
+STREAM_PATH = "/v1/streams/bench"
 
 
-class Hushwave(System):
+class Hushwave(SystemUnderTest):
     def __init__(self, database: str, kernel: str) -> None:
         super().__init__(kernel)
         self.database = database
         self.stream = stream_for(kernel)
-        self.sent = 0
+        self.reports_sent = 0
 
     def start(self) -> None:
         self.url = f"sqlite:///{self.folder / 'bench.db'}"
@@ -44,7 +44,7 @@ class Hushwave(System):
         return f"Bearer {response.raise_for_status().json()['token']}"
 
     def encode(self, post: Post, as_json: bool) -> bytes:
-        self.sent += post.reports
+        self.reports_sent += post.reports
         z1, z2 = self.reports_for(post)
         if as_json:
             fields = {"device": post.devices[0], "index": post.start}
@@ -56,17 +56,17 @@ class Hushwave(System):
             )
             starts, lengths = np.full(runs, post.start), np.full(runs, post.slots)
             body = pack_batch(batch_of_runs(post.devices, starts, lengths, z1, z2))
-        form = "application/json" if as_json else BATCH_MEDIA_TYPE
-        path = f"{STREAM}/reports"
-        return request("POST", path, body, Content_Type=form, Authorization=self.ingest_token)
+        media_type = "application/json" if as_json else BATCH_MEDIA_TYPE
+        path = f"{STREAM_PATH}/reports"
+        return request("POST", path, body, Content_Type=media_type, Authorization=self.ingest_token)
 
     def settle(self) -> None:
-        while (info := self.server.http.get(STREAM).raise_for_status().json())["pending"]:
+        while (info := self.server.http.get(STREAM_PATH).raise_for_status().json())["pending"]:
             pass
-        assert info["reports"] == self.sent, info
+        assert info["reports"] == self.reports_sent, info
 
     def post_seconds(self, post: Post) -> float:
-        """Until it is acknowledged, which is before it is folded."""
+        """The time until a post is acknowledged, which is before it is folded."""
         requests = [self.encode(post, as_json=False)]
         started = time.perf_counter()
         send_all(self.port, requests, connections=1)
@@ -74,34 +74,38 @@ class Hushwave(System):
 
     def estimate_seconds(self, **query: Any) -> float:
         started = time.perf_counter()
-        answer = self.server.http.get(f"{STREAM}/estimate", params=query).raise_for_status().json()
+        answer = (
+            self.server.http.get(f"{STREAM_PATH}/estimate", params=query).raise_for_status().json()
+        )
         seconds = time.perf_counter() - started
-        expected = query["to"] - query["from"] if query else self.sent
+        expected = query["to"] - query["from"] if query else self.reports_sent
         assert (answer["status"], answer["reports"]) == ("ok", expected), answer["reason"]
         return seconds
 
-    def poll(self) -> bytes:
-        etag = self.server.http.get(f"{STREAM}/estimate").headers["etag"]
+    def poll_request(self) -> bytes:
+        """A request for the estimate that the server answers with 304, as nothing has changed."""
+        etag = self.server.http.get(f"{STREAM_PATH}/estimate").headers["etag"]
         return request(
-            "GET", f"{STREAM}/estimate", Authorization=self.read_token, If_None_Match=etag
+            "GET", f"{STREAM_PATH}/estimate", Authorization=self.read_token, If_None_Match=etag
         )
 
     def disk_bytes(self) -> int:
-        """Pages in use by all tables and indexes, without those that are free for reuse."""
+        """The bytes that all tables and indexes use, without the space that is free for reuse."""
         if self.database == "postgres":
             with psycopg.connect(self.url, autocommit=True) as connection:
-                sizes = "SELECT relname FROM pg_stat_user_tables"
-                tables = [name for (name,) in connection.execute(sizes)]
+                names = "SELECT relname FROM pg_stat_user_tables"
+                tables = [name for (name,) in connection.execute(names)]
                 connection.execute(f"VACUUM FULL {', '.join(tables)}")
                 sizes = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
                 return int(connection.execute(sizes).fetchall()[0][0])
         with closing(sqlite3.connect(f"file:{self.folder}/bench.db?mode=ro", uri=True)) as file:
-            pages, free, size = (
+            blocks, free, size = (
                 file.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("page_count", "freelist_count", "page_size")
             )
-        return (pages - free) * size
+        return (blocks - free) * size
 
     def peak_memory(self) -> int:
+        """The server's largest resident size so far, in bytes."""
         status = Path(f"/proc/{self.server.process.pid}/status").read_text()
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])

@@ -13,17 +13,20 @@ import numpy as np
 from statsmodels.tsa.stattools import acf
 
 from benchmarks.service_parts.load import request
-from benchmarks.service_parts.system import MAX_LAG, System
+from benchmarks.service_parts.system import MAX_LAG, SystemUnderTest
 from benchmarks.service_parts.workloads import Post
+from hushwave_shared.durations import DAY
 from tests.support.server import free_port, wait_until
 
 # Recent enough for every retention rule, and early enough that no slot lies in the future.
-_FIRST_SECOND = int(time.time()) - 400 * 86400
-_LINE_SLOTS = 2000
+_FIRST_SECOND = int(time.time()) - 400 * DAY
+# The values in one JSON line for VictoriaMetrics.
+_SLOTS_PER_LINE = 2000
 
 
-class Peer(System):
+class Peer(SystemUnderTest):
     def run(self, *command: str | Path, health: str, **env: str) -> None:
+        """Start the server, and wait until a GET of the path `health` succeeds."""
         log = self.resources.enter_context((self.folder / "log").open("w"))
         process = subprocess.Popen(command, env=os.environ | env, stdout=log, stderr=log)
         self.resources.callback(process.wait)
@@ -46,9 +49,10 @@ class Peer(System):
         pass
 
     def rows(self, post: Post) -> list[tuple[tuple[str, int], int, int]]:
-        places = product(post.devices, range(post.start, post.start + post.slots))
+        """Each report of a post, as ((device, index), z1, z2)."""
+        keys = product(post.devices, range(post.start, post.start + post.slots))
         z1, z2 = self.reports_for(post)
-        return list(zip(places, z1.tolist(), z2.tolist(), strict=True))
+        return list(zip(keys, z1.tolist(), z2.tolist(), strict=True))
 
 
 class VictoriaMetrics(Peer):
@@ -71,7 +75,7 @@ class VictoriaMetrics(Peer):
             path = "/api/v1/import/csv?format=1:label:d,2:metric:a,3:metric:b,4:time:unix_s"
             return request("POST", path, "\n".join(rows).encode())
         times = (1000 * (_FIRST_SECOND + post.start + np.arange(post.slots))).tolist()
-        parts = [slice(at, at + _LINE_SLOTS) for at in range(0, post.slots, _LINE_SLOTS)]
+        parts = [slice(at, at + _SLOTS_PER_LINE) for at in range(0, post.slots, _SLOTS_PER_LINE)]
         lines = [
             {"metric": {"__name__": name, "d": device}, "values": row[at], "timestamps": times[at]}
             for name, z in zip("ab", self.reports_for(post), strict=True)

@@ -23,7 +23,8 @@ KERNELS = {
     "quantile": {"name": "quantile"},
     "laplace": {"name": "laplace", "c0": 2.0},
 }
-_POOL = 2**22
+# Reports are privatized once, this many for each kernel, and then sent over and over.
+_POOL_SIZE = 2**22
 
 
 def stream_for(kernel: str) -> Stream:
@@ -34,12 +35,12 @@ def stream_for(kernel: str) -> Stream:
 @cache
 def _report_pool(kernel: str) -> tuple[NDArray[Any], NDArray[Any]]:
     rng = np.random.default_rng(0)
-    readings = GaussianArma(rng, ar=(0.6,)).advance(_POOL)[0]
+    readings = GaussianArma(rng, ar=(0.6,)).advance(_POOL_SIZE)[0]
     return stream_for(kernel).privatize(readings, random_bytes=rng.bytes)
 
 
-class System(ABC):
-    """A server on loopback with an empty database, from `with` to its end."""
+class SystemUnderTest(ABC):
+    """A server on loopback with an empty database, which runs for the length of a `with` block."""
 
     port: int
 
@@ -72,13 +73,13 @@ class System(ABC):
 
     def reports_for(self, post: Post) -> tuple[NDArray[Any], NDArray[Any]]:
         """Real reports of an AR(1) process, device by device."""
-        start = self._drawn if self._drawn + post.reports <= _POOL else 0
+        start = self._drawn if self._drawn + post.reports <= _POOL_SIZE else 0
         self._drawn = start + post.reports
         z1, z2 = _report_pool(self.kernel)
         return z1[start : self._drawn], z2[start : self._drawn]
 
     def send(self, posts: Iterable[Post], connections: int = 1, as_json: bool = False) -> float:
-        """Seconds from the first byte until all can be queried. Encoding is off the clock."""
+        """Seconds from the first byte until all can be queried. Encoding is not timed."""
         requests = [self.encode(post, as_json) for post in posts]
         started = time.perf_counter()
         send_all(self.port, requests, connections)
@@ -86,7 +87,8 @@ class System(ABC):
         return time.perf_counter() - started
 
     def rate(self, workload: Workload, at_most: int | None = None) -> float:
+        """Reports a second on the workload, or on about its first `at_most` reports."""
         self.send(workload.history())
-        posts = workload.first(at_most)
+        posts = workload.first_posts(at_most)
         seconds = self.send(posts, workload.connections, workload.as_json)
         return sum(post.reports for post in posts) / seconds

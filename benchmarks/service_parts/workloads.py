@@ -24,43 +24,49 @@ class Post(NamedTuple):
 class Workload:
     posts: Callable[[], Iterator[Post]]
     connections: int
-    # Sent first, off the clock.
+    # Sent beforehand and not timed, so that the database is not empty.
     history: Callable[[], Iterator[Post]] = lambda: iter(())
     as_json: bool = False
 
-    def first(self, reports: int | None) -> list[Post]:
-        """A slow system gets only the start of the work."""
+    def first_posts(self, reports: int | None) -> list[Post]:
+        """The posts that hold about the first `reports` reports, or all posts for None."""
         size = next(self.posts()).reports
-        return list(islice(self.posts(), reports and max(reports // size, 1)))
+        count = None if reports is None else max(reports // size, 1)
+        return list(islice(self.posts(), count))
 
 
-def fleet(size: int) -> list[str]:
+def device_names(size: int) -> list[str]:
     return [f"meter-{number:07}" for number in range(size)]
 
 
 def long_posts(reports: int, first: int = 0) -> Iterator[Post]:
-    return (Post(fleet(1), start, 100_000) for start in range(first, reports, 100_000))
+    """One device's slots from `first` up to `reports`, 100,000 to a post."""
+    return (Post(device_names(1), start, 100_000) for start in range(first, reports, 100_000))
 
 
 def bulk_posts(devices: int, slots: int) -> Iterator[Post]:
-    names, step = fleet(devices), 1_000_000 // slots
+    """The first `slots` slots of every device, about a million reports to a post."""
+    names, step = device_names(devices), 1_000_000 // slots
     return (Post(names[at : at + step], 0, slots) for at in range(0, devices, step))
 
 
 def _wide_posts(present: float = 1.0) -> Iterator[Post]:
-    names, rng = fleet(10_000), np.random.default_rng(0)
+    """One post for each slot, from the share `present` of 10,000 devices."""
+    names, rng = device_names(10_000), np.random.default_rng(0)
     for slot in range(1200):
         chosen = np.flatnonzero(rng.random(len(names)) < present).tolist()
         yield Post(names if present == 1 else [names[at] for at in chosen], slot, 1)
 
 
 def _random_order(devices: int, rounds: range, slots: int) -> Iterator[Post]:
-    names, rng = fleet(devices), np.random.default_rng(0)
+    """In each round, every device posts its next `slots` slots, in a random order."""
+    names, rng = device_names(devices), np.random.default_rng(0)
     for number in rounds:
         for at in rng.permutation(devices).tolist():
             yield Post([names[at]], number * slots, slots)
 
 
+# docs/benchmarks.md describes each of these.
 LONG = Workload(lambda: long_posts(30_000_000), connections=4)
 WIDE = Workload(_wide_posts, connections=4)
 THIN = Workload(lambda: _wide_posts(0.1), connections=4)

@@ -3,26 +3,26 @@
 import numpy as np
 import pytest
 
-from benchmarks.coverage import (
-    PLAIN,
-    Case,
+from hushwave_server.estimation import estimate
+from tests.support.study.coverage import (
+    CHEAP_SPECTRUM,
+    CoverageCase,
     fixed_fleet_coverage,
     interval_coverage,
     real_coverage,
     rejection_rates,
 )
-from benchmarks.study.simulate import real_fleets
-from hushwave_server.estimation import estimate
+from tests.support.study.simulate import real_fleets
 
 CASES = [
-    Case("laplace", 2, 20_000, mean=1),
-    Case("laplace", 10, 20_000, ar=0.99),
-    Case("laplace", 5, 1000),
-    Case("quantile", 1.5, 20_000, deviation=2, missing=0.3),
-    Case("quantile", 10, 20_000, ar=-0.9, deviation=0.5),
-    Case("quantile", 4, 48, devices=300, between=0.3),
-    Case("range", 3, 20_000, ar=0.9, missing=0.3),
-    Case("range", 10, 300, devices=3),
+    CoverageCase("laplace", 2, 20_000, mean=1),
+    CoverageCase("laplace", 10, 20_000, ar=0.99),
+    CoverageCase("laplace", 5, 1000),
+    CoverageCase("quantile", 1.5, 20_000, deviation=2, missing=0.3),
+    CoverageCase("quantile", 10, 20_000, ar=-0.9, deviation=0.5),
+    CoverageCase("quantile", 4, 48, devices=300, between=0.3),
+    CoverageCase("range", 3, 20_000, ar=0.9, missing=0.3),
+    CoverageCase("range", 10, 300, devices=3),
 ]
 
 
@@ -35,20 +35,23 @@ def test_intervals_hold_the_truth_about_nineteen_times_in_twenty():
 
 
 def test_the_spread_of_devices_levels_does_not_widen_the_interval_of_their_mean():
-    case = Case("range", 3, 2500, devices=24, between=0.5)
-    means = [estimate(reports, PLAIN).mean for _, reports in case.runs(5)]
+    case = CoverageCase("range", 3, 2500, devices=24, between=0.5)
+    means = [estimate(reports, CHEAP_SPECTRUM).mean for _, reports in case.runs(5)]
     assert np.mean([mean.high - mean.low for mean in means]) < 0.05  # with the levels, 0.3
     assert fixed_fleet_coverage(case, runs=40)["mean"] >= 0.85
 
 
 def test_a_gaussian_kernel_allows_for_a_few_levels_not_being_normal():
-    found = fixed_fleet_coverage(Case("quantile", 3, 33_000, devices=4, between=0.4), runs=20)
+    found = fixed_fleet_coverage(
+        CoverageCase("quantile", 3, 33_000, devices=4, between=0.4), runs=20
+    )
     assert min(found.values()) >= 0.85
 
 
 def test_tests_reject_about_one_true_hypothesis_in_twenty():
     rows = [
-        rejection_rates(Case(name, 4, 9000, ar=0), 130) for name in ("laplace", "quantile", "range")
+        rejection_rates(CoverageCase(name, 4, 9000, ar=0), 130)
+        for name in ("laplace", "quantile", "range")
     ]
     for name in ("ρ(2)", "γ(2)", "independence"):
         assert 0.03 <= np.mean([row[name] for row in rows]) <= 0.07, name

@@ -7,8 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
 
-from benchmarks.study.processes import arma
-from benchmarks.study.simulate import privatized
 from hushwave_server.estimation import (
     ArrayReports,
     EstimateOptions,
@@ -21,6 +19,8 @@ from hushwave_server.estimation import (
 )
 from hushwave_shared import InvalidInput, Stream
 from tests.support.reports import KERNELS, fleet_reports, make_stream
+from tests.support.study.processes import arma
+from tests.support.study.simulate import privatized
 
 AR = arma([0.6])
 
@@ -100,7 +100,7 @@ def test_far_off_the_variance_is_null_and_the_reason_gives_the_direction(
     found = estimate(reports_of(kernel, alpha, 50_000, mean, deviation))
     assert (found.variance, found.spectrum, found.reports_needed) == (None, None, None)
     assert remedy in found.reason
-    # Signs still tell the correlation, unless all readings share the middle one of three cells.
+    # Signs still tell the correlation, unless all readings share the middle one of three bins.
     if mean or (alpha, deviation) == (3, 0.01):
         assert (found.status, found.autocorrelation) == ("insufficient", None)
     else:

@@ -6,12 +6,12 @@ import pytest
 from scipy.special import ndtr
 from scipy.stats import multivariate_normal
 
-from benchmarks.coverage import exact_gain
 from hushwave_server.estimation.kernels.link import Link
 from hushwave_server.estimation.kernels.normal_fit import StepStatistics
 from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.scores import scoring_for
 from tests.support.reports import make_stream
+from tests.support.study.coverage import exact_gain
 
 ALPHAS = (0.05, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10)
 
@@ -20,7 +20,7 @@ ALPHAS = (0.05, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10)
     ("kernel", "checksum"),
     [("laplace", 2209219385), ("quantile", 1046863127), ("range", 3331123467)],
 )
-def test_scores_and_cells_stay_as_stored_sums_know_them(kernel, checksum):
+def test_scores_and_categories_stay_as_stored_sums_know_them(kernel, checksum):
     found = 0
     for alpha in ALPHAS:
         stream = make_stream(kernel, alpha=alpha)
@@ -30,11 +30,13 @@ def test_scores_and_cells_stay_as_stored_sums_know_them(kernel, checksum):
             for z in (mechanism.z1, mechanism.z2)
         )
         codes = Coding(mechanism).pack(*np.meshgrid(*axes)).ravel()
-        scores, cells = scoring.score(codes), scoring.category(codes)
+        scores, categories = scoring.score(codes), scoring.category(codes)
         assert (scores == np.rint(scores)).all() and np.abs(scores).max() <= 1024
-        assert set(cells) == set(range(scoring.category_count)) and scoring.category_count <= 512
+        assert (
+            set(categories) == set(range(scoring.category_count)) and scoring.category_count <= 512
+        )
         assert scoring.score(np.zeros(1, codes.dtype)) == 0
-        found = zlib.crc32(np.array([scores, cells], dtype="<i2").tobytes(), found)
+        found = zlib.crc32(np.array([scores, categories], dtype="<i2").tobytes(), found)
     assert found == checksum
 
 
@@ -75,7 +77,7 @@ def test_a_normal_law_is_recovered_from_its_steps_however_far_off(edges, locatio
     offset, precision = (each.ravel() for each in grid)
     location, spread = steps.means(ndtr(offset[:, None] - np.outer(precision, edges))).T
     law = steps.solve(location[:, None], spread, np.ones(1))
-    told = ~(law.too_narrow | law.unbounded)
-    assert told[(precision > 0.3) & (precision < 1.5) & (np.abs(offset) < 2)].all()
-    assert law.precision[told] == pytest.approx(precision[told], rel=1e-6)
-    assert law.offset[told, 0] == pytest.approx(offset[told], abs=1e-6)
+    solved = ~(law.too_narrow | law.unbounded)
+    assert solved[(precision > 0.3) & (precision < 1.5) & (np.abs(offset) < 2)].all()
+    assert law.precision[solved] == pytest.approx(precision[solved], rel=1e-6)
+    assert law.offset[solved, 0] == pytest.approx(offset[solved], abs=1e-6)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from benchmarks.study.processes import arma
 from hushwave_server.estimation import ArrayReports, EstimateOptions, estimate
 from hushwave_shared import InvalidInput, Stream
 from tests.support.reports import make_stream
+from tests.support.study.processes import arma
 
 
 def transcription(z1, z2, alpha, c0, s, max_lag, frequencies):

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from benchmarks.coverage import planner_aim
-from benchmarks.study.simulate import privatized
 from hushwave_server.estimation import PlanOptions, estimate, plan
 from hushwave_shared import InvalidInput, Stream
+from tests.support.study.coverage import planner_accuracy
+from tests.support.study.simulate import privatized
 
 
 @pytest.mark.parametrize("kernel", ["laplace", "quantile", "range"])
 @pytest.mark.parametrize(("alpha", "margin"), [(1, 0.15), (4, 0.03), (10, 0.05)])
 def test_the_planned_reports_give_the_wanted_margin(kernel, alpha, margin):
-    aim = planner_aim(kernel, alpha, margin, runs=5)
+    aim = planner_accuracy(kernel, alpha, margin, runs=5)
     assert aim["observed / planned"] == pytest.approx(1, abs=0.15)
 
 

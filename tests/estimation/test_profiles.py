@@ -4,11 +4,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from benchmarks.study.simulate import privatized
 from hushwave_server.estimation import ArrayReports, ProfileOptions, profile
 from hushwave_shared import InvalidInput
 from hushwave_shared.limits import MAX_INDEX
 from tests.support.reports import KERNELS, make_stream
+from tests.support.study.simulate import privatized
 
 ORIGIN = datetime(2023, 1, 1, tzinfo=UTC)
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.study.processes import arma
-from benchmarks.study.simulate import privatized
 from hushwave_server.demo.simulators import sample_autocovariance
 from hushwave_server.estimation import EstimateOptions, estimate, independence_test, profile
 from hushwave_shared import Stream
+from tests.support.study.processes import arma
+from tests.support.study.simulate import privatized
 
 WIDE = EstimateOptions(level=0.999)
 

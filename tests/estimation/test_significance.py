@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.coverage import Case
-from benchmarks.study.processes import arma
-from benchmarks.study.simulate import privatized
 from hushwave_server.estimation import (
     EstimateOptions,
     IndependenceTestOptions,
@@ -14,11 +11,14 @@ from hushwave_server.estimation import (
 )
 from hushwave_shared import InvalidInput
 from tests.support.reports import make_stream
+from tests.support.study.coverage import CoverageCase
+from tests.support.study.processes import arma
+from tests.support.study.simulate import privatized
 
 
 @pytest.fixture(scope="module")
 def reports():
-    return next(Case("laplace", 2, 50_000).runs(1))[1]
+    return next(CoverageCase("laplace", 2, 50_000).runs(1))[1]
 
 
 @pytest.mark.parametrize("method", ["efficient", "paper"])
@@ -42,9 +42,10 @@ def test_a_lag_is_rejected_just_outside_the_estimates_interval(reports, method, 
 def test_the_detectable_difference_is_found_four_times_in_five():
     options = LagTestOptions(lag=1)
     white = [
-        lag_test(reports, options) for _, reports in Case("quantile", 3, 10_000, ar=0).runs(20)
+        lag_test(reports, options)
+        for _, reports in CoverageCase("quantile", 3, 10_000, ar=0).runs(20)
     ]
-    case = Case("quantile", 3, 10_000, ar=np.mean([test.detectable for test in white]))
+    case = CoverageCase("quantile", 3, 10_000, ar=np.mean([test.detectable for test in white]))
     assert (
         0.7 < np.mean([lag_test(reports, options).rejected for _, reports in case.runs(100)]) < 0.9
     )
@@ -60,7 +61,7 @@ def test_weak_dependence_is_found_among_hundreds_of_lags(process):
 
 
 def test_too_few_reports_give_no_verdict():
-    ((_, reports),) = Case("laplace", 1, 500).runs(1)
+    ((_, reports),) = CoverageCase("laplace", 1, 500).runs(1)
     for test in (lag_test(reports, LagTestOptions(lag=1)), independence_test(reports)):
         assert (test.status, test.p_value, test.rejected) == ("insufficient", None, None)
         assert "more reports" in test.reason

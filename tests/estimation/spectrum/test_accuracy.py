@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.study import gaussian, laws, meters, rivals
-from benchmarks.study.processes import HELD_OUT, MEMORY, NAMED, arma
-from benchmarks.study.simulate import privatized, real_fleets
+from tests.support.study import gaussian, laws, meters, rivals
+from tests.support.study.processes import HELD_OUT, MEMORY, NAMED, arma
+from tests.support.study.simulate import privatized, real_fleets
 
 
 def geometric_mean(values):

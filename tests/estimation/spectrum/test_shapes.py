@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.study.processes import SEASONAL, WHITE, arma, sobolev
-from benchmarks.study.simulate import privatized
 from hushwave_server.demo.simulators import Households, sample_autocovariance
 from hushwave_server.estimation import EstimateOptions, estimate
 from hushwave_server.estimation.spectrum.fourier import density, taper
 from hushwave_shared import Stream
+from tests.support.study.processes import SEASONAL, WHITE, arma, sobolev
+from tests.support.study.simulate import privatized
 
 QUANTILE = {"name": "quantile"}
 RANGE = {"name": "range", "low": 0, "high": 2}

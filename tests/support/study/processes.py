@@ -6,10 +6,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from numpy.typing import NDArray
 from scipy.fft import irfft, next_fast_len, rfft
 
-Floats = NDArray[np.float64]
+from hushwave_shared.arrays import Floats
 
 # Correlations are taken to be nil beyond this lag.
 MEMORY = 2**14
@@ -18,7 +17,7 @@ MEMORY = 2**14
 @dataclass(frozen=True)
 class Process:
     name: str
-    shape: Callable[[Floats], Floats]  # the spectral density, up to a factor
+    shape: Callable[[Floats], Floats]  # the spectral density at radians a slot, up to a factor
 
     @cached_property
     def _covariances(self) -> Floats:
@@ -32,19 +31,23 @@ class Process:
         return self.shape(frequencies) / (2 * np.pi * self._covariances[0])
 
     def sample(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
-        """Filter white noise on a circle. Several series are cut from one, end to end."""
+        """Draw readings by filtering white noise with an FFT.
+
+        The rows of a two-dimensional `shape` are consecutive stretches of one series.
+        """
         count = int(np.prod(shape))
         size = 2 * next_fast_len((count + MEMORY) // 2 + 1, real=True)
-        series = irfft(rfft(rng.standard_normal(size)) * _gain(self, size))
+        series = irfft(rfft(rng.standard_normal(size)) * _filter_gain(self, size))
         return series[:count].reshape(shape)
 
 
 @lru_cache(maxsize=1)
-def _gain(process: Process, size: int) -> Floats:
+def _filter_gain(process: Process, size: int) -> Floats:
     return np.sqrt(2 * np.pi * process.density(np.linspace(0, np.pi, size // 2 + 1)))
 
 
-def _power(frequencies: Floats, coefficients: Sequence[float], lag: int = 1) -> Floats:
+def _squared_gain(frequencies: Floats, coefficients: Sequence[float], lag: int = 1) -> Floats:
+    """The squared gain of the filter 1 + c₁B + c₂B² + ..., where B delays by `lag` slots."""
     return np.abs(polyval(np.exp(1j * lag * frequencies), [1, *coefficients])) ** 2
 
 
@@ -52,7 +55,7 @@ def arma(ar: Sequence[float] = (), ma: Sequence[float] = (), name: str = "") -> 
     """x[t] = Σ ar[k] x[t-1-k] + e[t] + Σ ma[k] e[t-1-k]"""
     return Process(
         name or f"ARMA {list(ar)} {list(ma)}",
-        lambda at: _power(at, ma) / _power(at, [-each for each in ar]),
+        lambda omega: _squared_gain(omega, ma) / _squared_gain(omega, [-each for each in ar]),
     )
 
 
@@ -72,7 +75,7 @@ def sobolev(smoothness: float) -> Process:
     correlations = np.r_[1, 0.4 * np.arange(1, MEMORY + 1) ** -(smoothness + 0.5)]
     values = rfft(np.r_[correlations, correlations[-2:0:-1]]).real
     grid = np.linspace(0, np.pi, values.size)
-    return Process(f"Sobolev s = {smoothness:g}", lambda at: np.interp(at, grid, values))
+    return Process(f"Sobolev s = {smoothness:g}", lambda omega: np.interp(omega, grid, values))
 
 
 def _bump(frequencies: Floats, center: float, width: float) -> Floats:
@@ -80,7 +83,11 @@ def _bump(frequencies: Floats, center: float, width: float) -> Floats:
 
 
 WHITE = arma(name="white noise")
-SEASONAL = Process("seasonal", lambda at: 1 / (_power(at, [-0.5]) * _power(at, [-0.5], lag=48)))
+SEASONAL = Process(
+    "seasonal",
+    lambda omega: 1 / (_squared_gain(omega, [-0.5]) * _squared_gain(omega, [-0.5], lag=48)),
+)
+# The estimator's constants were chosen on these, among others.
 NAMED = (
     WHITE,
     arma([0.6], name="AR(1) 0.6"),
@@ -92,12 +99,15 @@ NAMED = (
 
 # No constant of the estimator was chosen on these.
 HELD_OUT = (
-    Process("long memory d = 0.15", lambda at: (_power(at, [-1]) + 1e-7) ** -0.15),
-    Process("band-limited", lambda at: 0.1 + ((at > 0.6) & (at < 1.3))),
-    Process("two bumps", lambda at: 0.2 + 3 * _bump(at, 0.7, 0.08) + _bump(at, 2.0, 0.25)),
-    Process("triangle", lambda at: 0.05 + np.maximum(1 - at / 1.2, 0)),
-    Process("echo at lag 100", lambda at: _power(at, [0.4], lag=100) / _power(at, [-0.3])),
-    Process("AR(1) 0.97 in noise", lambda at: 1 + 0.06 / _power(at, [-0.97])),
+    Process("long memory d = 0.15", lambda omega: (_squared_gain(omega, [-1]) + 1e-7) ** -0.15),
+    Process("band-limited", lambda omega: 0.1 + ((omega > 0.6) & (omega < 1.3))),
+    Process("two bumps", lambda omega: 0.2 + 3 * _bump(omega, 0.7, 0.08) + _bump(omega, 2.0, 0.25)),
+    Process("triangle", lambda omega: 0.05 + np.maximum(1 - omega / 1.2, 0)),
+    Process(
+        "echo at lag 100",
+        lambda omega: _squared_gain(omega, [0.4], lag=100) / _squared_gain(omega, [-0.3]),
+    ),
+    Process("AR(1) 0.97 in noise", lambda omega: 1 + 0.06 / _squared_gain(omega, [-0.97])),
     sobolev(1),
     *(random_arma(seed) for seed in (1, 2, 3)),
 )

@@ -1,4 +1,4 @@
-"""Readings turned into reports with seeded noise."""
+"""The real meter data, and readings turned into reports with seeded noise."""
 
 import os
 from pathlib import Path
@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.study.processes import Floats
 from hushwave_server.reports.source import ArrayReports
 from hushwave_shared import Stream
+from hushwave_shared.arrays import Floats
 
 
-class Fleet(NamedTuple):
+class MeterData(NamedTuple):
     name: str
     readings: Floats  # devices by slots, NaN where missing
     interval_seconds: int
@@ -25,7 +25,7 @@ _FLEETS = (
 )
 
 
-def real_fleets(folder: Path | None = None) -> list[Fleet]:
+def real_fleets(folder: Path | None = None) -> list[MeterData]:
     """The meter data in `folder` or HUSHWAVE_TEST_DATA; none if there is neither."""
     location = folder or os.environ.get("HUSHWAVE_TEST_DATA")
     if not location:
@@ -34,7 +34,7 @@ def real_fleets(folder: Path | None = None) -> list[Fleet]:
     for name, file, high in _FLEETS:
         with np.load(Path(location) / file) as data:
             readings = data["readings"].astype(np.float64)
-            fleets.append(Fleet(name, readings, int(data["interval_seconds"]), high))
+            fleets.append(MeterData(name, readings, int(data["interval_seconds"]), high))
     return fleets
 
 

@@ -9,31 +9,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.study import rivals
-from benchmarks.study.gaussian import BandScore, score_band
-from benchmarks.study.processes import Floats
-from benchmarks.study.simulate import Fleet, privatized
 from hushwave_server.demo.simulators import sample_autocovariance
 from hushwave_server.estimation import estimate
 from hushwave_server.estimation.spectrum.fourier import density, taper
 from hushwave_shared import Stream
+from hushwave_shared.arrays import Floats
+from tests.support.study import rivals
+from tests.support.study.gaussian import BandScore, score_band
+from tests.support.study.simulate import MeterData, privatized
 
 LAGS = slice(1, 97)
 
 
-class Errors(NamedTuple):
+class MeterErrors(NamedTuple):
     correlation: float  # the root-mean-square error of ρ̂ over LAGS
     spectrum: float  # ‖f̂ - f‖ / ‖f‖, for f smoothed at the stream's longest lag
 
 
-class Comparison(NamedTuple):
-    errors: dict[str, Errors]
+class MeterComparison(NamedTuple):
+    errors: dict[str, MeterErrors]
     band: BandScore
-    peaks: list[list[str]]  # ours, by run
+    peaks: list[list[str]]  # the labels of our peaks, in each run
 
 
-def compare(fleet: Fleet, alpha: float, runs: int) -> Comparison:
-    rng, clock = np.random.default_rng(0), {"interval_seconds": fleet.interval_seconds}
+def compare(fleet: MeterData, alpha: float, runs: int) -> MeterComparison:
+    rng = np.random.default_rng(0)
+    clock = {"interval_seconds": fleet.interval_seconds}
     readings = fleet.readings.clip(0, fleet.high)
     mean, median, deviation = np.nanmean(readings), np.nanmedian(readings), np.nanstd(readings)
     kernel = {"name": "range", "low": 0, "high": fleet.high}
@@ -45,27 +46,29 @@ def compare(fleet: Fleet, alpha: float, runs: int) -> Comparison:
         correlation = autocovariance[..., LAGS] / autocovariance[..., :1]
         return np.mean((correlation - raw[LAGS] / raw[0]) ** 2, axis=-1)
 
-    of_correlation, of_spectrum, spectra = defaultdict(list), defaultdict(list), []
+    correlation_errors, spectrum_errors, spectra = defaultdict(list), defaultdict(list), []
     for _ in range(runs):
         ours = estimate(privatized(stream, readings, rng))
-        truth = density(raw * window, ours.spectrum.frequency.size)
+        truth = density(raw * window, ours.spectrum.frequency.squared_norm)
         spectra.append(ours.spectrum)
-        of_correlation["range"].append(correlation_error(ours.autocorrelation.value))
-        of_spectrum["range"].append(rivals.error_of(ours.spectrum, truth))
-        standard = (readings - mean) / deviation
+        correlation_errors["range"].append(correlation_error(ours.autocorrelation.value))
+        spectrum_errors["range"].append(rivals.error_of(ours.spectrum, truth))
+        standardized = (readings - mean) / deviation
         paper = rivals.paper_autocovariance(rivals.paper(privatized(paper_stream, readings, rng)))
-        kroll = deviation**2 * rivals.kroll_autocovariances(standard, alpha, stream.max_lag, rng)
-        for name, rival in (("paper", paper), ("Kroll", kroll)):
-            of_correlation[name].append(correlation_error(rival))
-            of_spectrum[name].append(rivals.errors_by_cutoff(rival * window, raw * window))
-
-    size = 2 * np.trapezoid(truth**2, spectra[0].frequency)
-    errors = {
-        name: Errors(
-            np.sqrt(rivals.best_in_hindsight(of_correlation[name])),
-            np.sqrt(rivals.best_in_hindsight(of_spectrum[name]) / size),
+        kroll = deviation**2 * rivals.kroll_autocovariances(
+            standardized, alpha, stream.max_lag, rng
         )
-        for name in of_spectrum
+        for name, rival in (("paper", paper), ("Kroll", kroll)):
+            correlation_errors[name].append(correlation_error(rival))
+            spectrum_errors[name].append(rivals.errors_by_cutoff(rival * window, raw * window))
+
+    squared_norm = 2 * np.trapezoid(truth**2, spectra[0].frequency)
+    errors = {
+        name: MeterErrors(
+            np.sqrt(rivals.best_in_hindsight(correlation_errors[name])),
+            np.sqrt(rivals.best_in_hindsight(spectrum_errors[name]) / squared_norm),
+        )
+        for name in spectrum_errors
     }
     peaks = [[peak.label for peak in spectrum.peaks] for spectrum in spectra]
-    return Comparison(errors, score_band(spectra, truth), peaks)
+    return MeterComparison(errors, score_band(spectra, truth), peaks)

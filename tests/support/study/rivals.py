@@ -1,15 +1,15 @@
-"""The estimators that ours is set beside, and the error of each.
+"""The estimators that ours is compared with, and the error of each.
 
-A rival gives an autocovariance. By Parseval's identity, that tells the L² error of its spectrum at
+A rival gives an autocovariance. By Parseval's identity, that gives the L² error of its spectrum at
 every cutoff at once, and so its best cutoff in hindsight.
 """
 
 import numpy as np
 
-from benchmarks.study.processes import Floats
 from hushwave_server.estimation import EstimateOptions, Reports, estimate
 from hushwave_server.reports.pair_sums import lagged_products
 from hushwave_shared import Stream
+from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Estimate, Spectrum
 
 # Kroll's estimator is given the best of these, in standard deviations.
@@ -35,18 +35,18 @@ def paper_autocovariance(answer: Estimate) -> Floats:
 def kroll_autocovariances(
     readings: Floats, alpha: float, max_lag: int, rng: np.random.Generator
 ) -> Floats:
-    """A row for each clipping level, from readings of mean 0 and variance 1.
+    """Kroll's estimate, a row for each clipping level, from readings of mean 0 and variance 1.
 
-    Clip at ±τ, add Laplace noise of scale 2τ/α, and take the noise's variance off the periodogram.
-    Projecting that on the first cosines is cutting this autocovariance off.
+    Clip at ±τ, add Laplace noise of scale 2τ/α, and subtract the noise's variance from the
+    periodogram. His projection of that on the first cosines equals this autocovariance, cut off.
     """
     present = np.atleast_2d(~np.isnan(readings)).astype(np.float32)
     noise = rng.laplace(size=present.shape).astype(np.float32) * present
-    known = np.nan_to_num(np.atleast_2d(readings)).astype(np.float32)
+    zero_filled = np.nan_to_num(np.atleast_2d(readings)).astype(np.float32)
     pairs, rows = lagged_products(present, present, max_lag), []
     for level in CLIPPING_LEVELS:
         scale = 2 * level / alpha
-        noisy = known.clip(-level, level) + scale * noise
+        noisy = zero_filled.clip(-level, level) + scale * noise
         rows.append(lagged_products(noisy, noisy, max_lag) / pairs)
         rows[-1][0] -= 2 * scale**2
     return np.array(rows)
@@ -61,7 +61,7 @@ def errors_by_cutoff(autocovariance: Floats, truth: Floats) -> Floats:
 
 
 def error_of(spectrum: Spectrum, density: Floats) -> float:
-    """The same integral, from the values at the spectrum's frequencies."""
+    """∫(f̂ - f)² over [-π, π], given the true density at the spectrum's frequencies."""
     return 2 * np.trapezoid((spectrum.value - density) ** 2, spectrum.frequency)
 
 

@@ -6,24 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.study import rivals
-from benchmarks.study.processes import MEMORY, Floats, Process
-from benchmarks.study.simulate import privatized
 from hushwave_server.demo.simulators import sample_autocovariance
 from hushwave_server.estimation import EstimateOptions, Reports, estimate
+from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Spectrum
+from tests.support.study import rivals
+from tests.support.study.processes import MEMORY, Process
+from tests.support.study.simulate import privatized
 
 KERNELS = ("laplace", "quantile")
 _FREQUENCIES = np.linspace(0, np.pi, MEMORY + 1)
 
 
 class BandScore(NamedTuple):
-    coverage: float
+    coverage: float  # the share of runs and frequencies at which the band holds the density
     top_coverage: float  # where the density is in its top 5%
     width: float  # the mean half-width, over the root-mean-square error
 
 
-class Comparison(NamedTuple):
+class ProcessComparison(NamedTuple):
     risks: dict[str, float]  # the mean of ∫(f̂ - f)², by estimator
     bands: dict[str, BandScore]  # ours, by kernel
 
@@ -33,15 +34,15 @@ class Gain(NamedTuple):
     nulls: float  # the share of runs without a spectrum
 
 
-def compare(process: Process, alpha: float, reports: int, runs: int) -> Comparison:
-    """Every estimator gets the same readings, and the paper's gets our `laplace` reports."""
-    rng = _generator(process, alpha, reports)
+def compare(process: Process, alpha: float, report_count: int, runs: int) -> ProcessComparison:
+    """Score every estimator on the same readings; the paper's gets our `laplace` reports."""
+    rng = _generator(process, alpha, report_count)
     truth, density = process.autocovariance(MEMORY), process.density(_FREQUENCIES)
     streams = {kernel: rivals.gaussian_stream(kernel, alpha) for kernel in KERNELS}
     max_lag = streams["laplace"].max_lag
     errors, spectra = defaultdict(list), defaultdict(list)
     for _ in range(runs):
-        readings = process.sample(rng, reports)
+        readings = process.sample(rng, report_count)
         sent = {kernel: privatized(stream, readings, rng) for kernel, stream in streams.items()}
         for kernel in KERNELS:
             spectra[kernel].append(_our_spectrum(sent[kernel]))
@@ -53,19 +54,19 @@ def compare(process: Process, alpha: float, reports: int, runs: int) -> Comparis
         errors["Kroll"].append(rivals.errors_by_cutoff(kroll, truth))
         raw = sample_autocovariance(readings, max_lag)
         errors["not private"].append(rivals.errors_by_cutoff(raw, truth))
-    return Comparison(
+    return ProcessComparison(
         {name: rivals.best_in_hindsight(each) for name, each in errors.items()},
         {kernel: score_band(each, density) for kernel, each in spectra.items()},
     )
 
 
-def gain(process: Process, alpha: float, reports: int, runs: int) -> Gain:
-    """Over the paper with s = 1, on the same `laplace` reports."""
-    rng, stream = _generator(process, alpha, reports), rivals.gaussian_stream("laplace", alpha)
+def gain(process: Process, alpha: float, report_count: int, runs: int) -> Gain:
+    """Our gain in risk over the paper with s = 1, on the same `laplace` reports."""
+    rng, stream = _generator(process, alpha, report_count), rivals.gaussian_stream("laplace", alpha)
     truth, density = process.autocovariance(MEMORY), process.density(_FREQUENCIES)
     theirs, ours = [], []
     for _ in range(runs):
-        sent = privatized(stream, process.sample(rng, reports), rng)
+        sent = privatized(stream, process.sample(rng, report_count), rng)
         if spectrum := _our_spectrum(sent):
             by_cutoff, cutoff = _paper_errors(sent, truth)
             theirs.append(by_cutoff[cutoff])
@@ -75,10 +76,10 @@ def gain(process: Process, alpha: float, reports: int, runs: int) -> Gain:
 
 def score_band(spectra: list[Spectrum], density: Floats) -> BandScore:
     value, low, high = np.array([(s.value, s.low, s.high) for s in spectra]).swapaxes(0, 1)
-    covered = (low <= density) & (density <= high)
+    holds = (low <= density) & (density <= high)
     top = density >= np.quantile(density, 0.95)
     width = np.mean(high - low) / 2 / np.sqrt(np.mean((value - density) ** 2))
-    return BandScore(covered.mean(), covered[:, top].mean(), width)
+    return BandScore(holds.mean(), holds[:, top].mean(), width)
 
 
 def _our_spectrum(reports: Reports) -> Spectrum | None:
@@ -86,11 +87,12 @@ def _our_spectrum(reports: Reports) -> Spectrum | None:
 
 
 def _paper_errors(reports: Reports, truth: Floats) -> tuple[Floats, int]:
+    """The paper's error at every cutoff, and the cutoff that its own rule picks."""
     answer = rivals.paper(reports)
     errors = rivals.errors_by_cutoff(rivals.paper_autocovariance(answer), truth)
     return errors, answer.spectrum.cutoff
 
 
-def _generator(process: Process, alpha: float, reports: int) -> np.random.Generator:
+def _generator(process: Process, alpha: float, report_count: int) -> np.random.Generator:
     """Each case has its own seed, so it gives the same figure whatever else is run."""
-    return np.random.default_rng(zlib.crc32(f"{process.name} {alpha} {reports}".encode()))
+    return np.random.default_rng(zlib.crc32(f"{process.name} {alpha} {report_count}".encode()))

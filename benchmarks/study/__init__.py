@@ -1,1 +1,0 @@
-"""Simulations for the studies of accuracy and coverage."""

@@ -1,0 +1,12 @@
+"""Simulations that the tests run briefly and the benchmarks run at length.
+
+    processes   Gaussian processes whose spectra are known
+    simulate    the real meter data, and readings privatized with seeded noise
+    rivals      the paper's and Kroll's estimators, and the error by which all are scored
+    gaussian    the spectrum's risk and band on those processes
+    meters      the same on real meters
+    laws        the paper's rates of convergence
+    coverage    the intervals, the significance tests and the planner
+
+The benchmarks import from here; nothing under tests/ imports from benchmarks/.
+"""
