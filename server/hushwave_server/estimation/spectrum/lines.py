@@ -1,6 +1,7 @@
-"""Spectra of cycles and device levels, as household load has: sharp lines on a smooth background.
+"""Shrink a spectrum that has sharp lines on a smooth background, as household load does.
 
-No small ARMA model fits them, so they are shrunk by frequency instead, towards that background.
+Cycles and differences between devices' levels make such lines. No small ARMA model fits them, so
+each frequency is shrunk towards the background instead, unless it clearly stands out.
 """
 
 import numpy as np
@@ -8,35 +9,52 @@ import numpy as np
 from hushwave_shared.arrays import Floats
 
 # The background at a frequency is the mean over those within this ratio of it, lines left out.
-_NEIGHBOURS = 1.3
-_ROUNDS = 3
-# A departure from the background of this many standard errors is half kept.
-_THRESHOLD = 2.6
+# A wider span averages more noise away, but follows a sloping background less closely.
+_NEIGHBOURHOOD_RATIO = 1.3
+# Lines and background are each estimated from the other, this many times over.
+_REWEIGHTING_ROUNDS = 3
+# Half of a departure from the background is kept when it is this many standard errors. A lower
+# threshold keeps weaker lines, and more noise with them.
+_LINE_THRESHOLD = 2.6
+# Keeps the background defined where lines cover a whole neighbourhood.
+_MIN_WEIGHT = 1e-9
 
 
-def shrink_to_background(heights: Floats, noise: Floats, lobe: int) -> tuple[Floats, Floats]:
-    """Return the shrunk heights, and the variance that they would have without the lines.
+def shrink_to_background(
+    heights: Floats, variance: Floats, lobe_points: int
+) -> tuple[Floats, Floats]:
+    """Return the shrunk density, and the variance that it would have without the lines.
 
-    `noise` is the variance of the heights. A line spreads over `lobe` points to each side.
+    `heights` is a density on an even grid from 0 to π, and `variance` is that of its error. A line
+    spreads over `lobe_points` points of the grid to each side.
     """
-    places = np.arange(heights.size)
-    starts = (places / _NEIGHBOURS - lobe).clip(0).astype(np.intp)
-    stops = (places * _NEIGHBOURS + lobe + 1).clip(max=heights.size).astype(np.intp)
-    window = np.hanning(2 * lobe + 1) / lobe
+    positions = np.arange(heights.size)
+    starts = (positions / _NEIGHBOURHOOD_RATIO - lobe_points).clip(0).astype(np.intp)
+    stops = (
+        (positions * _NEIGHBOURHOOD_RATIO + lobe_points + 1).clip(max=heights.size).astype(np.intp)
+    )
+    window = np.hanning(2 * lobe_points + 1) / lobe_points
 
-    def around(values: Floats) -> Floats:
+    def sum_nearby(values: Floats) -> Floats:
         sums = np.append(0, np.cumsum(values))
         return np.asarray(sums[stops] - sums[starts])
 
-    possible, log_noise = heights.clip(0), np.log(noise)
+    non_negative = heights.clip(0)
+    log_variance = np.log(variance)
     weights = np.ones(heights.size)
-    for _ in range(_ROUNDS):
-        total = around(weights)
-        usual_noise = np.exp(around(weights * log_noise) / total)
-        mean = around(weights * heights) / total
-        # A mean lost in its own noise is no evidence of a background of zero.
-        background = (mean + np.sqrt(mean**2 + usual_noise * lobe / (stops - starts))) / 2
-        scores = np.pad((possible - background) ** 2 / usual_noise, lobe, "reflect")
-        excess = np.convolve(scores, window, "valid") / _THRESHOLD**2
-        weights = 1 / (1 + excess**2) + 1e-9
-    return possible + (background - possible) / (1 + excess**3), usual_noise
+    for _ in range(_REWEIGHTING_ROUNDS):
+        total_weight = sum_nearby(weights)
+        background_variance = np.exp(sum_nearby(weights * log_variance) / total_weight)
+        mean = sum_nearby(weights * heights) / total_weight
+        # Noise can make the mean zero or negative, which no density is. This leaves a clearly
+        # positive mean as it is, and lifts any other to about half its standard error.
+        variance_of_mean = background_variance * lobe_points / (stops - starts)
+        background = (mean + np.sqrt(mean**2 + variance_of_mean)) / 2
+        departures = np.pad(
+            (non_negative - background) ** 2 / background_variance, lobe_points, "reflect"
+        )
+        # The squared departure, averaged over a line's width: above 1 means a line.
+        excess = np.convolve(departures, window, "valid") / _LINE_THRESHOLD**2
+        weights = 1 / (1 + excess**2) + _MIN_WEIGHT
+    # A soft threshold: nearly all background below an excess of 1, and nearly none above it.
+    return non_negative + (background - non_negative) / (1 + excess**3), background_variance

@@ -1,7 +1,8 @@
 """The noise of the autocorrelation, which differs between lags and is correlated across them.
 
-Scaled lag by lag, it is close to stationary, so its cosine transform is close to uncorrelated.
-The jackknife then has only one variance to tell for each lag and one for each frequency.
+The jackknife has too few groups to estimate the full covariance matrix of the lags. But once each
+lag is divided by its standard error, the noise is nearly stationary, so its cosine transform is
+nearly uncorrelated. One variance for each lag and one for each frequency then describe it.
 """
 
 from dataclasses import dataclass
@@ -11,74 +12,98 @@ from scipy.fft import dct, idct
 
 from hushwave_shared.arrays import Floats
 
-# Each variance pools its neighbours until it has about this many degrees of freedom.
-_POOLED_FREEDOM = 150
-# Constant readings have no jackknife error at all.
-LEAST_DEVIATION = 1e-6
-# Trusting quiet frequencies more than this would bend a fit to the troughs, away from the peaks.
-_LEAST_RELATIVE_VARIANCE = 0.1
+# Each variance is averaged with its neighbours until it has about this many degrees of freedom.
+# More gives steadier weights, but blurs real differences between lags. Tuned.
+_POOLED_DEGREES_OF_FREEDOM = 150
+# Constant readings have a jackknife error of 0, which must not be divided by.
+MIN_STANDARD_ERROR = 1e-6
+# No frequency's noise counts as less than this share of the average. Otherwise the quiet troughs
+# of a spectrum would get so much weight that the fit would miss its peaks. Tuned.
+_MIN_RELATIVE_VARIANCE = 0.1
 
 
 @dataclass(frozen=True)
-class Noisy:
-    """Values, with a row of jackknife errors for each group. Slicing selects columns."""
+class Jackknifed:
+    """Values by lag or by frequency, with a row of jackknife errors for each group.
+
+    Slicing selects lags or frequencies, and multiplying weights them.
+    """
 
     value: Floats
     errors: Floats
 
-    def __getitem__(self, columns: slice) -> "Noisy":
-        return Noisy(self.value[columns], self.errors[:, columns])
+    def __getitem__(self, columns: slice) -> "Jackknifed":
+        return Jackknifed(self.value[columns], self.errors[:, columns])
 
-    def __mul__(self, weights: Floats) -> "Noisy":
-        return Noisy(self.value * weights, self.errors * weights)
+    def __mul__(self, weights: Floats) -> "Jackknifed":
+        return Jackknifed(self.value * weights, self.errors * weights)
 
 
-def variances(errors: Floats) -> Floats:
+def jackknife_variances(errors: Floats) -> Floats:
+    """The variance of each column's estimate: its squared errors, summed over the groups."""
     return np.asarray(np.einsum("gh,gh->h", errors, errors))
 
 
 @dataclass(frozen=True)
-class Noise:
-    """The noise of a run of lags."""
+class LagNoise:
+    """The jackknife errors of consecutive lags, and a smoothed standard error for each lag."""
 
     errors: Floats
-    deviations: Floats  # infinite at a lag that is unknown
+    standard_errors: Floats  # infinite at a lag with no estimate, which so gets no weight
     degrees_of_freedom: float
 
     @classmethod
-    def measure(cls, errors: Floats, pairs: Floats, degrees_of_freedom: float) -> "Noise":
+    def measure(cls, errors: Floats, pairs: Floats, degrees_of_freedom: float) -> "LagNoise":
         known = pairs > 0
-        per_pair = _pooled((variances(errors) * pairs)[known], degrees_of_freedom)
-        deviations = np.full(pairs.size, np.inf)
-        deviations[known] = np.maximum(np.sqrt(per_pair / pairs[known]), LEAST_DEVIATION)
-        return cls(errors, deviations, degrees_of_freedom)
+        # A lag's variance goes as 1 / pairs, so neighbours are comparable only per pair.
+        variance_per_pair = _pool_neighbours(
+            (jackknife_variances(errors) * pairs)[known], degrees_of_freedom
+        )
+        standard_errors = np.full(pairs.size, np.inf)
+        standard_errors[known] = np.maximum(
+            np.sqrt(variance_per_pair / pairs[known]), MIN_STANDARD_ERROR
+        )
+        return cls(errors, standard_errors, degrees_of_freedom)
 
-    def __getitem__(self, lags: slice) -> "Noise":
-        return Noise(self.errors[:, lags], self.deviations[lags], self.degrees_of_freedom)
+    def __getitem__(self, lags: slice) -> "LagNoise":
+        return LagNoise(self.errors[:, lags], self.standard_errors[lags], self.degrees_of_freedom)
 
 
 class Whitener:
-    """A linear map from lags to frequencies that makes a noise white, with unit variance."""
+    """A linear map from lags to frequencies, after which the noise is white with variance 1.
 
-    def __init__(self, noise: Noise) -> None:
-        self._weights = 1 / noise.deviations
-        self._deviations = np.where(self._weights > 0, noise.deviations, 0)
-        coloured = variances(dct(noise.errors * self._weights, norm="ortho"))
-        self._colour = np.sqrt(
-            _pooled(coloured, noise.degrees_of_freedom).clip(_LEAST_RELATIVE_VARIANCE)
+    Least squares on whitened values is generalized least squares on the lags. Each method works
+    along the last axis.
+    """
+
+    def __init__(self, noise: LagNoise) -> None:
+        self._weights = 1 / noise.standard_errors
+        self._standard_errors = np.where(self._weights > 0, noise.standard_errors, 0)
+        frequency_variances = jackknife_variances(dct(noise.errors * self._weights, norm="ortho"))
+        self._frequency_errors = np.sqrt(
+            _pool_neighbours(frequency_variances, noise.degrees_of_freedom).clip(
+                _MIN_RELATIVE_VARIANCE
+            )
         )
 
     def whiten(self, values: Floats) -> Floats:
-        return np.asarray(dct(values * self._weights, norm="ortho") / self._colour)
+        return np.asarray(dct(values * self._weights, norm="ortho") / self._frequency_errors)
 
-    def restore(self, white: Floats) -> Floats:
-        return np.asarray(idct(white * self._colour, norm="ortho") * self._deviations)
+    def unwhiten(self, white: Floats) -> Floats:
+        """The inverse of `whiten`. Lags with no estimate come back as 0."""
+        return np.asarray(
+            idct(white * self._frequency_errors, norm="ortho") * self._standard_errors
+        )
 
-    def transposed(self, white: Floats) -> Floats:
-        return np.asarray(idct(white / self._colour, norm="ortho") * self._weights)
+    def apply_transpose(self, white: Floats) -> Floats:
+        """The transpose of `whiten`, which takes a gradient back to the lags."""
+        return np.asarray(idct(white / self._frequency_errors, norm="ortho") * self._weights)
 
 
-def _pooled(values: Floats, degrees_of_freedom: float) -> Floats:
-    reach = min(round(_POOLED_FREEDOM / degrees_of_freedom / 2), (values.size - 1) // 2)
-    window = np.ones(2 * reach + 1)
+def _pool_neighbours(values: Floats, degrees_of_freedom: float) -> Floats:
+    """A moving average of variances that have `degrees_of_freedom` each."""
+    half_width = min(
+        round(_POOLED_DEGREES_OF_FREEDOM / degrees_of_freedom / 2), (values.size - 1) // 2
+    )
+    window = np.ones(2 * half_width + 1)
     return np.convolve(values, window, "same") / np.convolve(np.ones(values.size), window, "same")

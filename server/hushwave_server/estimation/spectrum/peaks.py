@@ -8,98 +8,126 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_shared.arrays import Floats
+from hushwave_shared.durations import DAY, HOUR, MINUTE, SECONDS_IN, WEEK
 from hushwave_shared.results import Peak
 
-# A seasonal lag has a harmonic for every two slots of its period; nobody reads them all.
-MOST_PEAKS = 12
-# A ripple that rises less than this share of its height is not worth a name, however certain.
-_LEAST_RISE = 0.2
-# Nor is one below this share of the highest point nearby: it may be the taper's side lobe.
-_LEAKAGE = 0.01
-_SIDE_LOBES = 4
-# A label may round the period as far as the spectrum stays within this share of the peak's rise.
-_SUMMIT = 0.15
+# A seasonal lag of 48 slots alone has 24 harmonics, more than anyone reads.
+MAX_PEAKS = 12
+# Only this many of the highest maxima are examined, which bounds the time.
+_MAX_CANDIDATES = 4 * MAX_PEAKS
+# A peak's prominence is its rise above the saddle that leads to higher ground. One with less than
+# this share of its height is a ripple, not worth naming however certain it is.
+_MIN_RELATIVE_PROMINENCE = 0.2
+# A prominence below this share of the highest point nearby may be a side lobe of the taper.
+_LEAKAGE_SHARE = 0.01
+# How far "nearby" reaches, in half-widths of the taper's main lobe.
+_LEAKAGE_LOBES = 4
+# A label may name any period at which the spectrum is within this share of the prominence from the
+# top. A larger share gives rounder labels, which are less exact.
+_LABEL_TOLERANCE = 0.15
 
-_MINUTE, _HOUR, _DAY = 60, 3600, 86400
-_CALENDAR = (365 * _DAY, 7 * _DAY, 3.5 * _DAY, *(_DAY / cycles for cycles in range(1, 13)))
-# (the shortest period that takes the unit, its name, its seconds)
-_UNITS = ((2 * _DAY, "d", _DAY), (_HOUR, "h", _HOUR), (_MINUTE, "min", _MINUTE), (0, "s", 1))
+# The periods that a label prefers, in seconds: a year, a week, half a week, a day's harmonics.
+_CALENDAR_PERIODS = (365 * DAY, WEEK, WEEK / 2, *(DAY / cycles for cycles in range(1, 13)))
+# The shortest period to be written in each unit. Days start at two, so that one reads "24 h".
+_UNIT_STARTS = {"d": 2 * DAY, "h": HOUR, "min": MINUTE, "s": 0}
 
 
-class Relief(NamedTuple):
-    """A spectrum on a fine grid from 0 to π."""
+class PeakSearch(NamedTuple):
+    """A density on a fine, even grid from 0 to π, and what makes a maximum of it a peak."""
 
     heights: Floats
-    least_rises: Floats  # what a peak must rise by to be more than noise
-    lobe: int  # a line spreads over this many points to each side
+    min_prominences: Floats  # the prominence that a peak needs at each point to be more than noise
+    lobe_points: int  # a line spreads over this many points to each side
 
 
-def find_peaks(relief: Relief, covariances: Floats, interval_seconds: int | None) -> list[Peak]:
-    """The highest first, each with the value there of the density that `covariances` give."""
-    heights, lags = relief.heights, np.arange(covariances.size)
-    cycle = 2 * (heights.size - 1)  # divided by a place, it gives a period in slots
+def find_peaks(search: PeakSearch, covariances: Floats, interval_seconds: int | None) -> list[Peak]:
+    """The significant peaks, highest first. Without `interval_seconds`, labels are in slots.
+
+    A peak's value is the density that `covariances` give at its frequency, two-sided and per
+    radian.
+    """
+    heights = search.heights
+    lags = np.arange(covariances.size)
+    # Position k of the grid has a period of `full_circle / k` slots.
+    full_circle = 2 * (heights.size - 1)
     peaks = []
-    for top, rise in islice(_summits(*relief), MOST_PEAKS):
-        period = cycle / _vertex(heights, top)
-        left, right = _nearest(heights < heights[top] - _SUMMIT * rise, top)
-        shortest, longest = cycle / (right - 0.5), cycle / (left + 0.5)
+    for top, prominence in islice(_prominent_maxima(*search), MAX_PEAKS):
+        period = full_circle / _interpolated_top(heights, top)
+        left, right = _nearest_true(heights < heights[top] - _LABEL_TOLERANCE * prominence, top)
+        shortest = full_circle / (right - 0.5)
+        longest = full_circle / (left + 0.5)
+        frequency = 2 * np.pi / period
+        value = (covariances @ np.cos(frequency * lags) - covariances[0] / 2) / np.pi
         peaks.append(
             Peak(
-                frequency=2 * np.pi / period,
+                frequency=frequency,
                 period_slots=period,
                 period_seconds=interval_seconds and period * interval_seconds,
                 label=period_label(period, shortest, longest, interval_seconds),
-                value=(covariances @ np.cos(2 * np.pi / period * lags) - covariances[0] / 2)
-                / np.pi,
+                value=value,
             )
         )
     return sorted(peaks, key=lambda peak: -peak.value)
 
 
-def _summits(heights: Floats, least_rises: Floats, lobe: int) -> Iterator[tuple[int, float]]:
-    """Each clear maximum above frequency 0, with its rise over the saddle to higher ground."""
+def _prominent_maxima(
+    heights: Floats, min_prominences: Floats, lobe_points: int
+) -> Iterator[tuple[int, float]]:
+    """Yield the position and prominence of each peak above frequency 0, highest first."""
     # The spectrum is mirrored about π, so a maximum can lie there.
     rising = np.append(np.diff(heights) > 0, False)
     tops = np.flatnonzero(rising[:-1] & ~rising[1:]) + 1
-    tops = tops[heights[tops] > least_rises[tops]]
-    for top in tops[np.argsort(-heights[tops], kind="stable")][: 4 * MOST_PEAKS].tolist():
-        left, right = _nearest(heights > heights[top], top)
-        to_right = heights[top:right].min() if right < heights.size else 0
-        rise = heights[top] - max(heights[left + 1 : top].min(), to_right, 0)
-        nearby = heights[max(top - _SIDE_LOBES * lobe, 0) : top + _SIDE_LOBES * lobe].max()
-        if rise > max(least_rises[top], _LEAST_RISE * heights[top], _LEAKAGE * nearby):
-            yield top, rise
+    tops = tops[heights[tops] > min_prominences[tops]]
+    for top in tops[np.argsort(-heights[tops], kind="stable")][:_MAX_CANDIDATES].tolist():
+        left, right = _nearest_true(heights > heights[top], top)
+        left_saddle = heights[left + 1 : top].min()
+        right_saddle = heights[top:right].min() if right < heights.size else 0
+        prominence = heights[top] - max(left_saddle, right_saddle, 0)
+        reach = _LEAKAGE_LOBES * lobe_points
+        highest_nearby = heights[max(top - reach, 0) : top + reach].max()
+        if prominence > max(
+            min_prominences[top],
+            _MIN_RELATIVE_PROMINENCE * heights[top],
+            _LEAKAGE_SHARE * highest_nearby,
+        ):
+            yield top, prominence
 
 
-def _nearest(stops: NDArray[np.bool_], place: int) -> tuple[int, int]:
-    """The nearest stop on each side of `place`, or the place just past that end."""
-    places = np.concatenate([[-1], np.flatnonzero(stops), [stops.size]])
-    after = np.searchsorted(places, place)
-    return int(places[after - 1]), int(places[after])
+def _nearest_true(mask: NDArray[np.bool_], position: int) -> tuple[int, int]:
+    """The nearest true position on each side. Where there is none, -1 or the mask's size."""
+    positions = np.concatenate([[-1], np.flatnonzero(mask), [mask.size]])
+    after = np.searchsorted(positions, position)
+    return int(positions[after - 1]), int(positions[after])
 
 
-def _vertex(heights: Floats, top: int) -> float:
+def _interpolated_top(heights: Floats, top: int) -> float:
     """Where the parabola through a maximum and its two neighbours is highest."""
     if top == heights.size - 1:
         return top
-    before, after = heights[top] - heights[[top - 1, top + 1]]
-    return float(top + (before - after) / (before + after) / 2)
+    left_drop = heights[top] - heights[top - 1]
+    right_drop = heights[top] - heights[top + 1]
+    return float(top + (left_drop - right_drop) / (left_drop + right_drop) / 2)
 
 
 def period_label(
     period: float, shortest: float, longest: float, interval_seconds: int | None
 ) -> str:
-    """The roundest name for a period, in slots, that is only known to lie between two others."""
+    """The roundest name for a period that lies between `shortest` and `longest`, all in slots.
+
+    `period_label(47.8, 47, 49, 1800)` is "24 h", and with no interval it is "48 slots".
+    """
     if interval_seconds is None:
         return f"{_roundest(period, shortest, longest):g} slots"
     period, shortest, longest = (slots * interval_seconds for slots in (period, shortest, longest))
-    natural = min(_CALENDAR, key=lambda seconds: abs(1 / seconds - 1 / period))
-    if shortest <= natural <= longest:
-        period = shortest = longest = natural
-    unit, size = next((unit, size) for least, unit, size in _UNITS if longest >= least)
+    calendar_period = min(_CALENDAR_PERIODS, key=lambda seconds: abs(1 / seconds - 1 / period))
+    if shortest <= calendar_period <= longest:
+        period = shortest = longest = calendar_period
+    unit = next(unit for unit, start in _UNIT_STARTS.items() if longest >= start)
+    size = SECONDS_IN[unit]
     return f"{_roundest(period / size, shortest / size, longest / size):g} {unit}"
 
 
 def _roundest(value: float, low: float, high: float) -> float:
+    """`value` with the fewest decimals, at most two, that keep it between `low` and `high`."""
     roundings = [round(value, digits) for digits in (0, 1, 2)]
     return next((each for each in roundings if low <= each <= high), roundings[-1])

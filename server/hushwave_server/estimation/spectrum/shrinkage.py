@@ -1,4 +1,4 @@
-"""The autocorrelation with its noise taken out: an ARMA fit, plus what that leaves, shrunk."""
+"""Denoise an autocorrelation that decays: an ARMA fit, plus its residual shrunk towards zero."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -6,73 +6,97 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hushwave_server.estimation.spectrum.arma import Target, solve_normal
-from hushwave_server.estimation.spectrum.noise import Noise, Noisy, Whitener
+from hushwave_server.estimation.spectrum.arma import FitTarget, solve_normal_equations
+from hushwave_server.estimation.spectrum.noise import Jackknifed, LagNoise, Whitener
 from hushwave_server.estimation.spectrum.search import next_orders, plausible_models
 from hushwave_shared.arrays import Floats
 
-_FIRST_BLOCK = 16
+# The residual is shrunk in blocks of lags that end at 16, 48, 144 and so on. Tuned.
+_FIRST_BLOCK_LAGS = 16
 _BLOCK_GROWTH = 3
+# A block that would end past this share of the lags takes them all, so that the last is not tiny.
+_LAST_BLOCK_FROM = 0.75
 
-# What a block may hold besides noise: a share of its coefficients, few or most, carry a signal
-# of this many times the noise's variance. Beforehand, noise alone is 20 times as likely.
-_SHARES, _STRENGTHS = np.array(list(product((0.03, 0.7), (2, 20, 200)))).T[:, :, None]
-_LOG_PRIOR_ODDS = -np.log(20 * _SHARES.size)
+# The prior for a block's cosine coefficients. Either all are noise, or one of six hypotheses holds:
+# a share of them (few or most) carry a signal, whose variance is a multiple of the noise's. Tuned.
+_SIGNAL_SHARES = (0.03, 0.7)
+_SIGNAL_TO_NOISE_RATIOS = (2, 20, 200)
+_PRIOR_ODDS_OF_NOISE = 20  # against all six together
+
+# Columns with a row for each hypothesis, which broadcast against a block's coefficients.
+_HYPOTHESES = np.array(list(product(_SIGNAL_SHARES, _SIGNAL_TO_NOISE_RATIOS)))
+_SHARES = _HYPOTHESES[:, :1]
+_RATIOS = _HYPOTHESES[:, 1:]
+_LOG_PRIOR_ODDS = -np.log(_PRIOR_ODDS_OF_NOISE * len(_HYPOTHESES))
 
 
 class Denoised(NamedTuple):
-    """Each is from lag 1."""
+    """The autocorrelation from lag 1, with its noise taken out."""
 
-    correlation: Noisy
+    correlation: Jackknifed
     unmodelled: Floats  # the part of it that the model missed and shrinkage kept
-    beyond: Floats  # the model's values past the last lag measured
+    extrapolated: Floats  # the model's values past the last lag measured
 
 
-def denoise(correlation: Floats, noise: Noise) -> Denoised:
+def denoise(correlation: Floats, noise: LagNoise) -> Denoised:
+    """Denoise the measured autocorrelation, which starts at lag 1, as `noise` does.
+
+    The ARMA models are averaged. Whatever in their residual stands out from the noise is added
+    back, so the process need not be ARMA.
+    """
     whitener = Whitener(noise)
-    models = plausible_models(Target(correlation, whitener))
+    models = plausible_models(FitTarget(correlation, whitener))
+    # Akaike weights: a cost is on the scale of -2 log likelihood.
     weights = np.exp([(models[0].cost - model.cost) / 2 for model in models])
-    average = weights @ [model.extended for model in models] / weights.sum()
-    modelled, beyond = np.split(average, [correlation.size])
+    average = weights @ [model.extended_correlation for model in models] / weights.sum()
+    modelled, extrapolated = np.split(average, [correlation.size])
 
-    # The errors are those of a slightly larger model, since the choice of terms can be wrong too.
+    # Carry the jackknife errors through a linearized fit. It has one more AR and MA term than the
+    # best model, since the choice of terms can be wrong too.
     derivatives = models[0].derivatives([*models[0].terms, *next_orders(models[0])])
     jacobian = whitener.whiten(derivatives)
-    projection = whitener.transposed(solve_normal(jacobian, jacobian))
+    projection = whitener.apply_transpose(solve_normal_equations(jacobian, jacobian))
     errors = noise.errors @ projection.T @ derivatives
 
-    left = Noisy(correlation - modelled, noise.errors - errors)
+    residual = Jackknifed(correlation - modelled, noise.errors - errors)
     unmodelled = np.empty(correlation.size)
     for block in _blocks(correlation.size):
-        kept = _shrink(left[block], Whitener(noise[block]))
+        kept = _shrink(residual[block], Whitener(noise[block]))
         unmodelled[block] = kept.value
         errors[:, block] += kept.errors
-    return Denoised(Noisy(modelled + unmodelled, errors), unmodelled, beyond)
+    return Denoised(Jackknifed(modelled + unmodelled, errors), unmodelled, extrapolated)
 
 
 def _blocks(lags: int) -> Iterator[slice]:
-    """Ever longer, so that their cosine transforms make a wavelet basis of the spectrum."""
-    start, stop = 0, _FIRST_BLOCK
-    while 4 * stop < 3 * lags:
+    """Blocks of lags that grow longer, so that their cosine transforms act as wavelets.
+
+    Early blocks hold the spectrum's broad features, and later ones its narrow features.
+    """
+    start = 0
+    stop = _FIRST_BLOCK_LAGS
+    while stop < _LAST_BLOCK_FROM * lags:
         yield slice(start, stop)
-        start, stop = stop, stop * _BLOCK_GROWTH
+        start = stop
+        stop *= _BLOCK_GROWTH
     yield slice(start, lags)
 
 
-def _shrink(block: Noisy, whitener: Whitener) -> Noisy:
-    """The posterior mean, with errors scaled to the posterior's spread."""
+def _shrink(block: Jackknifed, whitener: Whitener) -> Jackknifed:
+    """The block's posterior mean, with errors scaled to the posterior's standard deviation."""
     white = whitener.whiten(block.value)
     factors = _posterior_factors(white)
     errors = np.sqrt(factors) * whitener.whiten(block.errors)
-    return Noisy(whitener.restore(factors * white), whitener.restore(errors))
+    return Jackknifed(whitener.unwhiten(factors * white), whitener.unwhiten(errors))
 
 
 def _posterior_factors(white: Floats) -> Floats:
-    """The share of each coefficient to keep, averaged over what the block may hold."""
-    wiener = _STRENGTHS / (1 + _STRENGTHS)
-    # Logarithms of likelihood, relative to noise alone.
-    as_signal = np.log(_SHARES) + (np.log1p(-wiener) + wiener * white**2) / 2
-    as_either = np.logaddexp(np.log1p(-_SHARES), as_signal)
-    evidence = as_either.sum(axis=1) + _LOG_PRIOR_ODDS
-    posterior = np.exp(evidence - np.logaddexp.reduce(evidence, initial=0))
-    return np.asarray(posterior @ (np.exp(as_signal - as_either) * wiener))
+    """The share of each whitened coefficient to keep, averaged over the prior's hypotheses."""
+    # The share to keep of a coefficient that is known to carry a signal.
+    wiener_gain = _RATIOS / (1 + _RATIOS)
+    # Log likelihood ratios against noise alone, as hypotheses by coefficients.
+    log_signal = np.log(_SHARES) + (np.log1p(-wiener_gain) + wiener_gain * white**2) / 2
+    log_mixture = np.logaddexp(np.log1p(-_SHARES), log_signal)
+    log_odds = log_mixture.sum(axis=1) + _LOG_PRIOR_ODDS
+    # `initial=0` adds the hypothesis of noise alone, under which nothing is kept.
+    posterior = np.exp(log_odds - np.logaddexp.reduce(log_odds, initial=0))
+    return np.asarray(posterior @ (np.exp(log_signal - log_mixture) * wiener_gain))
