@@ -124,7 +124,7 @@ ROWS = {
     "daily": (partial(our_ingest, workloads.DAILY), partial(peer_ingest, workloads.DAILY)),
     "million": (partial(our_ingest, workloads.MILLION), no_peers),
     "single": (partial(our_ingest, workloads.SINGLE), partial(peer_ingest, workloads.SINGLE)),
-    "device_names-batch": (our_fleet_batch, no_peers),
+    "fleet-batch": (our_fleet_batch, no_peers),
     "queries": (our_queries, peer_queries),
 }
 

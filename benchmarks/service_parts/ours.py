@@ -99,11 +99,11 @@ class Hushwave(SystemUnderTest):
                 sizes = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
                 return int(connection.execute(sizes).fetchall()[0][0])
         with closing(sqlite3.connect(f"file:{self.folder}/bench.db?mode=ro", uri=True)) as file:
-            blocks, free, size = (
+            page_count, free, size = (
                 file.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("page_count", "freelist_count", "page_size")
             )
-        return (blocks - free) * size
+        return (page_count - free) * size
 
     def peak_memory(self) -> int:
         """The server's largest resident size so far, in bytes."""

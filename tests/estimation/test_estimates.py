@@ -62,7 +62,7 @@ def test_order_and_repeats_change_no_answer(kernel, devices, slots):
 def test_a_long_stream_is_estimated_from_its_sums_alone(kernel):
     reports = reports_of(kernel, 4, 9000)
     assert reports.sums.reports == 9000
-    reports.sheets = None
+    reports.scan = None
     assert estimate(reports).status == "ok"
 
 

@@ -49,7 +49,7 @@ def compare(fleet: MeterData, alpha: float, runs: int) -> MeterComparison:
     correlation_errors, spectrum_errors, spectra = defaultdict(list), defaultdict(list), []
     for _ in range(runs):
         ours = estimate(privatized(stream, readings, rng))
-        truth = density(raw * window, ours.spectrum.frequency.squared_norm)
+        truth = density(raw * window, ours.spectrum.frequency.size)
         spectra.append(ours.spectrum)
         correlation_errors["range"].append(correlation_error(ours.autocorrelation.value))
         spectrum_errors["range"].append(rivals.error_of(ours.spectrum, truth))

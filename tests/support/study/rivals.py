@@ -38,7 +38,7 @@ def kroll_autocovariances(
     """Kroll's estimate, a row for each clipping level, from readings of mean 0 and variance 1.
 
     Clip at ±τ, add Laplace noise of scale 2τ/α, and subtract the noise's variance from the
-    periodogram. His projection of that on the first cosines equals this autocovariance, cut off.
+    periodogram. The projection of that on the first cosines equals this autocovariance, cut off.
     """
     present = np.atleast_2d(~np.isnan(readings)).astype(np.float32)
     noise = rng.laplace(size=present.shape).astype(np.float32) * present
