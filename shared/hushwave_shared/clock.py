@@ -1,4 +1,4 @@
-"""Times as people hold them, turned into instants in UTC."""
+"""Times as people hold them, turned into instants in UTC, and back into local time."""
 
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -7,12 +7,21 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwave_shared.arrays import Integers, run_edges
+from hushwave_shared.durations import DAY
 from hushwave_shared.errors import InvalidInput
 
 Instants = NDArray[np.datetime64]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_SECOND = timedelta(seconds=1)
+# The Gregorian calendar repeats every 400 years, and with it a zone's rules for the far future.
+_CALENDAR_CYCLE = 146097 * DAY
+# The year 370: before any zone's first change of offset, and well within what `datetime` holds.
+_FAR_PAST = -4 * _CALENDAR_CYCLE
+# Up to this many instants, looking each one up costs less than grouping them by day.
+_FEW_INSTANTS = 128
 _NOT_A_TIME = "must be a time: a datetime, or ISO 8601 text such as 2024-01-31T18:00:00Z"
 
 
@@ -31,20 +40,72 @@ def to_utc(times: Any, timezone: str | None, field: str = "at") -> Instants:
         raise InvalidInput(field, "a time is missing (NaT)")
     if is_zoned:
         return array
-    distinct, places = np.unique(array.astype("M8[us]"), return_inverse=True)
-    return np.asarray(to_utc(distinct.astype(object), timezone, field)[places]).reshape(array.shape)
+    distinct, positions = np.unique(array.astype("M8[us]"), return_inverse=True)
+    return np.asarray(to_utc(distinct.astype(object), timezone, field)[positions]).reshape(
+        array.shape
+    )
 
 
 def to_local(instants: Instants, timezone: str) -> Instants:
-    """What the zone's clocks show at these instants."""
+    """What the zone's clocks show at these UTC instants, in the same shape.
+
+    2024-07-01T12:00 in "Europe/Paris" gives 2024-07-01T14:00.
+    """
+    microseconds = np.asarray(instants, dtype="M8[us]").ravel().view(np.int64)
+    local = microseconds + utc_offsets(microseconds // 10**6, timezone) * 10**6
+    return local.view("M8[us]").reshape(np.shape(instants))
+
+
+def utc_offsets(seconds: Integers, timezone: str) -> Integers:
+    """How many seconds the zone's clocks are ahead of UTC at each of a flat array of Unix times.
+
+    The times may be in any order and of any year. Paris gives 3600 in winter and 7200 in summer.
+    """
     zone = ZoneInfo(timezone)
-    distinct, places = np.unique(instants, return_inverse=True)
-    shown = [t.replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None) for t in distinct.tolist()]
-    return np.array(shown, dtype="M8[us]")[places].reshape(np.shape(instants))
+    if seconds.size <= _FEW_INSTANTS:
+        return _look_up_offsets(seconds, zone)
+    # A look-up is slow. No zone changes its offset and changes it back within one day, so a day
+    # that starts and ends on the same offset needs no look-up in between.
+    days = seconds // DAY
+    edges = run_edges(days)
+    if 2 * edges.size > seconds.size:  # too few times in a day to repay its two look-ups
+        return _look_up_distinct(seconds, zone)
+    distinct_days, day_of_run = np.unique(days[edges[:-1]], return_inverse=True)
+    midnights = np.concatenate([distinct_days, distinct_days + 1]) * DAY
+    at_start, at_end = _look_up_offsets(midnights, zone).reshape(2, -1)
+    day_of_time = day_of_run.repeat(np.diff(edges))
+    offsets: Integers = at_start[day_of_time]
+    if (has_change := at_start != at_end).any():
+        on_day_of_change = has_change[day_of_time]
+        offsets[on_day_of_change] = _look_up_distinct(seconds[on_day_of_change], zone)
+    return offsets
+
+
+def _look_up_distinct(seconds: Integers, zone: ZoneInfo) -> Integers:
+    """For large arrays, whose repeats numpy drops faster than Python would."""
+    distinct, positions = np.unique(seconds, return_inverse=True)
+    return _look_up_offsets(distinct, zone)[positions]
+
+
+def _look_up_offsets(seconds: Integers, zone: ZoneInfo) -> Integers:
+    times = seconds.tolist()
+    offset_at = {}
+    for time in set(times):
+        # `datetime` holds only the years 1 to 9999, so use a nearer time with the same offset.
+        if time > _CALENDAR_CYCLE:
+            nearer = _CALENDAR_CYCLE + time % _CALENDAR_CYCLE
+        else:
+            nearer = max(time, _FAR_PAST)
+        offset = zone.utcoffset((_EPOCH + _SECOND * nearer).astimezone(zone))
+        offset_at[time] = int(offset.total_seconds()) if offset else 0
+    return np.array([offset_at[time] for time in times], dtype=np.int64)
 
 
 def _is_zoned_column(times: object) -> bool:
-    """numpy drops the zone of a pandas, Arrow or Polars column, and leaves its times in UTC."""
+    """Whether this is a pandas, Arrow or Polars column with a zone.
+
+    numpy drops the zone of such a column, and leaves its times in UTC.
+    """
     kind = getattr(times, "dtype", getattr(times, "type", None))
     return getattr(kind, "tz", getattr(kind, "time_zone", None)) is not None
 
