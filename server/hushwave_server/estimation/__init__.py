@@ -1,12 +1,20 @@
-"""Sums in, estimates out: numpy and scipy alone, with no web and no SQL.
+"""Sums in, answers out: numpy and scipy alone, with no web and no SQL.
 
-reports = ArrayReports(stream, z1, z2)
-estimate(reports, EstimateOptions(max_lag=48)).autocorrelation.value
+    reports = ArrayReports(stream, z1, z2)
+    estimate(reports, EstimateOptions(max_lag=48)).autocorrelation.value
+
+The package stands on `reports` and `hushwave_shared`. Each layer imports only those below it:
+
+    estimator, planner              `estimate` and `plan`
+    spectrum_methods                an estimate's spectrum, by the method and in the units asked for
+    dependence, spectrum, binned    statistics by lag, by frequency and by local time
+    kernels                         from each kernel's scores back to the readings
+    uncertainty, answers            the jackknife; the fields that every answer has
 """
 
 from hushwave_server.estimation.binned.profile import profile
-from hushwave_server.estimation.dependence.estimate import estimate
 from hushwave_server.estimation.dependence.significance import independence_test, lag_test
+from hushwave_server.estimation.estimator import estimate
 from hushwave_server.estimation.planner import plan
 from hushwave_server.reports.source import ArrayReports, Reports
 from hushwave_shared.queries import (

@@ -2,24 +2,33 @@
 
 import math
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from typing import NamedTuple
 
 import numpy as np
 
 from hushwave_shared import InvalidInput, Stream
-from hushwave_shared.arrays import Integers, run_edges
+from hushwave_shared.arrays import Integers
+from hushwave_shared.clock import utc_offsets
+from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS
 
-_HOUR, _DAY = 3600, 86400
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-# The length of each period, its narrowest bin, and the longest slot that tells its parts apart.
-_PERIODS = {"day": (_DAY, 300, _DAY // 2), "week": (7 * _DAY, 900, _DAY)}
+
+class _Period(NamedTuple):
+    """All in seconds."""
+
+    length: int
+    narrowest_bin: int
+    longest_slot: int  # with longer slots, the parts of the period cannot be told apart
+
+
+_PERIODS = {
+    "day": _Period(DAY, narrowest_bin=5 * MINUTE, longest_slot=DAY // 2),
+    "week": _Period(WEEK, narrowest_bin=15 * MINUTE, longest_slot=DAY),
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MONDAY = 4 * _DAY  # the first after the epoch
-# The Gregorian calendar repeats after this long, and with it a zone's rules for the far future.
-_CALENDAR = 146097 * _DAY
+_FIRST_MONDAY = 4 * DAY  # the epoch was a Thursday
 
 
-class Daytime:
+class LocalBins:
     """Equal bins of the local day or week, by the wall clock."""
 
     def __init__(self, stream: Stream, period: str) -> None:
@@ -28,42 +37,40 @@ class Daytime:
         self._period, narrowest, longest = _PERIODS[period]
         self._interval = interval = stream.interval_seconds
         if interval > longest:
-            raise InvalidInput("period", f"a {period} needs slots of at most {longest // _HOUR} h")
+            raise InvalidInput("period", f"a {period} needs slots of at most {longest // HOUR} h")
         self.timezone = stream.timezone or "UTC"
-        self._zone = ZoneInfo(self.timezone)
         self._origin = (stream.origin - _EPOCH) // timedelta(seconds=1)
-        # Whole minutes that divide a day, and whole slots too where slots divide it.
-        unit = math.lcm(60, interval) if _DAY % interval == 0 else 60
-        widths = range(unit, _DAY + 1, unit)
-        self._width = next(w for w in widths if w >= max(interval, narrowest) and _DAY % w == 0)
+        # A bin is a whole number of minutes that divides a day. Where slots divide a day, it is
+        # also a whole number of slots.
+        unit = math.lcm(MINUTE, interval) if DAY % interval == 0 else MINUTE
+        widths = range(unit, DAY + 1, unit)
+        self._width = next(
+            width for width in widths if width >= max(interval, narrowest) and DAY % width == 0
+        )
         self.count = self._period // self._width
 
     def bins(self, indices: Integers) -> Integers:
+        """The bin of each slot index. Bin 0 starts at local midnight, on Monday for a week."""
         seconds = self._local_seconds(indices.ravel()).reshape(indices.shape)
-        return (seconds - _MONDAY) // self._width % self.count
+        return (seconds - _FIRST_MONDAY) // self._width % self.count
 
     def starts(self, index: int) -> Integers:
-        """Seconds into the period. Where slots like `index` start past the hour, so do bins."""
-        is_a_slot = self._width == self._interval <= _HOUR
-        phase = self._local_seconds(np.array([index]))[0] % self._width if is_a_slot else 0
+        """When each bin starts, in seconds into the period.
+
+        Bins that are one slot wide start when slots near `index` do: hourly slots that start at
+        half past give 00:30, 01:30, and so on.
+        """
+        is_one_slot_wide = self._width == self._interval <= HOUR
+        phase = self._local_seconds(np.array([index]))[0] % self._width if is_one_slot_wide else 0
         return np.arange(self.count) * self._width + phase
 
     def label(self, seconds: int) -> str:
-        time = f"{seconds % _DAY // _HOUR:02}:{seconds % _HOUR // 60:02}"
-        return time if self._period == _DAY else f"{_WEEKDAYS[seconds // _DAY]} {time}"
+        """A start as people read it: "18:30", or "Tue 18:30" in a week."""
+        time = f"{seconds % DAY // HOUR:02}:{seconds % HOUR // MINUTE:02}"
+        return time if self._period == DAY else f"{WEEKDAYS[seconds // DAY]} {time}"
 
     def _local_seconds(self, indices: Integers) -> Integers:
         # A long slot goes by its middle, so that a clock change does not move it to another bin.
-        middle = self._interval // 2 if self._interval > _HOUR else 0
+        middle = self._interval // 2 if self._interval > HOUR else 0
         instants = self._origin + middle + indices * self._interval
-        edges = run_edges(instants // _DAY)
-        midnights, sizes = instants[edges[:-1]] // _DAY * _DAY, np.diff(edges)
-        at_start, at_end = self._offsets(midnights), self._offsets(midnights + _DAY - 1)
-        offsets, is_change = at_start.repeat(sizes), (at_start != at_end).repeat(sizes)
-        offsets[is_change] = self._offsets(instants[is_change])
-        return np.asarray(instants + offsets)
-
-    def _offsets(self, instants: Integers) -> Integers:
-        in_reach = np.where(instants > _CALENDAR, _CALENDAR + instants % _CALENDAR, instants)
-        local = ((_EPOCH + timedelta(0, each)).astimezone(self._zone) for each in in_reach.tolist())
-        return np.array([each.utcoffset() for each in local], dtype="m8[s]").astype(np.int64)
+        return instants + utc_offsets(instants, self.timezone)

@@ -1,8 +1,8 @@
-"""How much of the variance is the devices' own levels.
+"""How much of the variance comes from the devices' *levels*, their own mean readings.
 
-A device's mean score holds the noise of its reports, and much of it if it has few. So each square
-of a score with itself is set aside, and stands for a correlation of 1 instead: only products of
-different reports, whose noises are independent, go through the link.
+The square of a device's mean score is a mean of products of its scores. The product of a score with
+itself includes the variance of the privacy noise, so it is left out and counted as a correlation of
+1. Only products of different reports, whose noises are independent, go through the link.
 """
 
 import numpy as np
@@ -24,8 +24,12 @@ from hushwave_server.reports.sums import DeviceTotals, Sums
 from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Interval
 
-# Found by simulation, for 5 to 100 devices and shares from 0.1 to 0.9.
-_ODD_LEVELS = 6
+# Scales the variance in `level_model_error`. Tuned by simulation, on 5 to 100 devices whose levels
+# made 0.1 to 0.9 of the variance.
+_LEVEL_ERROR_FACTOR = 6
+# The most of all pairs that `_mean_correlation` takes lag by lag. More would correct more of the
+# link's curvature, but leave the remaining pairs too few for their mean to be steady.
+_MOST_NEAR_SHARE = 0.6
 
 
 def between_devices(
@@ -38,82 +42,100 @@ def between_devices(
     devices, reports = marginals.devices, marginals.reports
     if devices < 2:
         return None
-    others, noise = reports - devices, max(marginals.score_variance[0] - link.slope[0], 0)
-    # The last term gives back what centring on a noisy mean takes away.
-    covariance = np.asarray(marginals.level_covariance + noise / reports)
-    lag_weights = 2 * sums.pairs.sum(axis=0)[1:] * devices / (reports * others)
+    within_count = reports - devices  # the degrees of freedom within devices
+    noise_variance = max(marginals.score_variance[0] - link.slope[0], 0)
+    # Centring on a noisy overall mean lowers the covariance by the variance of that mean.
+    covariance = np.asarray(marginals.level_covariance + noise_variance / reports)
+    # Each lag's share of the pairs of reports from one device.
+    lag_weights = 2 * sums.pairs.sum(axis=0)[1:] * devices / (reports * within_count)
     correlation = link.correlation(covariance)
-    shift = _mean_correlation(covariance, covariances[0, 1:], lag_weights, link) - correlation
+    curvature_shift = (
+        _mean_correlation(covariance, covariances[0, 1:], lag_weights, link) - correlation
+    )
 
-    of_link = marginals.jackknife.quantity(link.align(np.full((GROUPS + 1, 1), covariance))[:, 0])
+    link_error = marginals.jackknife.quantity(
+        link.align(np.full((GROUPS + 1, 1), covariance))[:, 0]
+    )
     error_squares = [
-        of_link.standard_error**2,
-        4 * covariance.clip(0) * noise / others,
-        2 * (devices - 1) * noise**2 / (reports * others),
+        link_error.standard_error**2,  # the link is itself estimated
+        4 * covariance.clip(0) * noise_variance / within_count,  # level times noise
+        2 * (devices - 1) * noise_variance**2 / (reports * within_count),  # noise times noise
         level_model_error(marginals, link) ** 2,
-        (link.slope[0] * shift / 2) ** 2,
+        (link.slope[0] * curvature_shift / 2) ** 2,  # the shift may be off by half
     ]
-    margin = critical_value(of_link.degrees_of_freedom, level) * np.sqrt(sum(error_squares))
-    ends = link.correlation(covariance + margin * np.array([-1, 0, 1])) + shift
-    low, value, high = ((devices + others * ends) / reports).clip(0, 1)
+    margin = critical_value(link_error.degrees_of_freedom, level) * np.sqrt(sum(error_squares))
+    correlations_at_bounds = (
+        link.correlation(covariance + margin * np.array([-1, 0, 1])) + curvature_shift
+    )
+    low, value, high = ((devices + within_count * correlations_at_bounds) / reports).clip(0, 1)
     return Interval(value=value, low=low, high=high)
 
 
 def level_model_error(marginals: Marginals, link: Link) -> float:
-    """A curved link takes the devices' levels to be normal, and a few levels never quite are.
+    """The standard error that non-normal device levels add to the scores' covariance.
 
-    This is the standard error that it adds to the scores' covariance.
+    A curved link assumes normal levels, and a few levels never look quite normal. The error grows
+    with the link's departure from a straight line, so it is 0 for `range`.
     """
     covariance = marginals.level_covariance
-    straight = link.slope[0] * link.correlation(np.asarray(covariance)).clip(0, 1)
-    return float(np.sqrt(_ODD_LEVELS * straight * abs(covariance - straight) / marginals.devices))
+    linear_covariance = link.slope[0] * link.correlation(np.asarray(covariance)).clip(0, 1)
+    departure = abs(covariance - linear_covariance)
+    return float(np.sqrt(_LEVEL_ERROR_FACTOR * linear_covariance * departure / marginals.devices))
 
 
 def _mean_correlation(covariance: Floats, by_lag: Floats, weights: Floats, link: Link) -> Floats:
-    """Over the pairs whose mean covariance is given, of which each lag holds a share.
+    """The mean correlation of the pairs of reports whose mean score covariance is `covariance`.
 
-    A curved link does not commute with a mean, so the near lags, whose correlations differ most,
-    go through it one by one.
+    `by_lag` is the covariance at each lag from 1, and `weights` is that lag's share of the pairs.
+    With a curved link, the link of a mean is not the mean of the links. So the near lags, whose
+    correlations differ most, go through it one by one, and the others together.
     """
-    is_near = (np.cumsum(weights) < 0.6) & (weights > weights.max() / 4)
+    is_near = (np.cumsum(weights) < _MOST_NEAR_SHARE) & (weights > weights.max() / 4)
     weights, by_lag = weights[is_near], by_lag[is_near]
-    rest = 1 - weights.sum()
-    of_rest = link.correlation((covariance - weights @ by_lag) / rest)
-    return np.asarray(weights @ link.correlation(by_lag) + rest * of_rest)
+    far_weight = 1 - weights.sum()
+    far_correlation = link.correlation((covariance - weights @ by_lag) / far_weight)
+    return np.asarray(weights @ link.correlation(by_lag) + far_weight * far_correlation)
 
 
 def within_devices(
     grouping: Grouping, covariances: Floats, marginals: Marginals, link: Link
 ) -> tuple[Quantity, Floats]:
-    """The autocorrelation about each device's own mean, and replicates of the share of the
-    variance that is left.
+    """The autocorrelation about each device's own mean.
+
+    Also returns replicates of the share of the variance that lies within devices.
     """
     sums = grouping.sums
     pairs = replicates(sums.pairs)
-    centred, own = (ratio(replicates(each), pairs) for each in _centred_sums(grouping))
-    # What centring took away is a mean of products, `own` of them of a score with itself.
-    of_others = ratio(covariances - centred - own * marginals.score_variance[:, None], 1 - own)
-    of_levels = own + (1 - own) * link.correlations(of_others)
-    left = 1 - of_levels[:, :1]
-    correlations = ratio(link.correlations(covariances) - of_levels, left)
+    centred, self_share = (ratio(replicates(each), pairs) for each in _centred_sums(grouping))
+    # Centring subtracted a mean of products of scores. Remove from it the `self_share` that are
+    # products of a score with itself, which count as a correlation of 1.
+    cross_covariances = ratio(
+        covariances - centred - self_share * marginals.score_variance[:, None], 1 - self_share
+    )
+    level_correlations = self_share + (1 - self_share) * link.correlations(cross_covariances)
+    within_share = 1 - level_correlations[:, :1]
+    correlations = ratio(link.correlations(covariances) - level_correlations, within_share)
     correlations[:, 0] = 1
-    return Jackknife(sums.pairs).quantity(correlations, limits=(-1, 1)), left[:, 0]
+    return Jackknife(sums.pairs).quantity(correlations, limits=(-1, 1)), within_share[:, 0]
 
 
 def _centred_sums(grouping: Grouping) -> tuple[Floats, Floats]:
-    """By group and lag, over the pairs: Σab about the device's mean, and Σ 1 / its reports."""
+    """Two sums by group and lag, over the pairs (a, b) of scores present.
+
+    They are Σ(a - m)(b - m) and Σ 1/n, for a device with mean score m and n reports.
+    """
     reports = grouping.reports
     scoring, max_lag = scoring_for(reports.stream), reports.stream.max_lag
-    unused, gathered = Sums.zeros(scoring, 0), DeviceTotals()
-    for sheet in reports.scan():
-        gathered.add(*unused.add_reports(sheet, scoring))
-    devices, totals = gathered.result()
-    products, own = np.zeros((2, GROUPS, max_lag + 1))
+    scratch, device_totals = Sums.zeros(scoring, 0), DeviceTotals()
+    for rows in reports.scan():
+        device_totals.add(*scratch.add_reports(rows, scoring))
+    devices, totals = device_totals.result()
+    products, self_share = np.zeros((2, GROUPS, max_lag + 1))
     for strip in grouping.strips(max_lag):
         count, total, _ = totals[np.searchsorted(devices, strip.devices)].T[..., None]
         has_later, has_earlier = strip.later != 0, strip.earlier != 0
         later = scoring.score(strip.later) - has_later * (total / count)
         earlier = scoring.score(strip.earlier) - has_earlier * (total / count)
         products[strip.group] += lagged_products(later, earlier, max_lag)
-        own[strip.group] += lagged_products(has_later / count, has_earlier * 1.0, max_lag)
-    return products, own
+        self_share[strip.group] += lagged_products(has_later / count, has_earlier * 1.0, max_lag)
+    return products, self_share

@@ -1,4 +1,8 @@
-"""Issartel and Roueff's estimators to the letter, in the units of the readings."""
+"""Issartel and Roueff's estimators to the letter, in the units of the readings.
+
+Numbers in brackets are the paper's equations. z1 is a noisy indicator of a *far* reading, one more
+than c0 scales from the center, and z2 is the reading's noisy sign.
+"""
 
 from dataclasses import replace
 
@@ -6,7 +10,6 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from hushwave_server.estimation.dependence.statistics import NO_PAIRS, Statistics, autocovariance
-from hushwave_server.estimation.spectrum import density
 from hushwave_server.estimation.uncertainty.groups import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import Jackknife, Quantity, ratio, replicates
 from hushwave_server.reports.codes import Codes, Coding
@@ -16,10 +19,10 @@ from hushwave_server.reports.source import Reports
 from hushwave_shared import InvalidInput, LaplaceKernel
 from hushwave_shared.arrays import Floats
 from hushwave_shared.kernels.laplace import STEPS_PER_UNIT
-from hushwave_shared.results import Spectrum
 
 
-def find(reports: Reports, level: float) -> Statistics:
+def statistics(reports: Reports, level: float) -> Statistics:
+    """The variance, autocorrelation and autocovariance of a `laplace` stream."""
     kernel = reports.stream.kernel
     if not isinstance(kernel, LaplaceKernel):
         raise InvalidInput("method", f"paper needs the laplace kernel, and this is {kernel.name}")
@@ -29,35 +32,20 @@ def find(reports: Reports, level: float) -> Statistics:
 
     grouping = Grouping(reports)
     group_pairs = grouping.sums.pairs
-    far, products = _raw_sums(grouping)
-    far_share = ratio(replicates(far), replicates(group_pairs[:, 0]))
+    far_counts, products = _raw_sums(grouping)
+    far_share = ratio(replicates(far_counts), replicates(group_pairs[:, 0]))
     variance = _variance(kernel, Jackknife(group_pairs[:, 0]).quantity(far_share))
 
     jackknife, lags = Jackknife(group_pairs), np.arange(pairs.size)
     angles = np.pi / 2 * ratio(replicates(products), replicates(group_pairs))
-    shrunk = angles * np.where(lags < count, 1 - lags / count, np.nan)
-    angles[:, 0] = shrunk[:, 0] = np.pi / 2
+    # (13) divides by the number of reports N, where (17) divides by the N - h pairs.
+    tapered_angles = angles * np.where(lags < count, 1 - lags / count, np.nan)
+    angles[:, 0] = tapered_angles[:, 0] = np.pi / 2
     covariance = autocovariance(_sine(jackknife.quantity(angles)), variance.linearized)  # (17)
-    correlation = _sine(jackknife.quantity(shrunk))  # (13)
+    correlation = _sine(jackknife.quantity(tapered_angles))  # (13)
     return Statistics(
         pairs, variance=variance.interval(level), correlation=correlation, covariance=covariance
     )
-
-
-def best_cutoff(alpha: float, reports: int, smoothness: float) -> int:
-    """H*. The nudge keeps a root such as that of 10^6 from falling short of its whole number."""
-    return int((min(1, alpha**4) * reports) ** (1 / (2 * smoothness + 1)) * (1 + 1e-14))
-
-
-def spectrum(
-    correlation: Quantity, variance: Quantity, frequencies: Floats, level: float, cutoff: int
-) -> Spectrum:
-    """Equations (14) and (15). A lag without pairs adds nothing."""
-    covariance = autocovariance(correlation[: cutoff + 1], variance)
-    value = density(np.nan_to_num(covariance.value), frequencies.size)
-    errors = density(np.nan_to_num(covariance.errors), frequencies.size)
-    band = Quantity(value, value, errors, variance.degrees_of_freedom).band(level)
-    return Spectrum(frequency=frequencies, cutoff=cutoff, **band)
 
 
 def _raw_sums(grouping: Grouping) -> tuple[Floats, Floats]:
@@ -65,18 +53,20 @@ def _raw_sums(grouping: Grouping) -> tuple[Floats, Floats]:
     stream = grouping.reports.stream
     coding, max_lag = Coding(stream.mechanism), stream.max_lag
 
-    def signs(codes: Codes) -> Floats:
+    def noisy_signs(codes: Codes) -> Floats:
         return np.where(codes != 0, coding.unpack(codes)[1], 0.0)
 
-    far, products = np.zeros(GROUPS), np.zeros((GROUPS, max_lag + 1))
+    far_counts, products = np.zeros(GROUPS), np.zeros((GROUPS, max_lag + 1))
     for strip in grouping.strips(max_lag):
-        far[strip.group] += coding.unpack(strip.later[strip.later != 0])[0].sum()
-        by_lag = lagged_products(signs(strip.later), signs(strip.earlier), max_lag)
+        far_counts[strip.group] += coding.unpack(strip.later[strip.later != 0])[0].sum()
+        by_lag = lagged_products(noisy_signs(strip.later), noisy_signs(strip.earlier), max_lag)
         products[strip.group] += np.rint(by_lag)
-    return far / STEPS_PER_UNIT, products / STEPS_PER_UNIT**2
+    return far_counts / STEPS_PER_UNIT, products / STEPS_PER_UNIT**2
 
 
 def _variance(kernel: LaplaceKernel, far_share: Quantity) -> Quantity:
+    """The variance of the normal law that has this share of far readings."""
+
     def from_share(share: Floats) -> Floats:
         projected = np.clip(share, 2 * ndtr(-(kernel.c0**1.5)), 2 * ndtr(-(kernel.c0**0.5)))  # (11)
         return np.asarray((kernel.scale * kernel.c0 / ndtri(projected / 2)) ** 2)  # (12)
@@ -85,6 +75,7 @@ def _variance(kernel: LaplaceKernel, far_share: Quantity) -> Quantity:
 
 
 def _sine(angle: Quantity) -> Quantity:
+    """The correlation sin(angle), with intervals made on the scale of the angle."""
     return replace(
         angle,
         value=np.sin(angle.pivot),

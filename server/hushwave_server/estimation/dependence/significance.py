@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
+from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields
 from hushwave_server.estimation.dependence import efficient, paper
-from hushwave_server.estimation.dependence.statistics import answer_fields, checked_lag
+from hushwave_server.estimation.dependence.statistics import checked_lag
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, critical_value
 from hushwave_server.estimation.uncertainty.moments import score_covariances
 from hushwave_server.reports.source import Reports
@@ -12,22 +13,39 @@ from hushwave_shared.queries import IndependenceTestOptions, LagTestOptions
 from hushwave_shared.results import IndependenceTest, LagTest
 
 _DEFAULTS = IndependenceTestOptions()
+# `detectable` is the difference that a test would find with this probability.
 _POWER = 0.8
-# Past this share of the reports, the errors of different lags are no longer nearly independent.
-_REPORTS_FOR_A_LAG = 20
+# Test at most one lag for this many reports. Beyond that, the errors of different lags are no
+# longer nearly independent, as the chi-square assumes.
+_REPORTS_PER_LAG = 20
 
 
 def lag_test(reports: Reports, options: LagTestOptions) -> LagTest:
-    """Whether the autocorrelation or autocovariance at one lag is as stated."""
+    """Test whether the autocorrelation or autocovariance at one lag has a stated value.
+
+    The lag is in slots, and an autocovariance in the square of the readings' unit. With neither
+    stated, the test is of ρ(lag) = 0. It is Wald's two-sided test, so it rejects exactly when the
+    stated value is outside the interval at `options.level`. With too few reports, `p_value` and
+    `rejected` are None and `reason` says why.
+
+        answer = lag_test(reports, LagTestOptions(lag=48, autocorrelation=0.5))
+        answer.rejected, answer.p_value, answer.estimate
+    """
     stream, sums, level = reports.stream, reports.sums, options.level
     lag = checked_lag(stream, options.lag, "lag")
-    found = (paper.find if options.method == "paper" else efficient.find)(reports, level)
+    statistics = (paper.statistics if options.method == "paper" else efficient.statistics)(
+        reports, level
+    )
     if options.autocovariance is None:
-        name, stated, by_lag = "autocorrelation", options.autocorrelation or 0.0, found.correlation
+        name, stated, by_lag = (
+            "autocorrelation",
+            options.autocorrelation or 0.0,
+            statistics.correlation,
+        )
     else:
-        name, stated, by_lag = "autocovariance", options.autocovariance, found.covariance
+        name, stated, by_lag = "autocovariance", options.autocovariance, statistics.covariance
 
-    verdict, reasons = {}, found.reasons
+    verdict, reasons = {}, statistics.reasons
     if by_lag is not None:
         tested = by_lag[lag]
         if np.isfinite(tested.value) and tested.standard_error > 0:
@@ -45,47 +63,59 @@ def lag_test(reports: Reports, options: LagTestOptions) -> LagTest:
 
 
 def _verdict(tested: Quantity, stated: float, level: float) -> dict[str, object]:
+    """The fields of a `LagTest` that need an estimate."""
     p_value, interval = float(tested.p_value(stated)), tested.interval(level)
-    errors = critical_value(tested.degrees_of_freedom, level) + critical_value(
-        tested.degrees_of_freedom, 2 * _POWER - 1
-    )
-    away = tested.to_pivot(np.asarray(stated)) + np.array([-1, 1]) * errors * tested.standard_error
+    # A true value this many standard errors from the stated one is rejected with chance _POWER.
+    for_level = critical_value(tested.degrees_of_freedom, level)
+    for_power = critical_value(tested.degrees_of_freedom, 2 * _POWER - 1)
+    distances = np.array([-1, 1]) * (for_level + for_power) * tested.standard_error
+    pivots = tested.to_pivot(np.asarray(stated)) + distances
+    alternatives = np.clip(tested.from_pivot(pivots), *tested.limits)
     return {
         "estimate": interval,
-        "decision": int(interval.value >= stated),  # (20)
+        "decision": int(interval.value >= stated),  # the paper's equation (20)
         "p_value": p_value,
         "rejected": p_value < 1 - level,
-        "detectable": float(
-            np.abs(np.clip(tested.from_pivot(away), *tested.limits) - stated).max()
-        ),
+        "detectable": float(np.abs(alternatives - stated).max()),
     }
 
 
 def independence_test(
     reports: Reports, options: IndependenceTestOptions = _DEFAULTS
 ) -> IndependenceTest:
-    """Whether any lag is correlated. Independent readings give independent scores, so this needs
-    no link and no model.
+    """Test whether the readings are correlated at any lag from 1 to `options.max_lag` slots.
 
-    One sum over hundreds of lags would drown the first few. So each octave of lags (1, 2 to 3,
-    4 to 7, ...) has its own chi-square, and the least p-value is corrected for their number.
+    Independent readings give independent scores, so the p-value assumes no distribution. Devices at
+    different levels count as dependence. The answer's `max_lag` is the last lag tested, which is
+    lower on a short stream. With too few reports, `p_value` and `rejected` are None.
+
+    One sum over hundreds of lags would drown the first few. So each octave of lags (1, 2 to 3, 4 to
+    7, ...) has its own chi-square, and the least p-value is corrected for their number.
+
+        answer = independence_test(reports, IndependenceTestOptions(max_lag=48))
+        answer.rejected  # True if the readings are dependent, at the 5% level
     """
     stream, sums, level = reports.stream, reports.sums, options.level
     max_lag = checked_lag(stream, options.max_lag, "max_lag")
-    max_lag = min(max_lag, max(sums.reports // _REPORTS_FOR_A_LAG, 1))
+    max_lag = min(max_lag, max(sums.reports // _REPORTS_PER_LAG, 1))
     pairs = sums.pairs.sum(axis=0)
-    lags = 1 + np.flatnonzero(pairs[1 : max_lag + 1] >= efficient.LEAST_REPORTS)
+    lags = 1 + np.flatnonzero(pairs[1 : max_lag + 1] >= LEAST_REPORTS)
     covariances = score_covariances(sums)[0]
 
-    found = efficient.find(reports, level)
-    verdict, reasons = {}, found.reasons or ["Too few pairs of reports come from one device."]
-    if found.correlation is not None and lags.size:
+    statistics = efficient.statistics(reports, level)
+    verdict, reasons = {}, statistics.reasons or ["Too few pairs of reports come from one device."]
+    if statistics.correlation is not None and lags.size:
         squares = pairs[lags] * (covariances[lags] / covariances[0]) ** 2
-        _, octaves, sizes = np.unique(np.frexp(lags)[1], return_inverse=True, return_counts=True)
-        least = np.clip(chdtrc(sizes, np.bincount(octaves, squares)).min(), 1e-300, 1 - 1e-16)
-        p_value = float(-np.expm1(sizes.size * np.log1p(-least)))
+        _, octaves, octave_sizes = np.unique(
+            np.frexp(lags)[1], return_inverse=True, return_counts=True
+        )
+        least_p_value = np.clip(
+            chdtrc(octave_sizes, np.bincount(octaves, squares)).min(), 1e-300, 1 - 1e-16
+        )
+        # Šidák's correction, 1 - (1 - p)^octaves, in a form that keeps a tiny p accurate.
+        p_value = float(-np.expm1(octave_sizes.size * np.log1p(-least_p_value)))
         verdict = {
-            "statistic": float(-ndtri(least)),
+            "statistic": float(-ndtri(least_p_value)),
             "p_value": p_value,
             "rejected": p_value < 1 - level,
         }

@@ -1,4 +1,9 @@
-"""How each kernel's reports are scored and inverted."""
+"""For each kernel, a model that turns sums of scores into statements about the readings.
+
+To add one, subclass `base.KernelModel` (or `gaussian.GaussianModel`, if it assumes normal readings)
+and list it in `MODELS`. The scores themselves are defined in `reports.scores`. Of `estimation`,
+this package may import only `uncertainty`.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""What the server knows of every kernel: how to score its reports, and how to read the scores."""
+"""What estimation needs from every kernel."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,20 +14,24 @@ from hushwave_shared.kernels import Kernel
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import Histogram, Interval
 
+# `Fit.shortfall` aims to put a statistic this many standard errors from its limit. It is above
+# CLEAR_OF_ZERO, so that the reports asked for are likely to be enough.
+WELL_CLEAR = 5
+
 
 @dataclass(frozen=True)
 class Fit:
-    """The law of one reading. None stands for what the reports cannot tell."""
+    """The distribution of one reading, in its own unit. None marks what cannot be estimated."""
 
-    # The variance of a score over the link's slope, as best guessed: near white noise, ρ̂(h) has
-    # this standard error times 1/√pairs. Infinite where more reports would not help.
+    # The best guess at a score's variance over the link's slope. Near white noise, the standard
+    # error of ρ̂(h) is this over √pairs. Infinite where more reports would not help.
     noise_ratio: float
-    # Where the variance or the link is unknown, about how many times these reports would tell it.
+    # Where the variance or the link is None, the factor by which the reports must grow to give it.
     shortfall: float = 0
     advice: str | None = None  # which parameter is off, if one is, and which way to move it
     mean: Interval | None = None
     variance: Interval | None = None
-    variances: Floats | None = None  # replicates
+    variances: Floats | None = None  # replicates of the variance
     link: Link | None = None
     histogram: Histogram | None = None
 
@@ -37,17 +41,24 @@ class Fit:
 
 
 class KernelModel(ABC):
-    """Reads the sums of a kernel's scores, at one α, as statements about the readings."""
+    """Reads the sums of a kernel's scores as statements about the readings.
 
-    law: ClassVar[Literal["gaussian", "none"]]
+    A subclass is constructed from the kernel and α, and is shared by all streams that have them.
+    """
+
+    assumed_distribution: ClassVar[Literal["gaussian", "none"]]
     noise_ratio: float  # as in `Fit`, for readings that suit the kernel's parameters
 
     @abstractmethod
-    def fit(self, marginals: Marginals, level: float) -> Fit: ...
+    def fit(self, marginals: Marginals, level: float) -> Fit:
+        """Estimate the distribution of one reading, with intervals at `level`."""
 
     @abstractmethod
     def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
-        """The mean reading in each of several bins, from their counts and Σs by group."""
+        """The mean reading in each of several bins of time, or None if none can be estimated.
+
+        `sizes` and `totals` are the counts of reports and the sums of scores, by group and bin.
+        """
 
     @classmethod
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Kernels that tell which interval a reading lies in, and are read through a normal law."""
+"""Kernels that report which interval a reading lies in, and so need a normal law to be read."""
 
 import math
 from dataclasses import replace
@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from hushwave_server.estimation.kernels.base import Fit, KernelModel
+from hushwave_server.estimation.kernels.base import WELL_CLEAR, Fit, KernelModel
 from hushwave_server.estimation.kernels.link import Link
-from hushwave_server.estimation.kernels.normal_fit import Normal, StepStatistics
+from hushwave_server.estimation.kernels.normal_fit import NormalFit, StepStatistics
 from hushwave_server.estimation.uncertainty.jackknife import (
     USUAL_LEVEL,
     Jackknife,
@@ -24,107 +24,137 @@ from hushwave_shared.results import Interval
 
 _ANGLES = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
-# Noise alone now and then lifts a lost variance just clear of a limit. So within this many of the
-# usual radii of zero, its interval reaches down to zero; as near to infinity, it is null.
+# Noise can make a variance that cannot be estimated look just estimable. So the 95% ellipse is
+# widened by this factor. If it then allows a variance of zero, the interval reaches down to zero;
+# if it allows an infinite one, the variance is null. More is safer, and gives more nulls.
 _SAFE_RADII = 1.6
+# With the mean this many deviations from the center, nearly all readings have the same sign.
+_ONE_SIDED_OFFSET = 3
+# Advise another scale only if scale / deviation is surely outside these bounds, or if the outermost
+# edge is surely so many deviations out that only 2% of the readings lie beyond it.
+_SCALE_TOO_SMALL, _SCALE_TOO_LARGE = 0.9, 1.1
+_FARTHEST_USEFUL_EDGE = 2.3
+# The table from location to mean: its reach past the outermost edges, in deviations, and its size.
+_TABLE_REACH, _TABLE_POINTS = 4, 4001
 
 
 class GaussianModel(KernelModel):
-    """The mean score gives the location of the readings, and a weighted count their spread."""
+    """Fits a normal law to two statistics of the reports.
 
-    law = "gaussian"
+    The *location* is the mean score. The *spread* is the mean of `category_spreads` over the
+    reports, and rises as readings lie further from the center. `score_variance` is for readings
+    whose mean and deviation are the kernel's `center` and `scale`.
+    """
+
+    assumed_distribution = "gaussian"
 
     def __init__(
         self,
         kernel: LaplaceKernel | QuantileKernel,
         steps: StepStatistics,
-        cell_spreads: Floats,
+        category_spreads: Floats,
         score_variance: float,
     ) -> None:
         self._center, self._scale = kernel.center, kernel.scale
-        self._steps, self._cell_spreads = steps, cell_spreads
+        self._steps, self._category_spreads = steps, category_spreads
         self.noise_ratio = score_variance / float(self._link(np.zeros((1, 1)), np.ones(1)).slope[0])
 
     def fit(self, marginals: Marginals, level: float) -> Fit:
-        rows = np.column_stack([marginals.mean_score, marginals.shares @ self._cell_spreads])
-        observed = marginals.jackknife.quantity(rows)
-        (law,) = self._solve(rows)
-        link = self._told_link(law, marginals)
-        errors = np.vstack([observed.errors, self._level_errors(law, link, marginals)])
-        # The two statistics are close to normal where the parameters are not, so the intervals
-        # are the shadows of their confidence ellipse.
+        replicated = np.column_stack(
+            [marginals.mean_score, marginals.shares @ self._category_spreads]
+        )
+        observed = marginals.jackknife.quantity(replicated)
+        (fitted,) = self._solve(replicated)
+        link = self._usable_link(fitted, marginals)
+        errors = np.vstack([observed.errors, self._level_errors(fitted, link, marginals)])
+        # The two statistics have nearly normal errors, but the mean and variance do not. So fit a
+        # law at each point of the statistics' confidence ellipse, and take the extremes.
         usual, wanted = (
             critical_value(observed.degrees_of_freedom[0], each) for each in (USUAL_LEVEL, level)
         )
         ellipse, radii = _ellipse(errors), (usual, _SAFE_RADII * usual, wanted)
-        plausible, remote, extremes = self._solve(*(rows[0] + each * ellipse for each in radii))
+        plausible, widened, at_level = self._solve(
+            *(replicated[0] + each * ellipse for each in radii)
+        )
 
         advice = self._advice(plausible)
         if link is not None:
             noise_ratio = float(marginals.score_variance[0] / link.slope[0])
         else:
             noise_ratio = math.inf if advice else self.noise_ratio
-        if plausible.too_narrow.any() or remote.unbounded.any():
+        if plausible.too_narrow.any() or widened.unbounded.any():
             shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
             return Fit(noise_ratio, shortfall, advice, link=link)
-        variances = (self._scale / law.precision) ** 2
-        variance = marginals.jackknife.quantity(variances).leaning_up().interval(level)
+        variances = (self._scale / fitted.precision) ** 2
+        variance = marginals.jackknife.quantity(variances).skewed_upward().interval(level)
         return Fit(
             noise_ratio,
             advice=advice,
-            mean=self._mean(law, extremes),
-            variance=self._variance(variance, extremes, remote),
+            mean=self._mean(fitted, at_level),
+            variance=self._variance(variance, at_level, widened),
             variances=variances,
             link=link,
         )
 
     def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
-        """The bins are taken to share one deviation: alone, each would say too little of it."""
+        """Assumes that all bins share one deviation: one bin has too few reports to fit its own."""
         counts = replicates(sizes)
         location = ratio(replicates(totals), counts)
         weights = ratio(counts, counts.sum(axis=1, keepdims=True))
-        spread = marginals.shares @ self._cell_spreads
-        law = self._steps.solve(np.nan_to_num(location), spread, weights)
-        if law.too_narrow.any():
+        spread = marginals.shares @ self._category_spreads
+        fitted = self._steps.solve(np.nan_to_num(location), spread, weights)
+        if fitted.too_narrow.any():
             return None
-        # A location runs out of room where a mean does not, so intervals are made on its scale.
-        edges, precision = self._steps.edges, law.precision[0]
-        means = np.linspace(edges[0] - 4 / precision, edges[-1] + 4 / precision, 4001)
+        # The location is bounded and the mean is not, so make the intervals for the location, and
+        # map their ends to means through a table.
+        edges, precision = self._steps.edges, fitted.precision[0]
+        reach = _TABLE_REACH / precision
+        means = np.linspace(edges[0] - reach, edges[-1] + reach, _TABLE_POINTS)
         locations = self._steps.means(ndtr(precision * (means[:, None] - edges)))[:, 0]
         limit = self._steps.locations[-1]
-        pivots = np.interp(law.mean, means, locations) + location - location.clip(-limit, limit)
+        pivots = np.interp(fitted.mean, means, locations) + location - location.clip(-limit, limit)
         readings = self._center + self._scale * means
 
-        def from_location(at: Floats) -> Floats:
-            return np.asarray(np.interp(at, locations, readings, left=np.nan, right=np.nan))
+        def from_location(location: Floats) -> Floats:
+            return np.asarray(np.interp(location, locations, readings, left=np.nan, right=np.nan))
 
-        found = Jackknife(sizes).quantity(pivots)
-        found = replace(found, value=from_location(found.pivot), from_pivot=from_location)
-        return found.where(CLEAR_OF_ZERO**2 * marginals.score_variance[0] < limit**2 * counts[0])
+        quantity = Jackknife(sizes).quantity(pivots)
+        quantity = replace(quantity, value=from_location(quantity.pivot), from_pivot=from_location)
+        # Drop bins whose noise is too large a part of the range that a location can have.
+        return quantity.where(CLEAR_OF_ZERO**2 * marginals.score_variance[0] < limit**2 * counts[0])
 
-    def _solve(self, *point_sets: Floats) -> list[Normal]:
+    def _solve(self, *point_sets: Floats) -> list[NormalFit]:
         """The laws for several sets of (location, spread), in one pass."""
         points = np.vstack(point_sets)
-        laws = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
+        fits = self._steps.solve(points[:, :1], points[:, 1], np.ones(1))
         splits = np.cumsum([len(each) for each in point_sets])[:-1]
-        return list(map(Normal, *(np.split(field, splits) for field in laws)))
+        return list(map(NormalFit, *(np.split(field, splits) for field in fits)))
 
-    def _told_link(self, law: Normal, marginals: Marginals) -> Link | None:
-        """It can outlive the variance: signs alone give a correlation, if they are mixed."""
-        link = self._link(law.offset, law.precision)
-        is_one_sided = law.unbounded[0] and abs(law.offset[0, 0]) > 3
+    def _usable_link(self, fitted: NormalFit, marginals: Marginals) -> Link | None:
+        """The link, if its slope is clearly positive.
+
+        It may be usable where the variance is not: signs alone give a correlation, if both occur.
+        """
+        link = self._link(fitted.offset, fitted.precision)
+        is_one_sided = fitted.unbounded[0] and abs(fitted.offset[0, 0]) > _ONE_SIDED_OFFSET
         return None if is_one_sided or not marginals.is_clearly_positive(link.slope) else link
 
-    def _level_errors(self, law: Normal, link: Link | None, marginals: Marginals) -> Floats:
-        """What the chance skewness and kurtosis of the devices' levels do to the two statistics,
-        by Edgeworth's expansion.
+    def _level_errors(self, fitted: NormalFit, link: Link | None, marginals: Marginals) -> Floats:
+        """Errors of the location and spread due to a few devices' levels not looking normal.
+
+        The two rows are for their chance skewness and kurtosis, by Edgeworth's expansion.
         """
         if link is None:
             return np.zeros((2, 2))
         share = link.correlation(np.asarray(marginals.level_covariance)).clip(0, 1)
-        at = law.precision[0] * self._steps.edges - law.offset[0]
-        terms = np.array([share**1.5 * (at**2 - 1) / 6**0.5, share**2 * (at**3 - 3 * at) / 24**0.5])
-        changes = terms * np.exp(-0.5 * at**2) / np.sqrt(2 * np.pi * marginals.devices)
+        standard_edges = fitted.precision[0] * self._steps.edges - fitted.offset[0]
+        terms = np.array(
+            [
+                share**1.5 * (standard_edges**2 - 1) / 6**0.5,
+                share**2 * (standard_edges**3 - 3 * standard_edges) / 24**0.5,
+            ]
+        )
+        changes = terms * np.exp(-0.5 * standard_edges**2) / np.sqrt(2 * np.pi * marginals.devices)
         return self._steps.means(changes) - self._steps.means(0 * changes)
 
     def _link(self, offset: Floats, precision: Floats) -> Link:
@@ -132,42 +162,48 @@ class GaussianModel(KernelModel):
         thresholds = np.outer(precision, self._steps.edges[jumps > 0]) - offset
         return Link.normal(thresholds, jumps[jumps > 0])
 
-    def _mean(self, law: Normal, extremes: Normal) -> Interval:
-        value, ends = (self._center + self._scale * each.mean[:, 0] for each in (law, extremes))
-        if extremes.unbounded.any():
+    def _mean(self, fitted: NormalFit, at_level: NormalFit) -> Interval:
+        value, bounds = (
+            self._center + self._scale * each.mean[:, 0] for each in (fitted, at_level)
+        )
+        if at_level.unbounded.any():
             return Interval(value=value[0])
-        return Interval(value=value[0], low=min(*ends, value[0]), high=max(*ends, value[0]))
+        return Interval(value=value[0], low=min(*bounds, value[0]), high=max(*bounds, value[0]))
 
-    def _variance(self, leaning: Interval, extremes: Normal, remote: Normal) -> Interval:
-        ends = [*(self._scale / extremes.precision) ** 2, leaning.high or leaning.value]
+    def _variance(self, jackknifed: Interval, at_level: NormalFit, widened: NormalFit) -> Interval:
+        bounds = [*(self._scale / at_level.precision) ** 2, jackknifed.high or jackknifed.value]
+        may_be_zero = (at_level.too_narrow | widened.too_narrow).any()
         return Interval(
-            value=leaning.value,
-            low=0 if (extremes.too_narrow | remote.too_narrow).any() else min(*ends, leaning.value),
-            high=None if extremes.unbounded.any() else max(ends),
+            value=jackknifed.value,
+            low=0 if may_be_zero else min(*bounds, jackknifed.value),
+            high=None if at_level.unbounded.any() else max(bounds),
         )
 
-    def _advice(self, plausible: Normal) -> str | None:
-        """What is off under every plausible law. A far centre can pass for a small scale."""
+    def _advice(self, plausible: NormalFit) -> str | None:
+        """Which parameter to change, if it is wrong under every law on the 95% ellipse.
+
+        A distant center can look like too small a scale, so the center is blamed first.
+        """
         faults = []
         if plausible.offset.min() > 1:
             faults.append("lie mostly above center: make a stream with a higher center")
         elif plausible.offset.max() < -1:
             faults.append("lie mostly below center: make a stream with a lower center")
-        # Beyond 2.3 deviations lie only 2% of the readings.
-        if plausible.precision.min() > min(1.1, 2.3 / self._steps.edges[-1]):
+        most_precision = min(_SCALE_TOO_LARGE, _FARTHEST_USEFUL_EDGE / self._steps.edges[-1])
+        if plausible.precision.min() > most_precision:
             faults.append("vary too little for scale: make a stream with a smaller scale")
-        elif plausible.precision.max() < 0.9 and not faults:
+        elif plausible.precision.max() < _SCALE_TOO_SMALL and not faults:
             faults.append("vary too much for scale: make a stream with a larger scale")
         return " ".join(f"The readings {fault}." for fault in faults) or None
 
     def _shortfall(self, spread_error: float) -> float:
-        """For readings that suit the parameters to stand well clear of the spread's limits."""
+        """`Fit.shortfall`, supposing that the readings suit the kernel's center and scale."""
         location, spread = self._steps.means(ndtr(-self._steps.edges))
         least, most = self._steps.spread_limits(np.array([location]), np.ones(1))
-        return float((5 * spread_error / min(spread - least, most - spread)) ** 2)
+        return float((WELL_CLEAR * spread_error / min(spread - least, most - spread)) ** 2)
 
 
 def _ellipse(errors: Floats) -> Floats:
-    """Points one standard error from the origin."""
+    """Points on the ellipse one standard error from the origin, for errors of two statistics."""
     variances, axes = np.linalg.eigh(errors.T @ errors)
     return np.asarray((_CIRCLE * np.sqrt(variances.clip(0))) @ axes.T)

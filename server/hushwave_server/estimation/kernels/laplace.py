@@ -1,4 +1,4 @@
-"""The law of the readings behind the paper's reports."""
+"""The model of the paper's kernel: a noisy sign, and a noisy indicator of a far reading."""
 
 import numpy as np
 from scipy.special import ndtr
@@ -14,20 +14,24 @@ from hushwave_shared.queries import PlanOptions
 class LaplaceModel(GaussianModel):
     def __init__(self, kernel: LaplaceKernel, alpha: float) -> None:
         mechanism = LaplaceMechanism(kernel, alpha)
-        near, far = (np.array(mechanism.output_weights(truth), float) / 2.0**64 for truth in (0, 1))
+        # The probability of each output step, given a true value of 0 and of 1.
+        given_zero, given_one = (
+            np.array(mechanism.output_weights(truth), float) / 2.0**64 for truth in (0, 1)
+        )
         scoring = LaplaceScoring(mechanism)
         scores, step = scoring.score_by_step, scoring.step_in_noise_scales
 
-        # The likelihood's score for the share of far readings, near the share that c0 leaves.
+        # Weight each z1 by the derivative of its log-likelihood in the share of far readings, taken
+        # at the share that a standard normal law has beyond ±c0.
         gain = np.expm1(step * (2 * np.arange(STEPS_PER_UNIT + 1) - STEPS_PER_UNIT))
-        cell_spreads = gain / (1 + 2 * ndtr(-kernel.c0) * gain)
-        spreads = cell_spreads[scoring.category_by_step]
+        category_spreads = gain / (1 + 2 * ndtr(-kernel.c0) * gain)
+        spreads = category_spreads[scoring.category_by_step]
         steps = StepStatistics(
             edges=np.array([-kernel.c0, 0, kernel.c0]),
-            locations=np.array([-1, -1, 1, 1]) * (far @ scores),
-            spreads=np.array([far, near, near, far]) @ spreads,
+            locations=np.array([-1, -1, 1, 1]) * (given_one @ scores),
+            spreads=np.array([given_one, given_zero, given_zero, given_one]) @ spreads,
         )
-        super().__init__(kernel, steps, cell_spreads, float(far @ scores**2))
+        super().__init__(kernel, steps, category_spreads, float(given_one @ scores**2))
 
     @classmethod
     def suggest(cls, options: PlanOptions) -> tuple[LaplaceKernel, float]:

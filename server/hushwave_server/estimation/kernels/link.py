@@ -8,9 +8,9 @@ from numpy.polynomial import chebyshev
 from hushwave_server.estimation.uncertainty.jackknife import Jackknife, Quantity
 from hushwave_shared.arrays import Floats
 
-# Noise can carry a covariance past any that a correlation explains. The link goes on in a straight
-# line, so that an error bar there keeps its width.
-_FAR = 1e3
+# Noise can give a covariance beyond that of any correlation. The link is extended in a straight
+# line this far past ±1, so that an interval there keeps its width.
+_EXTRAPOLATION = 1e3
 
 # The normal link is an integral over arcsin ρ. Its integrand is taken at Chebyshev nodes, and one
 # matrix turns those values into the integral on a grid fine enough for linear interpolation.
@@ -23,21 +23,27 @@ _INTEGRATION = chebyshev.chebval(
 
 
 class Link:
-    """Replicates of the scores' covariance at ascending correlations from -1 to 1."""
+    """The scores' covariance as a function of the readings' correlation, held as a table.
+
+    `correlations` ascend from -1 to 1, and `covariances` has a row for each replicate.
+    """
 
     def __init__(self, correlations: Floats, covariances: Floats, slope: Floats) -> None:
         self.slope = slope  # replicates of the derivative at 0
-        beyond = _FAR * covariances[:, -1:]
-        self._correlations = np.concatenate([[-1 - _FAR], correlations, [1 + _FAR]])
+        beyond = _EXTRAPOLATION * covariances[:, -1:]
+        self._correlations = np.concatenate(
+            [[-1 - _EXTRAPOLATION], correlations, [1 + _EXTRAPOLATION]]
+        )
         self._table = np.hstack(
             [covariances[:, :1] - beyond, covariances, covariances[:, -1:] + beyond]
         )
+        # Interpolating backwards needs a row that never falls, even by rounding.
         np.maximum.accumulate(self._table[0], out=self._table[0])
 
     @classmethod
     def linear(cls, slope: Floats) -> "Link":
-        ends = np.array([-1.0, 1.0])
-        return cls(ends, np.outer(slope, ends), slope)
+        extremes = np.array([-1.0, 1.0])
+        return cls(extremes, np.outer(slope, extremes), slope)
 
     @classmethod
     def normal(cls, thresholds: Floats, jumps: Floats) -> "Link":
@@ -52,7 +58,7 @@ class Link:
         angles = np.pi / 2 * _NODES
         terms = np.stack([first * second, -(first**2 + second**2) / 2], axis=-1)
         exponents = terms @ (np.array([np.sin(angles), np.ones_like(angles)]) / np.cos(angles) ** 2)
-        # The floor spares exp its slow path near underflow.
+        # The floor keeps exp away from underflow, where it is slow.
         derivatives = weights @ np.exp(np.maximum(exponents, -100, out=exponents), out=exponents)
         slope = np.exp(terms[..., 1]) @ weights
         return cls(np.sin(np.pi / 2 * _GRID), derivatives @ _INTEGRATION, slope)
@@ -64,19 +70,25 @@ class Link:
         return np.asarray(np.interp(covariance, self._table[0], self._correlations))
 
     def correlations(self, covariances: Floats) -> Floats:
-        """Replicates, from replicates by lag."""
+        """Replicates of the correlation by lag, from those of the covariance."""
         return self.correlation(self.align(covariances))
 
     def align(self, covariances: Floats) -> Floats:
-        """Each replicate has a link of its own. Shift it so that the link of row 0 serves all."""
-        place = np.interp(covariances[0], self._table[0], np.arange(self._correlations.size))
-        left = np.nan_to_num(place).astype(np.intp).clip(max=self._correlations.size - 2)
+        """Shift each replicate's covariances by the gap between its own link and that of row 0.
+
+        Inverting them all through row 0's link then includes the error of the link itself.
+        """
+        position = np.interp(covariances[0], self._table[0], np.arange(self._correlations.size))
+        left = np.nan_to_num(position).astype(np.intp).clip(max=self._correlations.size - 2)
         at_left = self._table.take(left, axis=1)
-        expected = at_left + (place - left) * (self._table.take(left + 1, axis=1) - at_left)
+        expected = at_left + (position - left) * (self._table.take(left + 1, axis=1) - at_left)
         return np.asarray(covariances - (expected - expected[0]))
 
     def invert(self, covariances: Floats, jackknife: Jackknife) -> Quantity:
-        """The autocorrelation, from replicates by lag. Its intervals are made before the link."""
+        """The autocorrelation, from replicates of the covariance by lag.
+
+        Intervals are made for the covariance, and their ends are mapped through the link.
+        """
         aligned = self.align(covariances)
         aligned[:, 0] = self.covariance(np.asarray(1.0))
         return replace(

@@ -8,20 +8,24 @@ from scipy.special import ndtr, ndtri
 
 from hushwave_shared.arrays import Floats
 
-# Means this close to a limit, as a share of the room between the limits, count as on it.
-_EDGE = 1e-4
+# A statistic this close to one of its limits, as a share of the distance between them, counts as
+# having reached it.
+_LIMIT_MARGIN = 1e-4
 _TOLERANCE = 1e-10
 _MOST_ITERATIONS = 100
-_TINY = 1e-200
+_TINY = 1e-200  # keeps divisors above zero
 
 
-class Normal(NamedTuple):
-    """Normal laws in the kernel's units: rows of bins that differ in their mean alone."""
+class NormalFit(NamedTuple):
+    """Fitted normal laws, for readings less `center` and divided by `scale`.
+
+    Each row is one fit. Its bins share a deviation, and each has its own mean.
+    """
 
     offset: Floats  # mean / deviation, by row and bin
     precision: Floats  # 1 / deviation, by row
     too_narrow: NDArray[np.bool_]  # by row: no deviation is small enough to fit
-    unbounded: NDArray[np.bool_]  # none is large enough, or a mean is out of reach
+    unbounded: NDArray[np.bool_]  # by row: none is large enough, or no mean gives a location
 
     @property
     def mean(self) -> Floats:
@@ -29,9 +33,10 @@ class Normal(NamedTuple):
 
 
 class StepStatistics:
-    """The means of two statistics of a report, for a reading in each interval between `edges`.
+    """The expected location and spread of a report, as step functions of the reading.
 
-    `locations` rises with the reading. `spreads` is symmetric, and rises away from the centre.
+    Each has one value for every interval that `edges` mark off. `locations` rises with the reading.
+    `spreads` is symmetric, and rises away from the center.
     """
 
     def __init__(self, edges: Floats, locations: Floats, spreads: Floats) -> None:
@@ -44,31 +49,37 @@ class StepStatistics:
         return np.asarray(self._lowest + above @ self._jumps)
 
     def spread_limits(self, location: Floats, weights: Floats) -> tuple[Floats, float]:
-        """As the deviation goes to zero, and to infinity."""
+        """The spread at these locations as the deviation goes to zero, and to infinity."""
         least = np.interp(location, self.locations, self.spreads)
         return (weights * least).sum(axis=-1), float(self.spreads[0])
 
-    def solve(self, location: Floats, spread: Floats, weights: Floats) -> Normal:
+    def solve(self, location: Floats, spread: Floats, weights: Floats) -> NormalFit:
         """Match each bin's location, and the spread of all bins mixed by `weights`.
 
         Means that no normal law has are first moved just inside the limits.
         """
         width = self.locations[-1] - self.locations[0]
         share = (location - self.locations[0]) / width
-        out_of_reach = (np.abs(share - 0.5) > 0.5 - _EDGE).any(axis=1)
-        share = share.clip(_EDGE, 1 - _EDGE)
+        out_of_reach = (np.abs(share - 0.5) > 0.5 - _LIMIT_MARGIN).any(axis=1)
+        share = share.clip(_LIMIT_MARGIN, 1 - _LIMIT_MARGIN)
         location = self.locations[0] + share * width
         least, most = self.spread_limits(location, weights)
-        room = (spread - least) / (most - least)
-        spread = least + room.clip(_EDGE, 1 - _EDGE) * (most - least)
+        spread_share = (spread - least) / (most - least)
+        spread = least + spread_share.clip(_LIMIT_MARGIN, 1 - _LIMIT_MARGIN) * (most - least)
         offset, precision = self._newton(location, spread, weights, ndtri(share))
-        return Normal(offset, precision, room < _EDGE, out_of_reach | (room > 1 - _EDGE))
+        return NormalFit(
+            offset,
+            precision,
+            spread_share < _LIMIT_MARGIN,
+            out_of_reach | (spread_share > 1 - _LIMIT_MARGIN),
+        )
 
     def _newton(
         self, location: Floats, spread: Floats, weights: Floats, offset: Floats
     ) -> tuple[Floats, Floats]:
+        """Newton's method, in steps that shift each offset and stretch the shared precision."""
         precision = np.ones_like(spread)
-        shifts, stretches = _Strides(), _Strides()
+        shifts, stretches = _StepLimiter(), _StepLimiter()
         for _ in range(_MOST_ITERATIONS):
             standard = offset[..., None] - precision[:, None, None] * self.edges
             density = np.exp(-0.5 * standard**2) / np.sqrt(2 * np.pi) + _TINY
@@ -76,19 +87,22 @@ class StepStatistics:
             by_edge = (density * self.edges) @ self._jumps
             shift = shifts.limit((location - means[..., 0]) / by_offset[..., 0])
             # Stretching about this point leaves the location as it is.
-            fulcrum = by_edge[..., 0] / by_offset[..., 0]
+            fixed_point = by_edge[..., 0] / by_offset[..., 0]
             excess = (weights * (means[..., 1] + by_offset[..., 1] * shift)).sum(axis=1) - spread
-            fall = (weights * (by_edge[..., 1] - by_offset[..., 1] * fulcrum)).sum(axis=1)
+            fall = (weights * (by_edge[..., 1] - by_offset[..., 1] * fixed_point)).sum(axis=1)
             stretch = stretches.limit(excess / np.maximum(precision * fall, _TINY))
             change = precision * np.expm1(stretch)
-            offset, precision = offset + shift + fulcrum * change[:, None], precision + change
+            offset, precision = offset + shift + fixed_point * change[:, None], precision + change
             if max(np.abs(shift).max(), np.abs(stretch).max()) < _TOLERANCE:
                 break
         return offset, precision
 
 
-class _Strides:
-    """Limits Newton's steps, and halves the limit at each turn, so that flat stretches bisect."""
+class _StepLimiter:
+    """Caps Newton's steps, which overshoot where the function is flat.
+
+    The cap halves whenever a step changes direction, as in bisection, and otherwise grows back.
+    """
 
     def __init__(self) -> None:
         self._longest: Floats = np.asarray(1.0)

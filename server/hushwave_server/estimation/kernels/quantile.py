@@ -1,4 +1,4 @@
-"""Randomized answers about a reading's cell, scored by the mean of a normal law in that cell."""
+"""The model of the `quantile` kernel: randomized answers about which interval a reading is in."""
 
 import numpy as np
 
@@ -14,21 +14,27 @@ from hushwave_shared.queries import PlanOptions
 class QuantileModel(GaussianModel):
     def __init__(self, kernel: QuantileKernel, alpha: float) -> None:
         mechanism = QuantileMechanism(kernel, alpha)
-        response, asks_scale = mechanism.response, mechanism.scale_question_probability
+        response, scale_share = mechanism.response, mechanism.scale_question_probability
         edges = np.array(mechanism.standard_edges)
         scores = QuantileScoring(mechanism).table
 
-        answers = np.full((mechanism.cells, mechanism.cells), response.lie_probability)
-        np.fill_diagonal(answers, response.truth_probability)
-        if asks_scale:
-            edges, cell, is_far = np.array([-1.0, 0, 1]), [0, 0, 1, 1], [1, 0, 0, 1]
-            chances = np.hstack([(1 - asks_scale) * answers[cell], asks_scale * answers[is_far]])
+        # A row for each true answer, and a column for each reported one.
+        answer_chances = np.full((mechanism.cells, mechanism.cells), response.lie_probability)
+        np.fill_diagonal(answer_chances, response.truth_probability)
+        if scale_share:
+            # The two questions, sign and distance from the center, make four intervals together.
+            edges = np.array([-1.0, 0, 1])
+            sign = [0, 0, 1, 1]
+            is_far = [1, 0, 0, 1]
+            chances = np.hstack(
+                [(1 - scale_share) * answer_chances[sign], scale_share * answer_chances[is_far]]
+            )
             spreads = np.zeros_like(scores)
             spreads[SCALE_QUESTION] = -1, 1
         else:
-            chances, spreads = answers, (scores / LARGEST_SCORE) ** 2
+            chances, spreads = answer_chances, (scores / LARGEST_SCORE) ** 2
         steps = StepStatistics(edges, chances @ scores.ravel(), chances @ spreads.ravel())
-        score_variance = (1 - asks_scale) * float(np.mean(scores[CELL_QUESTION] ** 2))
+        score_variance = (1 - scale_share) * float(np.mean(scores[CELL_QUESTION] ** 2))
         super().__init__(kernel, steps, spreads.ravel(), score_variance)
 
     @classmethod

@@ -16,33 +16,40 @@ from scipy.special import stdtr, stdtrit
 from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Interval
 
-# What can be told at all is decided at this level, whatever level the intervals have.
+# Whether a value is null is decided at this level, so that it does not depend on the level asked.
 USUAL_LEVEL = 0.95
+# Keeps exp() finite.
 _LARGEST_EXPONENT = 50
 
 
 def replicates(by_group: NDArray[Any]) -> Floats:
-    """The replicates of a sum."""
+    """The replicates of a sum, from its terms by group: [1, 2, 4] gives [7, 6, 5, 3]."""
     total = by_group.sum(axis=0, keepdims=True)
     return np.concatenate([total, total - by_group], dtype=np.float64)
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
-    """NaN where the denominator is not positive."""
+    """The quotient, or NaN where the denominator is not positive."""
     return np.asarray(
         np.divide(numerator, np.where(np.greater(denominator, 0), denominator, np.nan))
     )
 
 
 def critical_value(degrees_of_freedom: Floats | float, level: float) -> Floats:
-    """Student's two-sided quantile. Lags mostly share their freedom, so each is found once."""
-    distinct, places = np.unique(np.round(degrees_of_freedom, 1), return_inverse=True)
-    return np.asarray(-stdtrit(distinct, (1 - level) / 2)[places])
+    """Student's two-sided quantile: `critical_value(31, 0.95)` is about 2.04."""
+    # The quantile is slow and most lags share their degrees of freedom, so compute each once.
+    distinct, positions = np.unique(np.round(degrees_of_freedom, 1), return_inverse=True)
+    return np.asarray(-stdtrit(distinct, (1 - level) / 2)[positions])
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """Estimates whose errors are close to normal on some scale, the pivot's. NaN is unknown."""
+    """One estimate or an array of them, with errors. NaN is unknown.
+
+    The *pivot* is the estimate on a scale where its error is close to normal, such as the scores'
+    covariance for a correlation. An interval is made on that scale, mapped back by `from_pivot`,
+    and clipped to `limits`.
+    """
 
     value: Floats
     pivot: Floats
@@ -51,9 +58,8 @@ class Quantity:
     limits: tuple[float, float] = (-np.inf, np.inf)
     from_pivot: Callable[[Floats], Floats] = np.asarray
     to_pivot: Callable[[Floats], Floats] = np.asarray
-    model_error: Floats | float = (
-        0  # the standard error that no group shows, because the model makes it
-    )
+    # A further standard error of the pivot, from an assumption that all groups share.
+    model_error: Floats | float = 0
 
     @cached_property
     def standard_error(self) -> Floats:
@@ -63,7 +69,7 @@ class Quantity:
 
     @cached_property
     def linearized(self) -> "Quantity":
-        """On the plain scale, with much the same interval at the usual level."""
+        """With the pivot on the value's own scale, and about the same interval at USUAL_LEVEL."""
         margin = critical_value(self.degrees_of_freedom, USUAL_LEVEL) * self.standard_error
         low, high = self.from_pivot(self.pivot - margin), self.from_pivot(self.pivot + margin)
         stretch = (high - low) / np.where(margin > 0, 2 * margin, 1)
@@ -72,8 +78,11 @@ class Quantity:
             self.value, (low + high) / 2, errors, self.degrees_of_freedom, model_error=model_error
         )
 
-    def leaning_up(self) -> "Quantity":
-        """For a positive variance, whose error grows with it: the upper end is on the log scale."""
+    def skewed_upward(self) -> "Quantity":
+        """With the interval's upper end made on the log scale.
+
+        This suits a positive variance, whose error grows with its true value.
+        """
 
         def from_pivot(pivot: Floats) -> Floats:
             excess = (pivot / self.value - 1).clip(0, _LARGEST_EXPONENT)
@@ -86,12 +95,15 @@ class Quantity:
         margin = critical_value(self.degrees_of_freedom, level) * self.standard_error
         low = np.minimum(self.from_pivot(self.pivot - margin), self.value)
         high = np.maximum(self.from_pivot(self.pivot + margin), self.value)
-        ends = {"value": self.value, "low": low, "high": high}
-        return {name: np.clip(values, *self.limits) for name, values in ends.items()}
+        fields = {"value": self.value, "low": low, "high": high}
+        return {name: np.clip(values, *self.limits) for name, values in fields.items()}
 
     def interval(self, level: float) -> Interval:
+        """The `Interval` of a single estimate. What is not finite becomes None."""
         band = self.band(level)
-        return Interval(**{name: float(end) for name, end in band.items() if np.isfinite(end)})
+        return Interval(
+            **{name: float(value) for name, value in band.items() if np.isfinite(value)}
+        )
 
     def p_value(self, stated: float) -> Floats:
         """Two-sided: below 1 - level just when `stated` is outside the interval at that level."""
@@ -99,8 +111,12 @@ class Quantity:
         statistic = ratio(distance, self.standard_error)
         return np.asarray(2 * stdtr(np.round(self.degrees_of_freedom, 1), -statistic))
 
-    def where(self, known: NDArray[np.bool_]) -> "Quantity":
-        value, pivot = np.where(known, self.value, np.nan), np.where(known, self.pivot, np.nan)
+    def where(self, is_known: NDArray[np.bool_]) -> "Quantity":
+        """The same, with NaN wherever `is_known` is false."""
+        value, pivot = (
+            np.where(is_known, self.value, np.nan),
+            np.where(is_known, self.pivot, np.nan),
+        )
         return replace(self, value=value, pivot=pivot)
 
     def __getitem__(self, which: int | slice) -> "Quantity":
@@ -115,7 +131,10 @@ class Quantity:
 
 
 class Jackknife:
-    """For groups of the given sizes, which may differ from column to column."""
+    """Turns replicates into errors, for groups that hold `sizes` reports or pairs.
+
+    `sizes` has a row for each group, and may have a column for each lag or bin.
+    """
 
     def __init__(self, sizes: NDArray[Any]) -> None:
         shares = ratio(sizes, sizes.sum(axis=0))
@@ -128,14 +147,16 @@ class Jackknife:
             1, (shares**2 - leverage**2).sum(axis=0) + leverage.sum(axis=0) ** 2
         )
 
-    def quantity(self, rows: Floats, limits: tuple[float, float] = (-np.inf, np.inf)) -> Quantity:
+    def quantity(
+        self, replicated: Floats, limits: tuple[float, float] = (-np.inf, np.inf)
+    ) -> Quantity:
         """The estimate and the errors that replicates give."""
-        spare_axes = tuple(range(self._weights.ndim, rows.ndim))
-        errors = (rows[1:] - rows[0]) * np.expand_dims(self._weights, spare_axes)
+        spare_axes = tuple(range(self._weights.ndim, replicated.ndim))
+        errors = (replicated[1:] - replicated[0]) * np.expand_dims(self._weights, spare_axes)
         return Quantity(
-            rows[0],
-            rows[0],
+            replicated[0],
+            replicated[0],
             errors,
-            np.broadcast_to(self.degrees_of_freedom, rows[0].shape),
+            np.broadcast_to(self.degrees_of_freedom, replicated[0].shape),
             limits,
         )
