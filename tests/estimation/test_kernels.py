@@ -74,10 +74,10 @@ def test_a_normal_law_is_recovered_from_its_steps_however_far_off(edges, locatio
     spreads = np.linspace(-1, 1, len(locations)) ** 2
     steps = StepStatistics(np.array(edges, dtype=float), np.array(locations, dtype=float), spreads)
     grid = np.meshgrid(np.linspace(-3.5, 3.5, 29), np.geomspace(0.02, 20, 31))
-    offset, precision = (each.ravel() for each in grid)
-    location, spread = steps.means(ndtr(offset[:, None] - np.outer(precision, edges))).T
+    offset, inverse_sd = (each.ravel() for each in grid)
+    location, spread = steps.means(ndtr(offset[:, None] - np.outer(inverse_sd, edges))).T
     law = steps.solve(location[:, None], spread, np.ones(1))
     solved = ~(law.too_narrow | law.unbounded)
-    assert solved[(precision > 0.3) & (precision < 1.5) & (np.abs(offset) < 2)].all()
-    assert law.precision[solved] == pytest.approx(precision[solved], rel=1e-6)
+    assert solved[(inverse_sd > 0.3) & (inverse_sd < 1.5) & (np.abs(offset) < 2)].all()
+    assert law.inverse_sd[solved] == pytest.approx(inverse_sd[solved], rel=1e-6)
     assert law.offset[solved, 0] == pytest.approx(offset[solved], abs=1e-6)

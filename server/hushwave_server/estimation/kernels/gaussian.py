@@ -85,7 +85,7 @@ class GaussianModel(KernelModel):
         if plausible.too_narrow.any() or widened.unbounded.any():
             shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
             return Fit(noise_ratio, shortfall, advice, link=link)
-        variances = (self._scale / fitted.precision) ** 2
+        variances = (self._scale / fitted.inverse_sd) ** 2
         variance = marginals.jackknife.quantity(variances).skewed_upward().interval(level)
         return Fit(
             noise_ratio,
@@ -107,10 +107,10 @@ class GaussianModel(KernelModel):
             return None
         # The location is bounded and the mean is not, so make the intervals for the location, and
         # map their ends to means through a table.
-        edges, precision = self._steps.edges, fitted.precision[0]
-        reach = _TABLE_REACH / precision
+        edges, inverse_sd = self._steps.edges, fitted.inverse_sd[0]
+        reach = _TABLE_REACH / inverse_sd
         means = np.linspace(edges[0] - reach, edges[-1] + reach, _TABLE_POINTS)
-        locations = self._steps.means(ndtr(precision * (means[:, None] - edges)))[:, 0]
+        locations = self._steps.means(ndtr(inverse_sd * (means[:, None] - edges)))[:, 0]
         limit = self._steps.locations[-1]
         pivots = np.interp(fitted.mean, means, locations) + location - location.clip(-limit, limit)
         readings = self._center + self._scale * means
@@ -135,7 +135,7 @@ class GaussianModel(KernelModel):
 
         It may be usable where the variance is not: signs alone give a correlation, if both occur.
         """
-        link = self._link(fitted.offset, fitted.precision)
+        link = self._link(fitted.offset, fitted.inverse_sd)
         is_one_sided = fitted.unbounded[0] and abs(fitted.offset[0, 0]) > _ONE_SIDED_OFFSET
         return None if is_one_sided or not marginals.is_clearly_positive(link.slope) else link
 
@@ -147,7 +147,7 @@ class GaussianModel(KernelModel):
         if link is None:
             return np.zeros((2, 2))
         share = link.correlation(np.asarray(marginals.level_covariance)).clip(0, 1)
-        standard_edges = fitted.precision[0] * self._steps.edges - fitted.offset[0]
+        standard_edges = fitted.inverse_sd[0] * self._steps.edges - fitted.offset[0]
         terms = np.array(
             [
                 share**1.5 * (standard_edges**2 - 1) / 6**0.5,
@@ -157,9 +157,9 @@ class GaussianModel(KernelModel):
         changes = terms * np.exp(-0.5 * standard_edges**2) / np.sqrt(2 * np.pi * marginals.devices)
         return self._steps.means(changes) - self._steps.means(0 * changes)
 
-    def _link(self, offset: Floats, precision: Floats) -> Link:
+    def _link(self, offset: Floats, inverse_sd: Floats) -> Link:
         jumps = np.diff(self._steps.locations)
-        thresholds = np.outer(precision, self._steps.edges[jumps > 0]) - offset
+        thresholds = np.outer(inverse_sd, self._steps.edges[jumps > 0]) - offset
         return Link.normal(thresholds, jumps[jumps > 0])
 
     def _mean(self, fitted: NormalFit, at_level: NormalFit) -> Interval:
@@ -171,7 +171,7 @@ class GaussianModel(KernelModel):
         return Interval(value=value[0], low=min(*bounds, value[0]), high=max(*bounds, value[0]))
 
     def _variance(self, jackknifed: Interval, at_level: NormalFit, widened: NormalFit) -> Interval:
-        bounds = [*(self._scale / at_level.precision) ** 2, jackknifed.high or jackknifed.value]
+        bounds = [*(self._scale / at_level.inverse_sd) ** 2, jackknifed.high or jackknifed.value]
         may_be_zero = (at_level.too_narrow | widened.too_narrow).any()
         return Interval(
             value=jackknifed.value,
@@ -189,10 +189,10 @@ class GaussianModel(KernelModel):
             faults.append("lie mostly above center: make a stream with a higher center")
         elif plausible.offset.max() < -1:
             faults.append("lie mostly below center: make a stream with a lower center")
-        most_precision = min(_SCALE_TOO_LARGE, _FARTHEST_USEFUL_EDGE / self._steps.edges[-1])
-        if plausible.precision.min() > most_precision:
+        most_inverse_sd = min(_SCALE_TOO_LARGE, _FARTHEST_USEFUL_EDGE / self._steps.edges[-1])
+        if plausible.inverse_sd.min() > most_inverse_sd:
             faults.append("vary too little for scale: make a stream with a smaller scale")
-        elif plausible.precision.max() < _SCALE_TOO_SMALL and not faults:
+        elif plausible.inverse_sd.max() < _SCALE_TOO_SMALL and not faults:
             faults.append("vary too much for scale: make a stream with a larger scale")
         return " ".join(f"The readings {fault}." for fault in faults) or None
 

@@ -23,13 +23,13 @@ class NormalFit(NamedTuple):
     """
 
     offset: Floats  # mean / deviation, by row and bin
-    precision: Floats  # 1 / deviation, by row
+    inverse_sd: Floats  # 1 / standard deviation, by row
     too_narrow: NDArray[np.bool_]  # by row: no deviation is small enough to fit
     unbounded: NDArray[np.bool_]  # by row: none is large enough, or no mean gives a location
 
     @property
     def mean(self) -> Floats:
-        return self.offset / self.precision[:, None]
+        return self.offset / self.inverse_sd[:, None]
 
 
 class StepStatistics:
@@ -66,10 +66,10 @@ class StepStatistics:
         least, most = self.spread_limits(location, weights)
         spread_share = (spread - least) / (most - least)
         spread = least + spread_share.clip(_LIMIT_MARGIN, 1 - _LIMIT_MARGIN) * (most - least)
-        offset, precision = self._newton(location, spread, weights, ndtri(share))
+        offset, inverse_sd = self._newton(location, spread, weights, ndtri(share))
         return NormalFit(
             offset,
-            precision,
+            inverse_sd,
             spread_share < _LIMIT_MARGIN,
             out_of_reach | (spread_share > 1 - _LIMIT_MARGIN),
         )
@@ -77,11 +77,11 @@ class StepStatistics:
     def _newton(
         self, location: Floats, spread: Floats, weights: Floats, offset: Floats
     ) -> tuple[Floats, Floats]:
-        """Newton's method, in steps that shift each offset and stretch the shared precision."""
-        precision = np.ones_like(spread)
+        """Newton's method, in steps that shift each offset and stretch the shared 1 / deviation."""
+        inverse_sd = np.ones_like(spread)
         shifts, stretches = _StepLimiter(), _StepLimiter()
         for _ in range(_MOST_ITERATIONS):
-            standard = offset[..., None] - precision[:, None, None] * self.edges
+            standard = offset[..., None] - inverse_sd[:, None, None] * self.edges
             density = np.exp(-0.5 * standard**2) / np.sqrt(2 * np.pi) + _TINY
             means, by_offset = self.means(ndtr(standard)), density @ self._jumps
             by_edge = (density * self.edges) @ self._jumps
@@ -90,12 +90,12 @@ class StepStatistics:
             fixed_point = by_edge[..., 0] / by_offset[..., 0]
             excess = (weights * (means[..., 1] + by_offset[..., 1] * shift)).sum(axis=1) - spread
             fall = (weights * (by_edge[..., 1] - by_offset[..., 1] * fixed_point)).sum(axis=1)
-            stretch = stretches.limit(excess / np.maximum(precision * fall, _TINY))
-            change = precision * np.expm1(stretch)
-            offset, precision = offset + shift + fixed_point * change[:, None], precision + change
+            stretch = stretches.limit(excess / np.maximum(inverse_sd * fall, _TINY))
+            change = inverse_sd * np.expm1(stretch)
+            offset, inverse_sd = offset + shift + fixed_point * change[:, None], inverse_sd + change
             if max(np.abs(shift).max(), np.abs(stretch).max()) < _TOLERANCE:
                 break
-        return offset, precision
+        return offset, inverse_sd
 
 
 class _StepLimiter:
