@@ -148,7 +148,7 @@ def record_many(server, folder, readings):
 
 
 def wait_until_counted(server, name, reports):
-    """Proves that all arrived, and keeps one row's folding out of the next row's time."""
+    """Check that every report arrived, and let the server finish before the next timing starts."""
     wait_until(lambda: server.http.get(f"/v1/streams/{name}").json()["reports"] == reports)
 
 

@@ -1,4 +1,4 @@
-"""The one way to a server: its address, the token, the rule on plain HTTP, and its errors."""
+"""All HTTP to a server: its address, the token, the refusal of plain HTTP, and its errors."""
 
 import ipaddress
 import json
@@ -61,7 +61,7 @@ class Connection:
 
     @property
     def address(self) -> str:
-        """The URL without what differs between spellings of it."""
+        """Host, port and path, in one form for all spellings of the URL: "localhost:8000"."""
         host = "localhost" if self._is_local else self._url.host.rstrip(".")
         return f"{host}:{self._url.port or ''}{self._url.path.rstrip('/')}"
 
@@ -72,8 +72,8 @@ class Connection:
         self.token = token.strip()
 
     def reconnect(self) -> None:
-        """Start afresh without touching the old sockets, which a forked child shares."""
-        # Loading the certificate authorities is slow, and plain HTTP needs none.
+        """Make a new HTTP client. The old sockets stay open: after a fork the parent uses them."""
+        # Loading the certificate authorities is slow, so plain HTTP gets a context without any.
         verify = self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         # Naming a transport turns off the environment's proxies: loopback must stay on the machine.
         transport = httpx.HTTPTransport(verify=verify) if self._is_local else None
@@ -120,7 +120,7 @@ def stream_path(name: str) -> str:
 
 
 def read_short(response: httpx.Response) -> bytes:
-    """Read a body that ought to be short, however much the server sends."""
+    """Read a body that ought to be short, and stop soon after 64 KB whatever the server sends."""
     body = b""
     for chunk in response.iter_bytes():
         body += chunk
@@ -169,6 +169,7 @@ def _error_of(response: httpx.Response) -> errors.ServerError:
 
 
 def _seconds_until(retry_after: str) -> float | None:
+    """The wait that a Retry-After header asks for, in seconds or as a date. None if malformed."""
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         return float(retry_after)
     with suppress(ValueError, OverflowError):
@@ -178,5 +179,5 @@ def _seconds_until(retry_after: str) -> float | None:
 
 
 def _printable(text: str) -> str:
-    """A server's words end up in logs and terminals."""
+    """Shorten a server's text and blank its control characters, for logs and terminals."""
     return "".join(each if each.isprintable() else " " for each in text[:_LONGEST_DETAIL])

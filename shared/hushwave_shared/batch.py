@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_shared import limits
-from hushwave_shared.arrays import expand_runs
+from hushwave_shared.arrays import distinct, expand_runs, run_edges
 from hushwave_shared.errors import InvalidInput, LimitExceeded
 from hushwave_shared.kernels import Axis, Mechanism
 from hushwave_shared.kernels.base import Steps
@@ -83,12 +83,7 @@ def batch_of_columns(
     indices, z1_steps, z2_steps = (
         column if column.ndim else column.repeat(rows) for column in columns.values()
     )
-    starts_run = np.empty(rows + 1, dtype=np.bool_)
-    starts_run[0] = starts_run[-1] = True
-    np.not_equal(indices[1:], indices[:-1] + 1, out=starts_run[1:-1])
-    if names.ndim:
-        starts_run[1:-1] |= names[1:] != names[:-1]
-    (edges,) = starts_run.nonzero()
+    edges = run_edges(indices, *([names] if names.ndim else []), step=1)
     firsts = edges[:-1]
     run_names = _collapsed(names[firsts]).tolist() if names.ndim else [names.item()]
     if not all(isinstance(name, str) for name in run_names):
@@ -103,7 +98,9 @@ def check_batch_limits(batch: Batch) -> None:
             "index", f"a batch holds at most {limits.MAX_BATCH_REPORTS} reports; split it"
         )
     most_stretches = 2 * batch.runs + batch.reports // limits.STRETCH_SLOTS
-    if most_stretches > limits.MAX_BATCH_STRETCHES < _count_stretches(batch):
+    # Counting is slow, so count only if the quick upper bound passes the limit.
+    limit = limits.MAX_BATCH_STRETCHES
+    if most_stretches > limit and _count_stretches(batch) > limit:
         raise LimitExceeded(
             "index",
             f"a batch touches at most {limits.MAX_BATCH_STRETCHES} stretches (one device's "
@@ -117,11 +114,12 @@ def _count_stretches(batch: Batch) -> int:
     starts = batch.run_starts()
     first = starts // limits.STRETCH_SLOTS
     last = (starts + batch.run_lengths() - 1) // limits.STRETCH_SLOTS
-    keys = np.sort(expand_runs(devices * (last.max() + 1) + first, last - first + 1))
-    return int(np.count_nonzero(np.diff(keys))) + 1
+    keys = expand_runs(devices * (last.max() + 1) + first, last - first + 1)
+    return distinct(keys).size
 
 
 def _collapsed(column: NDArray[Any]) -> NDArray[Any]:
+    """Just the first value if all are equal, else the whole column."""
     return column[:1] if column.size > 1 and (column == column[0]).all() else column
 
 
@@ -153,7 +151,7 @@ def _as_steps(values: object, axis: Axis, field: str) -> NDArray[Any]:
 
 
 def check_on_axis(values: NDArray[Any], axis: Axis, field: str, steps_per_value: int = 1) -> None:
-    """Refuse what no honest draw gives, NaN included."""
+    """Refuse values that the kernel cannot produce, NaN included."""
     tolerated = axis.tolerated
     lowest, highest = (axis.lowest, axis.highest) if tolerated is None else (-tolerated, tolerated)
     if not is_within(values, lowest / steps_per_value, highest / steps_per_value):
@@ -165,7 +163,8 @@ def check_on_axis(values: NDArray[Any], axis: Axis, field: str, steps_per_value:
 
 
 def is_within(values: NDArray[Any], lowest: float, highest: float) -> bool:
-    # Most requests are short, and numpy would hand the interpreter to another thread for each.
+    # Short columns are checked in plain Python. numpy would release the GIL, and on a busy server
+    # getting it back costs more than the check.
     if values.size <= _SHORT_COLUMN and values.dtype.kind != "f":
         numbers = values.ravel().tolist()
         return bool(lowest <= min(numbers) and max(numbers) <= highest)

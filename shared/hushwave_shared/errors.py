@@ -26,7 +26,7 @@ class LimitExceeded(InvalidInput):
 def invalid_input(error: ValidationError, whole: str = "body") -> InvalidInput:
     """Name the first fault that pydantic found, without echoing the input."""
     faults = error.errors(include_url=False, include_input=False)
-    # A misspelt field is both unknown and missing, and the spelling is the cause.
+    # A misspelt field is reported as both unknown and missing. "Unknown" points at the cause.
     fault = next((each for each in faults if each["type"] == "extra_forbidden"), faults[0])
     path = [str(part)[:64] for part in fault["loc"] if not str(part).startswith("<")]
     cause = fault.get("ctx", {}).get("error")

@@ -1,6 +1,7 @@
 """Every limit of the service, each with its reason."""
 
-# Below this, no fleet on Earth is large enough; above it, the promise means nothing.
+# Below the least α no fleet is large enough for an estimate; above the most, a report all but
+# reveals its reading.
 MIN_ALPHA = 0.05
 MAX_ALPHA = 10.0
 
@@ -15,10 +16,11 @@ MAX_MAGNITUDE = 1e50
 # Room for Unix time in milliseconds, and exact as a JSON number.
 MAX_INDEX = 4 * 10**12
 
-# A year: slower clocks have no use for a spectrum.
+# A slot lasts at most a year: slower readings are too few for a spectrum.
 MAX_INTERVAL_SECONDS = 366 * 86400
 
-# The cost of a fold and of an estimate grows with the longest lag. This is two weeks of 5 minutes.
+# The cost of a fold and of an estimate grows with the longest lag. This covers two weeks of
+# 5-minute slots.
 MAX_LAG = 4096
 
 # Four frequencies for each lag of the longest spectrum.
@@ -54,7 +56,7 @@ MAX_UPLOAD_SECONDS = 300
 # Tokens issued or listed by one request. A million meters take ten.
 MAX_BULK_TOKENS = 100_000
 
-# A token's label is a line in a list.
+# A token's label must fit one line of a listing.
 MAX_LABEL_LENGTH = 200
 
 # A reporter's state packs a device's number and a 42-bit index into one 63-bit integer.

@@ -6,6 +6,7 @@ from hushwave_shared.errors import InvalidInput
 from hushwave_shared.limits import MAX_DEVICE_NAME_LENGTH, MAX_STREAM_NAME_LENGTH
 
 _STREAM_NAME = re.compile(rf"[^\W_][\w.-]{{0,{MAX_STREAM_NAME_LENGTH - 1}}}")
+# Not "." or "..", and no control character, surrogate, "/" or "\": a name is part of a URL's path.
 _DEVICE_NAME = (
     rf"(?!\.\.?(?:\n|\Z))[^\x00-\x1f\x7f-\x9f\ud800-\udfff/\\]{{1,{MAX_DEVICE_NAME_LENGTH}}}+"
 )

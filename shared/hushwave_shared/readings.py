@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hushwave_shared.errors import InvalidInput
 
 _PLAIN = (float, int, np.number, NoneType)
-# `float` would take these.
+# `float` would convert these, but they are not real numbers.
 _NOT_REAL = (str, bytes, np.complexfloating)
 
 
@@ -49,7 +49,7 @@ def _floats_of_objects(array: NDArray[Any]) -> NDArray[np.float64]:
     objects = array.ravel().tolist()
     if any(issubclass(kind, _NOT_REAL) for kind in set(map(type, objects))):
         raise TypeError
-    # The base install has no pandas, and whoever holds its NA has imported it.
+    # Look pandas up rather than import it: it is optional, and loaded already if an NA is here.
     pandas_na = getattr(sys.modules.get("pandas"), "NA", None)
     missing = {NoneType, type(pandas_na), type(np.ma.masked)}
     floats = [math.nan if type(each) in missing else float(each) for each in objects]

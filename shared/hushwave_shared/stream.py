@@ -1,6 +1,5 @@
 """A stream: the public parameters that devices and the server agree on."""
 
-import os
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Annotated, Any, Self
@@ -20,10 +19,11 @@ from pydantic import (
 
 from hushwave_shared import limits
 from hushwave_shared.clock import Instants, to_local, to_utc
+from hushwave_shared.durations import DAY
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels import Kernel, Mechanism
 from hushwave_shared.kernels.base import KernelParameters, Steps
-from hushwave_shared.kernels.table import RandomBytes
+from hushwave_shared.kernels.noise import RandomBytes
 from hushwave_shared.names import check_stream_name
 from hushwave_shared.readings import as_readings
 
@@ -33,14 +33,15 @@ Alpha = Annotated[
 
 _DEFAULT_MAX_LAG = 512
 _LONGEST_DEFAULT_MAX_LAG = 2048
-# Small enough for a kernel's temporaries to stay in the processor's cache.
-_READINGS_PER_DRAW = 2**15
 
 _known_timezones = cache(available_timezones)
 
 
 class Stream(BaseModel):
-    """A named, immutable set of public parameters."""
+    """A named, immutable set of public parameters. For example:
+
+    Stream(name="homes", alpha=1.0, kernel={"name": "range", "low": 0, "high": 2})
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -106,6 +107,8 @@ class Stream(BaseModel):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return (z1, z2) in the shape of `readings` and the units of the JSON form.
 
+            z1, z2 = stream.privatize([0.4, 1.1, 0.2])
+
         Each call spends α on every reading, so never pass a reading twice: `Reporter` sees to
         that. `random_bytes` replaces the operating system's noise, for tests and studies alone.
         """
@@ -123,18 +126,20 @@ class Stream(BaseModel):
         flat = values.ravel()
         if np.isnan(flat).any():
             raise InvalidInput("readings", "some are missing (None or NaN); leave those slots out")
-        mechanism = self.mechanism
-        z1, z2 = np.empty((2, flat.size), dtype=mechanism.step_type)
-        for start in range(0, flat.size, _READINGS_PER_DRAW):
-            part = slice(start, start + _READINGS_PER_DRAW)
-            z1[part], z2[part] = mechanism.draw(flat[part], random_bytes or os.urandom)
+        z1, z2 = self.mechanism.privatize(flat, random_bytes)
         return z1.reshape(values.shape), z2.reshape(values.shape)
 
     def index_at(self, times: object, field: str = "at") -> NDArray[np.int64]:
-        """The slot that holds each time. It is negative before the origin."""
+        """The index of the slot that holds each time. It is negative before the origin.
+
+        With slots of 30 minutes from 1970, `index_at("1970-01-01T01:10:00Z")` is 2. A time without
+        a zone is in the stream's `timezone`. Errors name the argument as `field`.
+        """
         origin, interval = self._clock(field)
         instants = to_utc(times, self.timezone, field)
         indices = np.asarray((instants - origin) // interval, np.int64)
+        # Slots of whole days that start at local midnight drift from the calendar when the clocks
+        # change. Refuse a time that would land in the slot of a neighbouring day.
         if self.timezone and not interval % np.timedelta64(1, "D"):
             local_origin = to_local(np.asarray(origin), self.timezone)
             on_the_calendar = (to_local(instants, self.timezone) - local_origin) // interval
@@ -168,7 +173,7 @@ class Stream(BaseModel):
 class StreamInfo(Stream):
     """A stream as the server holds it. The counts are null for a token that may only ingest."""
 
-    # A newer server may count more things.
+    # Ignore unknown fields, since a newer server may send more.
     model_config = ConfigDict(extra="ignore", frozen=True)
 
     id: str = Field(description="Differs between a stream and one made again under its name.")
@@ -185,8 +190,8 @@ class StreamInfo(Stream):
 
 
 def _default_max_lag(interval_seconds: int | None) -> int:
-    """Eight days where that is affordable, so that the weekly lag is within reach."""
-    eight_days = 8 * 86400 // interval_seconds if interval_seconds else 0
+    """Eight days of slots if that is 513 to 2,048, so that the weekly lag is covered; else 512."""
+    eight_days = 8 * DAY // interval_seconds if interval_seconds else 0
     affordable = _DEFAULT_MAX_LAG < eight_days <= _LONGEST_DEFAULT_MAX_LAG
     return eight_days if affordable else _DEFAULT_MAX_LAG
 

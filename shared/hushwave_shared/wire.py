@@ -33,6 +33,7 @@ _MAGIC = b"HWB\x01"
 # Magic, reports, runs, then the size in bytes of names, starts, lengths, and of z1 (as of z2).
 _HEADER = struct.Struct("<4s6I")
 
+# The tags are in angle brackets so that `invalid_input` leaves them out of a field's path.
 _SHAPE = Discriminator(lambda value: "<column>" if isinstance(value, list) else "<one>")
 _One, _Column = Tag("<one>"), Tag("<column>")
 # Stopping at the first fault keeps a million bad values from becoming a million errors.
@@ -52,7 +53,10 @@ class JsonBatch(BaseModel):
 
 
 def encode_batch(stream: Stream, device: Any, index: Any, z1: Any, z2: Any) -> bytes:
-    """The binary body for these columns, given as in the JSON form."""
+    """The binary body for these columns, each one value or a column, as in the JSON form.
+
+    encode_batch(stream, "m1", [7, 8], *stream.privatize([0.4, 1.1]))
+    """
     return pack_batch(batch_of_columns(stream.mechanism, device, index, z1, z2))
 
 
@@ -121,7 +125,10 @@ def decode_json_batch(mechanism: Mechanism, body: bytes) -> Batch:
 
 
 def _plain_report(mechanism: Mechanism, columns: JsonBatch) -> Batch | None:
-    """One report that needs no rounding and earns no error: numpy would triple its cost."""
+    """The batch of a single valid report, made without numpy, which would triple its cost.
+
+    None for anything else, including a report that needs rounding or has values out of range.
+    """
     device, index = columns.device, columns.index
     if isinstance(device, list) or isinstance(index, list) or not 0 <= index <= limits.MAX_INDEX:
         return None
@@ -162,11 +169,11 @@ def _check_names(batch: Batch) -> None:
 
 
 def _count_names(names: bytes) -> int:
-    """Check the names too. Bytes that are not UTF-8 become surrogates, which no name may hold."""
+    """Check and count names. Bytes that are not UTF-8 become surrogates, which are refused."""
     count = names.count(b"\n") + 1
     check_device_names(names.decode(errors="surrogateescape"), count)
     return count
 
 
-# A gateway sends the same few long lists at every slot.
+# Cached, since a gateway sends the same few long lists of names at every slot.
 _count_listed_names = lru_cache(maxsize=8)(_count_names)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from hushwave_client import MEMORY, errors
-from hushwave_client.reporter import courier
 from hushwave_client.reporter import reporter as reporter_module
+from hushwave_client.reporter.delivery import courier
 from hushwave_client.reporter.state import State
 from tests.reporter.mock import HANG_UP, MockServer, problem
 from tests.support.server import RunningServer, wait_until
@@ -207,7 +207,7 @@ def test_closing_with_reports_undelivered_raises_only_if_they_are_lost(
     reporter_for, mock, monkeypatch, caplog
 ):
     monkeypatch.setattr(reporter_module, "PATIENCE_SECONDS", 0.05)
-    monkeypatch.setattr(reporter_module, "CUT_OFF_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(reporter_module, "OUTAGE_PATIENCE_SECONDS", 0.05)
     durable, fleeting = reporter_for(), reporter_for(state=MEMORY)
     mock.go_down()
     with pytest.raises(errors.Undelivered, match="lost"), fleeting:
@@ -236,7 +236,7 @@ def test_a_reporter_never_closed_delivers_at_exit(run_program, mock):
 def test_closing_durable_state_waits_for_a_server_that_is_only_busy(
     reporter_for, mock, monkeypatch
 ):
-    monkeypatch.setattr(reporter_module, "CUT_OFF_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(reporter_module, "OUTAGE_PATIENCE_SECONDS", 0)
     mock.fail_posts(*[problem(429)] * 6)
     with reporter_for() as reporter:
         reporter.record(1, index=0)

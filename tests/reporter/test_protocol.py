@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from hushwave_client.cli import main
 from hushwave_shared import Stream, encode_batch
-from hushwave_shared.kernels.table import RandomizedResponse
+from hushwave_shared.kernels.noise import RandomizedResponse
 from tests.reporter import plain_client
 
 PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")

@@ -2,9 +2,11 @@
 
 import logging
 import socket
+import sys
 import traceback
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from hushwave_client import MEMORY, HushwaveError, InvalidInput, Reporter, errors
@@ -234,3 +236,29 @@ def test_the_base_install_imports_nothing_heavy(run_program):
         print(*sys.modules)
     """).split()
     assert not {"scipy", "fastapi", "sqlalchemy", "pandas", "hushwave_server"} & set(modules)
+
+
+def test_only_the_audit_path_is_handed_a_reading(reporter_for):
+    reporter = reporter_for(budget=100)
+    handed = set()
+
+    def watch(frame, event, _):
+        module = frame.f_globals.get("__name__", "")
+        if event == "call" and module.startswith("hushwave") and "73182" in repr(frame.f_locals):
+            handed.add(module)
+
+    sys.setprofile(watch)
+    try:
+        reporter.record(SECRET, index=0)
+        reporter.record_many({"a": SECRET}, index=1)
+        reporter.record_many(pd.DataFrame({"a": [SECRET], "b": [SECRET]}, index=[2]))
+        reporter.record_many([pd.Series([SECRET])], device=["a"], index=[3])
+    finally:
+        sys.setprofile(None)
+    assert handed == {
+        "hushwave_client.reporter.privacy.intake",
+        "hushwave_client.reporter.privacy.recorder",
+        "hushwave_shared.readings",
+        "hushwave_shared.kernels.base",
+        "hushwave_shared.kernels.range",
+    }

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import chisquare
 
 from hushwave_shared import InvalidInput
-from hushwave_shared.kernels.table import TOTAL_WEIGHT, Table
+from hushwave_shared.kernels.noise import TOTAL_WEIGHT, NoiseTable
 from tests.support.reports import KERNELS, make_stream
 
 ALPHAS = [0.05, 0.1, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0]
@@ -97,7 +97,7 @@ def test_range_draws_follow_their_table(alpha, reading):
 
 
 def test_a_table_is_exact_where_the_first_bits_do_not_decide():
-    table = Table([5, 1, TOTAL_WEIGHT - 6])
+    table = NoiseTable([5, 1, TOTAL_WEIGHT - 6])
     for uniform, outcome in [(0, 0), (4, 0), (5, 1), (6, 2), (2**48 - 1, 2)]:
         chunks = iter([bytes(2), (uniform << 16).to_bytes(8, "little")])
         assert table.draw(1, lambda _, chunks=chunks: next(chunks)).tolist() == [outcome]

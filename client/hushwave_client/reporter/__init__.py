@@ -1,12 +1,21 @@
 """The device's side: readings in, private reports out.
 
-Readings pass through `reporter`, `inputs` and `recorder`, and no further. Every other module here
-sees only slots and reports.
+Each line may import only those below it:
+
+    reporter      `Reporter`: opens the parts, flushes and closes
+    privacy/      all that touches a reading; no other module here is handed one
+    adapters, settings, delivery/
+                  labels and times to slots; checks on options; the outbox and its courier
+    budget        how much α each device has spent
+    streams       which stream may be reported to, whatever the server says
+    state/        the SQLite file, and the spent slots in it
+
+Of the rest of the client, they import only `connection` and `errors`.
 """
 
-from hushwave_client.reporter.outbox import Refusal
-from hushwave_client.reporter.recorder import Recorded
+from hushwave_client.reporter.delivery.outbox import SetAsideBatch
+from hushwave_client.reporter.privacy.recorder import Recorded
 from hushwave_client.reporter.reporter import Reporter
 from hushwave_client.reporter.state import MEMORY
 
-__all__ = ["MEMORY", "Recorded", "Refusal", "Reporter"]
+__all__ = ["MEMORY", "Recorded", "Reporter", "SetAsideBatch"]

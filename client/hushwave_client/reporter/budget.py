@@ -10,17 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_client.errors import BudgetExceeded
-from hushwave_client.reporter import pages
-from hushwave_client.reporter.ledger import Devices, Ledger
-from hushwave_client.reporter.pages import INDEX_BITS, INDEX_MASK, Slots
-from hushwave_client.reporter.state import State
+from hushwave_client.reporter.state import State, bitmaps
+from hushwave_client.reporter.state.bitmaps import INDEX_BITS, INDEX_MASK, Slots
+from hushwave_client.reporter.state.devices import KnownDevices
+from hushwave_client.reporter.state.ledger import Ledger
 from hushwave_client.reporter.streams import known_streams
 from hushwave_shared.arrays import run_slices
 from hushwave_shared.stream import Stream
 
 Counts = NDArray[np.int64]
 
-# Wide enough for every index, with the longest window on both sides of it.
+# Windows are numbered so that each device has a range of its own, its lane. A lane is wide enough
+# for every index, with the longest window on both sides of it.
 _LANE_BITS = 46
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -49,18 +50,20 @@ class Budget:
     total: Fraction
     window: int | None
 
-    def check(self, state: State, devices: Devices, stream: Stream, slots: Slots) -> None:
+    def check(self, state: State, devices: KnownDevices, stream: Stream, slots: Slots) -> None:
         """Inside the transaction that has just spent `slots`, raise if that was too much."""
         ledgers = [(Ledger(state, key), other) for key, _, other in known_streams(state)]
-        for part in run_slices(pages.block_of(slots >> INDEX_BITS)):
+        # The ledger reads one block of devices at a time.
+        for part in run_slices(bitmaps.block_of(slots >> INDEX_BITS)):
             numbers, counts = (
                 _in_all(ledgers, slots[part])
                 if self.window is None
                 else _in_windows(ledgers, slots[part], stream, self.window)
             )
-            spent, unit = _weighed(counts, [as_written(other.alpha) for _, other in ledgers])
+            spent, unit = _total_alpha(counts, [as_written(other.alpha) for _, other in ledgers])
             worst = int(spent.argmax())
-            if (most := int(spent[worst]) * unit) > self.total:
+            most = int(spent[worst]) * unit
+            if most > self.total:
                 (name,) = devices.names(numbers[[worst]])
                 span = "in all" if self.window is None else f"in a run of {self.window} slots"
                 raise BudgetExceeded(
@@ -80,31 +83,31 @@ def _in_windows(
 ) -> tuple[Slots, list[Counts]]:
     """As `_in_all`, for each window that holds a new slot and could be the fullest.
 
-    A window is named by its device and its last index, laid out on one line with a lane for each
-    device. A reading counts from the first window that meets it to the last.
+    A window is numbered by its last index, within its device's lane, so that one sorted search
+    serves all devices. A reading's reach is the first and last of the windows that overlap it.
     """
     numbers = np.unique(slots >> INDEX_BITS)
     indices = slots & INDEX_MASK
     first, last = int(indices.min()) - window + 1, int(indices.max()) + window - 1
 
-    def windows_meeting(spent: Slots, clock: _Clock) -> tuple[Slots, Slots]:
+    def windows_meeting(spent: Slots, alignment: _SlotAlignment) -> tuple[Slots, Slots]:
         lanes = np.searchsorted(numbers, spent >> INDEX_BITS) << _LANE_BITS
         begin, end = (
             np.clip(ours, first, last).astype(np.int64) - first + lanes
-            for ours in clock.ours(spent & INDEX_MASK)
+            for ours in alignment.ours(spent & INDEX_MASK)
         )
         return begin, end + window - 1
 
-    clocks = [_Clock.between(stream, other) for _, other in ledgers]
+    alignments = [_SlotAlignment.between(stream, other) for _, other in ledgers]
     reaches = [
-        windows_meeting(ledger.spent_between(numbers, *clock.theirs(first, last)), clock)
-        if clock
+        windows_meeting(ledger.spent_between(numbers, *alignment.theirs(first, last)), alignment)
+        if alignment
         else None
-        for (ledger, _), clock in zip(ledgers, clocks, strict=True)
+        for (ledger, _), alignment in zip(ledgers, alignments, strict=True)
     ]
-    # A count rises only where a reading's reach begins.
+    # The fullest window is one where some reach begins, since a count rises only there.
     windows = np.concatenate([reach[0] for reach in reaches if reach])
-    windows = windows[_count_within(windows_meeting(slots, _SAME_CLOCK), windows) > 0]
+    windows = windows[_count_within(windows_meeting(slots, _SAME_SLOTS), windows) > 0]
     lanes = windows >> _LANE_BITS
     return numbers[lanes], [
         # Readings that cannot be placed on this stream's clock might lie in any window.
@@ -114,35 +117,38 @@ def _in_windows(
 
 
 def _count_within(reach: tuple[Slots, Slots], windows: Slots) -> Counts:
+    """For each window, how many readings reach it."""
     begins, ends = reach
     return np.searchsorted(begins, windows, side="right") - np.searchsorted(ends, windows)
 
 
-def _weighed(counts: list[Counts], alphas: list[Fraction]) -> tuple[NDArray[Any], Fraction]:
+def _total_alpha(counts: list[Counts], alphas: list[Fraction]) -> tuple[NDArray[Any], Fraction]:
     """Σ count·α as whole multiples of a unit, and that unit."""
     unit = Fraction(1, math.lcm(*(alpha.denominator for alpha in alphas)))
-    prices = [int(alpha / unit) for alpha in alphas]
-    fits = sum(prices) * (1 + max(int(each.max()) for each in counts)) < 2**63
+    units_per_reading = [int(alpha / unit) for alpha in alphas]
+    fits = sum(units_per_reading) * (1 + max(int(each.max()) for each in counts)) < 2**63
     kind = np.int64 if fits else object
-    return np.array(prices, dtype=kind) @ np.array(counts).astype(kind), unit
+    return np.array(units_per_reading, dtype=kind) @ np.array(counts).astype(kind), unit
 
 
 @dataclass(frozen=True)
-class _Clock:
-    """Another stream's slots against ours, in microseconds."""
+class _SlotAlignment:
+    """How another stream's slots overlap ours. In microseconds, with our origin at 0."""
 
     our_interval: int
     their_interval: int
     their_origin: int
 
     @staticmethod
-    def between(ours: Stream, theirs: Stream) -> "_Clock | None":
-        """Streams without a clock line up by index, but not with one that has a clock."""
+    def between(ours: Stream, theirs: Stream) -> "_SlotAlignment | None":
+        """None if only one stream has a clock. Two without one line up by index."""
         if (ours.origin, ours.interval_seconds) == (theirs.origin, theirs.interval_seconds):
-            return _SAME_CLOCK
+            return _SAME_SLOTS
         if ours.origin and ours.interval_seconds and theirs.origin and theirs.interval_seconds:
             origin = (theirs.origin - ours.origin) // _MICROSECOND
-            return _Clock(ours.interval_seconds * 10**6, theirs.interval_seconds * 10**6, origin)
+            return _SlotAlignment(
+                ours.interval_seconds * 10**6, theirs.interval_seconds * 10**6, origin
+            )
         return None
 
     def theirs(self, first: int, last: int) -> tuple[int, int]:
@@ -155,11 +161,11 @@ class _Clock:
 
     def ours(self, indices: Slots) -> tuple[NDArray[Any], NDArray[Any]]:
         """The first and last of our slots that each of theirs overlaps."""
-        if self is _SAME_CLOCK:
+        if self is _SAME_SLOTS:
             return indices, indices
         # A late index times a long interval does not fit 64 bits.
         starts = indices.astype(object) * self.their_interval + self.their_origin
         return starts // self.our_interval, (starts + self.their_interval - 1) // self.our_interval
 
 
-_SAME_CLOCK = _Clock(1, 1, 0)
+_SAME_SLOTS = _SlotAlignment(1, 1, 0)

@@ -1,4 +1,7 @@
-"""Checks on the numbers that configure a reporter. A NaN must never switch a guard off."""
+"""Checks on the numbers that configure a reporter.
+
+Each refuses NaN, which fails every comparison and so would switch a limit off.
+"""
 
 import math
 from decimal import Decimal

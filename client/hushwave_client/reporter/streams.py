@@ -15,7 +15,8 @@ from hushwave_shared.stream import Stream, StreamInfo
 
 logger = logging.getLogger("hushwave")
 
-# A device that can do without the server should not wait long for it.
+# A reporter that remembers the stream can start offline, so it waits only this long for the server
+# to confirm the parameters.
 SECONDS_TO_CONFIRM = 3.0
 _SELECT = "SELECT key, id, parameters FROM streams"
 
@@ -23,8 +24,8 @@ _SELECT = "SELECT key, id, parameters FROM streams"
 class KnownStream(NamedTuple):
     """A stream as this state first saw it."""
 
-    key: int
-    id: str
+    key: int  # its row in the state
+    id: str  # the id that the server gave it
     parameters: Stream
 
 
@@ -46,7 +47,11 @@ def fetch_stream(connection: Connection, name: str, **options: float) -> StreamI
 
 
 def open_stream(state: State, connection: Connection, name: str, max_alpha: float) -> KnownStream:
-    """Hold the server to what it first said, or go by that if it does not answer."""
+    """The stream as this state first saw it, provided that its α is within `max_alpha`.
+
+    Raises `StreamChanged` if the server now describes it otherwise. If the server does not answer,
+    the remembered parameters are used.
+    """
     known = state.transact(lambda: _at_address(state, connection.address, name))
     try:
         options = {"timeout": SECONDS_TO_CONFIRM} if known else {}
@@ -82,7 +87,7 @@ def stream_changed(name: str, how: str) -> errors.StreamChanged:
 
 def _remember(state: State, address: str, info: StreamInfo, max_alpha: float) -> KnownStream:
     claimed = info.parameters()
-    # Spent slots follow the id, so another URL for the same server finds them.
+    # Spent slots are filed under the stream's id, so they hold under any URL of the same server.
     state.database.execute(
         "INSERT OR IGNORE INTO streams (name, id, parameters) VALUES (?, ?, ?)",
         (info.name, info.id, claimed.model_dump_json()),

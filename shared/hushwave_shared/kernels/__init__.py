@@ -1,4 +1,8 @@
-"""The kernels: all the code that turns a reading into a report."""
+"""The kernels, which turn a reading into a report. Each has a module and a place in `Kernel`.
+
+`base` says what a kernel provides, and `noise` is their only source of noise. Of the rest of the
+package they import only `errors` and `limits`.
+"""
 
 from typing import Annotated
 

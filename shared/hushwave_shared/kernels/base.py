@@ -1,5 +1,6 @@
 """What every kernel provides."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from hushwave_shared.kernels.table import RandomBytes
+from hushwave_shared.kernels.noise import RandomBytes
 from hushwave_shared.limits import MAX_MAGNITUDE
 
 Number = Annotated[
@@ -18,7 +19,10 @@ Number = Annotated[
 Scale = Annotated[
     float, Field(strict=True, allow_inf_nan=False, ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)
 ]
-Steps = NDArray[np.integer[Any]]
+Steps = NDArray[np.integer[Any]]  # values of z1 or z2, in the whole steps of their `Axis`
+
+# Small enough for a kernel's temporary arrays to stay in the processor's cache.
+_READINGS_PER_DRAW = 2**15
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,8 @@ class Axis:
     lowest: int
     highest: int
     steps_per_unit: int = 1
-    # Where set, values off the grid or this far out come from other people's floating-point
-    # clients, and are rounded and clamped rather than refused.
+    # If set, values up to this many steps from 0 are rounded and clamped rather than refused, since
+    # other people's clients may add floating-point noise.
     tolerated: float | None = None
 
 
@@ -42,11 +46,21 @@ class Mechanism(ABC):
 
     @abstractmethod
     def draw(self, readings: NDArray[np.float64], random_bytes: RandomBytes) -> tuple[Steps, Steps]:
-        """Privatize a flat array without NaN. What is drawn never depends on the readings."""
+        """Privatize a flat array without NaN. The bytes requested never depend on the readings."""
 
     @abstractmethod
     def largest_ratio(self) -> Fraction:
         """The largest P(report | x) / P(report | x'), exactly, from the tables `draw` uses."""
+
+    def privatize(
+        self, readings: NDArray[np.float64], random_bytes: RandomBytes | None = None
+    ) -> tuple[Steps, Steps]:
+        """`draw` for an array of any length, by default with the operating system's noise."""
+        z1, z2 = np.empty((2, readings.size), dtype=self.step_type)
+        for start in range(0, readings.size, _READINGS_PER_DRAW):
+            part = slice(start, start + _READINGS_PER_DRAW)
+            z1[part], z2[part] = self.draw(readings[part], random_bytes or os.urandom)
+        return z1, z2
 
     def count_clipped(self, readings: NDArray[np.float64]) -> int:
         """How many readings lie beyond what the kernel can express. Not private: never send it."""

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Scale, Steps
-from hushwave_shared.kernels.table import TOTAL_WEIGHT, RandomBytes, Table
+from hushwave_shared.kernels.noise import TOTAL_WEIGHT, NoiseTable, RandomBytes
 
 STEPS_PER_UNIT = 16
-# Leaves room for rounding the smallest probabilities to integers.
+# Half a percent more noise than α needs, to cover the rounding of tiny probabilities to integers.
 _SCALE_MARGIN = 1.005
 
 
@@ -25,7 +25,7 @@ class LaplaceKernel(KernelParameters):
     """The paper's kernel, on (x - center) / scale. Assumes Gaussian readings."""
 
     name: Literal["laplace"] = "laplace"
-    # Further out than this, the normal tail of equation (11) is zero in floating point.
+    # Above 10, the normal tail in equation (11) is zero in floating point.
     c0: Annotated[float, Field(strict=True, allow_inf_nan=False, ge=1, le=10)]
     center: Number = 0.0
     scale: Scale = 1.0
@@ -43,13 +43,14 @@ class LaplaceMechanism(Mechanism):
         self._clamp = math.floor(STEPS_PER_UNIT * (1 + 20 * self.noise_scale))
         tolerated = STEPS_PER_UNIT * 50 * self.noise_scale
         self.z1 = self.z2 = Axis(-self._clamp, self._clamp, STEPS_PER_UNIT, tolerated)
-        # Noise of this many steps is clamped whatever the reading, so it stands for the tail.
+        # Any noise from this many steps up is clamped whatever the reading, so the table's last
+        # entry on each side carries the whole tail.
         self._reach = self._clamp + STEPS_PER_UNIT
         decay = math.exp(-1 / (STEPS_PER_UNIT * self.noise_scale))
-        side = (1 - decay) / (1 + decay) * decay ** np.arange(1, self._reach + 1)
-        side[-1] /= 1 - decay
-        weights = [round(probability * TOTAL_WEIGHT) for probability in side.tolist()]
-        self.noise = Table([*weights[::-1], TOTAL_WEIGHT - 2 * sum(weights), *weights])
+        probabilities = (1 - decay) / (1 + decay) * decay ** np.arange(1, self._reach + 1)
+        probabilities[-1] /= 1 - decay
+        weights = [round(probability * TOTAL_WEIGHT) for probability in probabilities.tolist()]
+        self.noise = NoiseTable([*weights[::-1], TOTAL_WEIGHT - 2 * sum(weights), *weights])
 
     def draw(self, readings: NDArray[np.float64], random_bytes: RandomBytes) -> tuple[Steps, Steps]:
         center, threshold = self.kernel.center, self.kernel.c0 * self.kernel.scale

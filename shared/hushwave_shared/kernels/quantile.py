@@ -1,4 +1,4 @@
-"""Randomized response on the reading's cell among k equally likely cells of a normal law.
+"""Randomized response on which of k equally likely bins of a normal law holds the reading.
 
 z1 names the question, drawn without looking at the reading, so it costs nothing. z2 answers it by
 randomized response with the whole of α.
@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Scale, Steps
-from hushwave_shared.kernels.table import RandomBytes, RandomizedResponse
+from hushwave_shared.kernels.noise import RandomBytes, RandomizedResponse
 
 CELL_QUESTION = 0
 SCALE_QUESTION = 1
 
-# (least α, cells): more cells say more, but each makes a lie more likely.
-_CELLS = ((7.5, 16), (5.5, 8), (4.5, 6), (3.5, 4), (2.0, 3), (0.0, 2))
-# Two cells say nothing of scale, so this many reports in 128 ask about it instead.
+# (least α, bins). More bins say more, but make a lie more likely, so they need a larger α.
+_BINS_BY_ALPHA = ((7.5, 16), (5.5, 8), (4.5, 6), (3.5, 4), (2.0, 3), (0.0, 2))
+# Two bins say nothing of the variance, so this many reports in 128 ask instead whether the reading
+# is more than `scale` from `center`. More would favour the variance over the correlations.
 _SCALE_QUESTIONS_IN_128 = 9
 
 
@@ -39,7 +40,7 @@ class QuantileMechanism(Mechanism):
 
     def __init__(self, kernel: QuantileKernel, alpha: float) -> None:
         self.kernel = kernel
-        self.cells = next(cells for least, cells in _CELLS if alpha >= least)
+        self.cells = next(bins for least, bins in _BINS_BY_ALPHA if alpha >= least)
         self.response = RandomizedResponse(self.cells, alpha)
         self.standard_edges = [NormalDist().inv_cdf(j / self.cells) for j in range(1, self.cells)]
         self._scale_questions = _SCALE_QUESTIONS_IN_128 if self.cells == 2 else 0
@@ -50,14 +51,15 @@ class QuantileMechanism(Mechanism):
     def draw(self, readings: NDArray[np.float64], random_bytes: RandomBytes) -> tuple[Steps, Steps]:
         center, scale = self.kernel.center, self.kernel.scale
         chance = np.frombuffer(random_bytes(readings.size), dtype=np.uint8)
+        # Seven bits of the byte choose the question, and the last breaks a tie with an edge.
         asks_scale = chance >> 1 < self._scale_questions
         tie_goes_up = (chance & 1).view(np.bool_)
-        cell = np.zeros(readings.size, dtype=np.uint8)
+        bin_number = np.zeros(readings.size, dtype=np.uint8)
         for standard_edge in self.standard_edges:
             edge = center + scale * standard_edge
-            cell += (readings > edge) | ((readings == edge) & tie_goes_up)
+            bin_number += (readings > edge) | ((readings == edge) & tie_goes_up)
         far = (readings > center + scale) | (readings < center - scale)
-        truth = np.where(asks_scale, far, cell)
+        truth = np.where(asks_scale, far, bin_number)
         return asks_scale.view(np.uint8), self.response.answer(truth, random_bytes)
 
     def largest_ratio(self) -> Fraction:

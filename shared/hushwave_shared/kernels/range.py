@@ -14,7 +14,7 @@ from pydantic import model_validator
 
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Steps
-from hushwave_shared.kernels.table import RandomBytes, RandomizedResponse
+from hushwave_shared.kernels.noise import RandomBytes, RandomizedResponse
 from hushwave_shared.limits import MAX_MAGNITUDE
 
 DITHERS = 256
@@ -42,7 +42,7 @@ class RangeMechanism(Mechanism):
 
     def __init__(self, kernel: RangeKernel, alpha: float) -> None:
         self.kernel = kernel
-        # Balances the noise of rounding against that of lying.
+        # More levels round less, but make a lie more likely, so they need a larger α.
         self.levels = 2 if alpha < 1.5 else round(1 + math.exp(alpha / 3))
         self.response = RandomizedResponse(self.levels, alpha)
         self.z1 = Axis(0, DITHERS - 1)

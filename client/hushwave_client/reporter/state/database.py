@@ -24,13 +24,15 @@ FORMAT_VERSION = 1
 
 _FILE_NAME = "reporter.sqlite3"
 _APPLICATION_ID = int.from_bytes(b"HWST")
+# Another process may hold the state for the whole of a very large call.
 _BUSY_SECONDS = 600
-# Giving back less than a megabyte is not worth the writes.
+# Free space worth returning to the file system: a megabyte, in SQLite's own 4 KB pages.
 _SPARE_PAGES = 256
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+# The `page` columns hold the key of a bitmap, or the number of a row of tallies.
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 BEGIN IMMEDIATE;
@@ -96,6 +98,7 @@ class State:
                     fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
     def check_usable(self) -> None:
+        """Raise if the state is closed, or a signal handler has interrupted a transaction."""
         with self._thread_lock:
             if self._closed:
                 raise StateError("the reporter is closed")
@@ -110,7 +113,7 @@ class State:
 
     def sync(self) -> None:
         """Force every commit so far, of any process, to the disk."""
-        # SQLite syncs its log only for a commit that writes, so write what is there already.
+        # SQLite syncs its log only for a commit that writes, so rewrite the application id.
         self._run_script(
             "PRAGMA synchronous = FULL;"
             f"PRAGMA application_id = {_APPLICATION_ID};"
@@ -118,7 +121,7 @@ class State:
         )
 
     def shrink(self) -> None:
-        """Give the space of delivered reports back."""
+        """Return the space of delivered reports to the file system."""
         (spare,) = self.transact(lambda: self.database.execute("PRAGMA freelist_count").fetchone())
         if spare > _SPARE_PAGES:
             self._run_script("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
@@ -132,8 +135,9 @@ class State:
         self.transact(lambda: self.database.executescript(script), begin="")
 
     def _lock_processes(self) -> None:
-        # SQLite's own lock is polled, which lets a busy process starve the others. And before
-        # 3.51.3, a write can damage the log if it meets another connection's checkpoint.
+        # Use a file lock as well as SQLite's own. That one is polled, which lets a busy process
+        # starve the others; and before SQLite 3.51.3, a write can damage the log if it meets
+        # another connection's checkpoint.
         if self.path is None:
             return
         if self._lock_file is None:
@@ -183,7 +187,8 @@ def _path_of(location: str | os.PathLike[str] | None) -> Path | None:
 
 def _connect(path: Path | None) -> sqlite3.Connection:
     if path is not None:
-        # Closing a file that this process has open in SQLite would drop SQLite's locks on it.
+        # Create the file for its owner alone, but never open one that exists: closing any
+        # descriptor of a file drops the locks that this process's SQLite holds on it.
         with suppress(FileExistsError):
             path.touch(mode=0o600, exist_ok=False)
     database = sqlite3.connect(
@@ -218,7 +223,10 @@ _forking: list[State] = []
 
 
 def _before_fork() -> None:
-    """Neither a transaction nor an open SQLite file may cross a fork. Both sides open it again."""
+    """Let transactions end and close the files, since neither may cross a fork.
+
+    Parent and child each open the file again when they next use it.
+    """
     _states_lock.acquire()
     for state in _states:
         state._thread_lock.acquire()

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwave_client.reporter.pages import INDEX_BITS, INDEX_MASK, Slots
+from hushwave_client.reporter.state.bitmaps import INDEX_BITS, INDEX_MASK, Slots
 from hushwave_shared import limits
-from hushwave_shared.arrays import expand_runs
+from hushwave_shared.arrays import expand_runs, run_edges
 from hushwave_shared.batch import Batch, batch_of_runs
 from hushwave_shared.kernels.base import Steps
 
-# Even if each report lies in a stretch of its own, this many are within the server's limits.
-MOST_REPORTS = min(limits.MAX_BATCH_REPORTS, limits.MAX_BATCH_STRETCHES)
+# A batch of this many reports is within the server's limits, however scattered they are.
+MAX_REPORTS = min(limits.MAX_BATCH_REPORTS, limits.MAX_BATCH_STRETCHES)
 # Within the default limit of common proxies, and a short upload on a slow link.
-MOST_BYTES = min(limits.MAX_BODY_BYTES, 10**6)
-# With names of a usual length, this many runs are within `MOST_BYTES`.
+MAX_BYTES = min(limits.MAX_BODY_BYTES, 10**6)
+# With names of a usual length, this many runs are within `MAX_BYTES`.
 _USUAL_RUNS = 2**15
 
 
@@ -27,10 +27,14 @@ def batches_of(
     if not slots.size:
         return
     breaks = int(np.count_nonzero(slots[1:] != slots[:-1] + 1))
-    pieces = 1 + max((slots.size - 1) // MOST_REPORTS, breaks // _USUAL_RUNS)
+    pieces = 1 + max((slots.size - 1) // MAX_REPORTS, breaks // _USUAL_RUNS)
     if pieces == 1:
         batch = _batch_of(slots, z1, z2, names_of)
-        pieces = 1 + sum(len(column) for column in batch[2:]) // MOST_BYTES
+        pieces = (
+            1
+            + sum(map(len, (batch.names, batch.starts, batch.lengths, batch.z1, batch.z2)))
+            // MAX_BYTES
+        )
         if pieces == 1:
             yield batch
             return
@@ -42,33 +46,41 @@ def joined(batches: Sequence[Batch]) -> Batch:
     """One batch for many, in which each device's consecutive slots make one run."""
     if len(batches) == 1:
         return batches[0]
-    names, slots, z1, z2 = _opened(batches)
-    return _part(names, slots, z1, z2, np.argsort(slots, kind="stable"))
+    names, slots, z1, z2 = _unpacked(batches)
+    return _batch_of_chosen(names, slots, z1, z2, np.argsort(slots, kind="stable"))
 
 
 def halves(batch: Batch) -> list[Batch]:
-    opened = _opened([batch])
-    return [_part(*opened, half) for half in np.array_split(np.arange(batch.reports), 2)]
+    unpacked = _unpacked([batch])
+    return [
+        _batch_of_chosen(*unpacked, half) for half in np.array_split(np.arange(batch.reports), 2)
+    ]
 
 
 def by_device(batch: Batch) -> list[Batch]:
-    names, slots, z1, z2 = _opened([batch])
+    names, slots, z1, z2 = _unpacked([batch])
     numbers = slots >> INDEX_BITS
-    return [_part(names, slots, z1, z2, numbers == number) for number in range(len(names))]
+    return [
+        _batch_of_chosen(names, slots, z1, z2, numbers == number) for number in range(len(names))
+    ]
 
 
 def _batch_of(slots: Slots, z1: Steps, z2: Steps, names_of: Callable[[Slots], list[str]]) -> Batch:
-    edges = np.concatenate(([0], np.flatnonzero(slots[1:] != slots[:-1] + 1) + 1, [slots.size]))
+    edges = run_edges(slots, step=1)
     firsts = slots[edges[:-1]]
     numbers = firsts >> INDEX_BITS
     names = names_of(numbers[:1] if (numbers == numbers[0]).all() else numbers)
-    # The names were checked when they were numbered, and checking a fleet's again is slow.
+    # Pass one name and put the rest in afterwards: all were checked when they were numbered, and
+    # checking a whole fleet's again is slow.
     batch = batch_of_runs(names[:1], firsts & INDEX_MASK, np.diff(edges), z1, z2)
     return batch._replace(names="\n".join(names).encode())
 
 
-def _opened(batches: Sequence[Batch]) -> tuple[list[str], Slots, Steps, Steps]:
-    """The devices, and each report's slot under their numbering, its z1 and its z2."""
+def _unpacked(batches: Sequence[Batch]) -> tuple[list[str], Slots, Steps, Steps]:
+    """The device names, and the reports' slots, z1 and z2.
+
+    In these slots a device's number is its position among the names, not its number in the state.
+    """
     numbers: dict[str, int] = {}
     devices = [
         numbers.setdefault(name, len(numbers)) for batch in batches for name in batch.run_names()
@@ -85,7 +97,9 @@ def _opened(batches: Sequence[Batch]) -> tuple[list[str], Slots, Steps, Steps]:
     )
 
 
-def _part(names: list[str], slots: Slots, z1: Steps, z2: Steps, chosen: NDArray[Any]) -> Batch:
+def _batch_of_chosen(
+    names: list[str], slots: Slots, z1: Steps, z2: Steps, chosen: NDArray[Any]
+) -> Batch:
     return _batch_of(
         slots[chosen], z1[chosen], z2[chosen], lambda numbers: [names[n] for n in numbers.tolist()]
     )

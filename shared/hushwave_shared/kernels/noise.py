@@ -14,7 +14,7 @@ TOTAL_WEIGHT = 2**64
 _UNDECIDED = -1
 
 
-class Table:
+class NoiseTable:
     """Outcome i has probability exactly `weights[i] / 2**64`."""
 
     def __init__(self, weights: Sequence[int]) -> None:
@@ -22,6 +22,7 @@ class Table:
             raise ValueError("weights must be positive and add up to 2**64")
         self.weights = tuple(weights)
         self._edges = np.array(list(accumulate(weights[:-1])), dtype=np.uint64)
+        # The top 16 bits of a uniform number nearly always decide its outcome, so tabulate them.
         lowest = np.arange(2**16, dtype=np.uint64) << np.uint64(48)
         first, last = self._outcome(lowest), self._outcome(lowest + np.uint64(2**48 - 1))
         self._by_top_bits = np.where(first == last, first, _UNDECIDED).astype(np.int32)
@@ -51,15 +52,17 @@ class RandomizedResponse:
     def __init__(self, choices: int, alpha: float) -> None:
         # The margin is far above any rounding in exp, so the table errs on the private side.
         odds = Fraction(math.exp(alpha * (1 - 1e-9)))
-        lie = math.ceil(TOTAL_WEIGHT / (odds + choices - 1))
+        lie_weight = math.ceil(TOTAL_WEIGHT / (odds + choices - 1))
         self.choices = choices
-        self.shifts = Table([TOTAL_WEIGHT - (choices - 1) * lie] + [lie] * (choices - 1))
+        self.shifts = NoiseTable(
+            [TOTAL_WEIGHT - (choices - 1) * lie_weight] + [lie_weight] * (choices - 1)
+        )
         self.truth_probability = self.shifts.weights[0] / TOTAL_WEIGHT
-        self.lie_probability = lie / TOTAL_WEIGHT
-        self._wrapped = (np.arange(2 * choices) % choices).astype(np.uint8)
+        self.lie_probability = lie_weight / TOTAL_WEIGHT
+        self._modulo_choices = (np.arange(2 * choices) % choices).astype(np.uint8)
 
     def answer(self, truth: NDArray[np.uint8], random_bytes: RandomBytes) -> NDArray[np.uint8]:
-        return self._wrapped.take(truth + self.shifts.draw(truth.size, random_bytes))
+        return self._modulo_choices.take(truth + self.shifts.draw(truth.size, random_bytes))
 
     def largest_ratio(self) -> Fraction:
         return Fraction(max(self.shifts.weights), min(self.shifts.weights))

@@ -1,0 +1,114 @@
+"""Where readings enter: `Reporter.record` and `Reporter.record_many`."""
+
+import sys
+import time
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from hushwave_client.errors import OutboxFull
+from hushwave_client.reporter import adapters
+from hushwave_client.reporter.privacy.recorder import Recorded, Recorder
+from hushwave_shared.readings import as_readings
+from hushwave_shared.stream import Stream
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def _forgets_readings(method: Callable[_Arguments, Recorded]) -> Callable[_Arguments, Recorded]:
+    """Empty the frames of a traceback, since error trackers upload their local variables."""
+
+    @wraps(method)
+    def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Recorded:
+        outer = sys.exception()
+        try:
+            return method(*arguments, **options)
+        except BaseException as error:
+            del arguments, options
+            link: BaseException | None = error
+            while link is not None and link is not outer:
+                traceback.clear_frames(link.__traceback__)
+                link = link.__context__
+            raise
+
+    return guarded
+
+
+class Intake(ABC):
+    """The methods of `Reporter` that take readings. The rest of it is told only their number."""
+
+    stream: Stream
+    _device: str | None
+    _recorder: Recorder
+
+    @_forgets_readings
+    def record(
+        self, reading: Any, *, index: int | None = None, at: Any = None, device: str | None = None
+    ) -> Recorded:
+        """Record one reading for the slot `index`, or for the slot that holds the time `at`.
+
+            reporter.record(0.42, at="2024-01-31T18:00:00Z")
+
+        The reading is in the stream's unit; None and NaN are skipped. It returns once the report
+        is in the state, without waiting for the network. Given many readings, it is `record_many`.
+        """
+        if not isinstance(reading, float):
+            if hasattr(reading, "__len__"):
+                return self.record_many(reading, index=index, at=at, device=device)
+            reading = as_readings(reading).item()
+        index = adapters.one_index(self.stream, index, at)
+        name = adapters.device_name(device, self._device)
+        return self._record(partial(self._recorder.record_one, reading, name, index), 1)
+
+    @_forgets_readings
+    def record_many(
+        self, readings: Any, *, index: Any = None, at: Any = None, device: Any = None
+    ) -> Recorded:
+        """Record all of `readings`, or raise and record none. They may be:
+
+        - a mapping, for one slot: `record_many({"a": 0.4, "b": 1.1}, index=7)`;
+        - a column, with `index` or `at`, and `device`, each one value or a column;
+        - a table of devices by slots, with a device for each row and a slot for each column;
+        - a pandas series or frame, whose labels stand in for the arguments left out.
+        """
+        labels = adapters.Labels(device, index, at)
+        if isinstance(readings, Mapping):
+            labels = adapters.with_keys(labels, list(readings))
+            readings = list(readings.values())
+        elif hasattr(readings, "axes"):
+            labels, must_transpose = adapters.with_axes(labels, readings.axes, self._device)
+            readings = (readings.T if must_transpose else readings).to_numpy(na_value=np.nan)
+        if isinstance(readings, list | tuple) and readings and hasattr(readings[0], "axes"):
+            adapters.check_aligned([getattr(row, "axes", [None])[0] for row in readings])
+        values = np.atleast_1d(as_readings(readings))
+        placement = adapters.place(self.stream, values.shape, labels, self._device)
+        return self._record(partial(self._recorder.record, values, placement), values.size)
+
+    def _record(self, attempt: Callable[[int], Recorded], count: int) -> Recorded:
+        """Repeating is safe: an attempt that finds the outbox full has drawn nothing."""
+        limit, started = self._outbox_limit_for(count), time.monotonic()
+        while True:
+            try:
+                result = attempt(limit)
+            except OutboxFull:
+                if not self._wait_for_room(count, limit, started):
+                    raise
+            else:
+                self._after_recording(result.recorded)
+                return result
+
+    @abstractmethod
+    def _outbox_limit_for(self, count: int) -> int:
+        """The most reports that may await delivery once `count` more are recorded."""
+
+    @abstractmethod
+    def _wait_for_room(self, count: int, limit: int, since: float) -> bool:
+        """Whether room for `count` reports came in time. `since` is when the call began."""
+
+    @abstractmethod
+    def _after_recording(self, count: int) -> None:
+        """Hasten or await the delivery of `count` new reports, if need be."""
