@@ -26,7 +26,7 @@ _HEADERS = {
         "style-src 'self' 'unsafe-inline'; img-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
-    # Kept, but revalidated, so that an upgrade never mixes old modules with new ones.
+    # Browsers must check their copy each time, so an upgrade never mixes old and new modules.
     "Cache-Control": "no-cache",
     "Referrer-Policy": "no-referrer",
     "Vary": "Accept-Encoding",

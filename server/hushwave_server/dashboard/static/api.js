@@ -16,7 +16,7 @@ export class Problem extends Error {
   }
 }
 
-/** Get `{body, etag}`. Given the `known` answer, return that very object if it still holds. */
+/** Get `{body, etag}`. If the `known` answer is still current, return that same object. */
 export async function get(path, signal, known) {
   const token = currentToken();
   if (!/^[ -~]+$/.test(token)) throw new Problem(401, "A token is plain ASCII text.");
@@ -34,7 +34,7 @@ export async function get(path, signal, known) {
 }
 
 async function problemOf(response) {
-  // A proxy's error page is not a problem document.
+  // The error may come from a proxy, whose body is not our JSON.
   const { detail } = await response.json().catch(() => ({}));
   return new Problem(
     response.status,

@@ -1,4 +1,5 @@
-// Round ticks for whatever range is in sight. Each kind is `(low, high, most) => [[place, label]]`.
+// Ticks at round values, for the visible range of an axis. Each function of ticks takes that range
+// and about how many ticks fit, `(low, high, maxTicks)`, and returns `[[position, label], ...]`.
 
 import { DAY, HOUR, MINUTE, WEEK, YEAR, duration, rounded } from "./format.js";
 
@@ -11,8 +12,10 @@ const ROUND_DURATIONS = [
 ];
 const WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
-const evenTicks = (label) => (low, high, most) => {
-  const fits = (step) => (high - low) / step <= Math.max(most, WEEKDAYS.length);
+/** Makes a function of evenly spaced ticks on an axis of seconds, from `label(seconds, step)`. */
+const evenTicks = (label) => (low, high, maxTicks) => {
+  // Even a narrow chart has room for each day of the week.
+  const fits = (step) => (high - low) / step <= Math.max(maxTicks, WEEKDAYS.length);
   const step = ROUND_DURATIONS.find(fits) ?? high - low;
   const ticks = [];
   for (let tick = Math.ceil(Math.max(low, 0) / step) * step; tick <= high; tick += step) {
@@ -21,37 +24,37 @@ const evenTicks = (label) => (low, high, most) => {
   return ticks;
 };
 
-const clock = (seconds) => new Date(seconds * 1000).toISOString().slice(11, 16);
+const timeOfDay = (seconds) => new Date(seconds * 1000).toISOString().slice(11, 16);
 
-export const dayTicks = evenTicks(clock);
+export const dayTicks = evenTicks(timeOfDay);
 
 export const weekTicks = evenTicks((seconds, step) => {
   const weekday = WEEKDAYS[Math.floor((seconds % WEEK) / DAY)];
-  return step < DAY ? `${clock(seconds)}<br>${weekday}` : weekday;
+  return step < DAY ? `${timeOfDay(seconds)}<br>${weekday}` : weekday;
 });
 
 export const durationTicks = evenTicks((seconds, step) => duration(seconds, step));
 
-export function logDurationTicks(low, high, most) {
-  const ticks = logTicks([DAY, WEEK, HOUR, ...ROUND_DURATIONS], low, high, most);
+export function logDurationTicks(low, high, maxTicks) {
+  const ticks = logTicks([DAY, WEEK, HOUR, ...ROUND_DURATIONS], low, high, maxTicks);
   return ticks.length > 1
     ? ticks.map((seconds) => [seconds, duration(seconds)])
-    : durationTicks(low, high, most);
+    : durationTicks(low, high, maxTicks);
 }
 
-export function logNumberTicks(low, high, most) {
+export function logNumberTicks(low, high, maxTicks) {
   const decades = [];
   for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) {
     decades.push(10 ** power);
   }
   const wanted = [1, 2, 5, 3, 7].flatMap((digit) => decades.map((decade) => digit * decade));
-  return logTicks(wanted, low, high, most).map((number) => [number, rounded(number)]);
+  return logTicks(wanted, low, high, maxTicks).map((number) => [number, rounded(number)]);
 }
 
-/** Where ticks would crowd, the earlier of those `wanted` stay. */
-function logTicks(wanted, low, high, most) {
-  const inSight = wanted.filter((each) => each >= low && each <= high);
-  return spaced(inSight, Math.log10(high / low) / (1.5 * most), true);
+/** `wanted` is in order of preference: of two ticks that would crowd, the earlier one is kept. */
+function logTicks(wanted, low, high, maxTicks) {
+  const visible = wanted.filter((each) => each >= low && each <= high);
+  return spaced(visible, Math.log10(high / low) / (1.5 * maxTicks), true);
 }
 
 /** Keep each value, in order, unless it is within `gap` (in decades, if `log`) of one kept. */

@@ -21,16 +21,20 @@ export class Card {
     this.download.ariaLabel = `Download the ${figure.title.toLowerCase()} as CSV`;
   }
 
-  /** `series` holds each line's answer, if it has come. `estimate` is the main line's. */
+  /**
+   * `series` has `{role, label, answer}` for each line; an answer is undefined until it arrives.
+   * `estimate` is the main window's estimate, whichever question this figure draws.
+   */
   show(stream, view, series, estimate) {
     const { figure, node } = this;
     const answered = series
       .map((each) => ({ ...each, section: each.answer?.[figure.section] }))
       .filter(({ section }) => section);
-    // Beside nothing else, the paper's line would be the chart of noise that we decline to draw.
+    // The paper's estimator answers even when the reports are all noise, so never draw it alone.
     const lines = answered.some(({ role }) => role !== "paper") ? answered : [];
     const isWaiting = !lines.length && series.some((each) => !each.answer);
-    // A notice above the charts explains what the estimate lacks, and why there may be no chart.
+    // A notice above the charts already gives the estimate's reason. A card gives a reason only
+    // for another question, such as a profile, and only if the estimate has enough reports.
     const answer = series[0]?.answer;
     const reason = answer !== estimate && estimate?.autocorrelation && answer?.reason;
     const applies = figure.appliesTo?.(stream) ?? true;
@@ -48,7 +52,7 @@ export class Card {
     const caption = figure.caption(lines[0].section);
     fill(find(".caption", node), caption);
     this.download.onclick = () =>
-      downloadCsv(`${stream.name}-${figure.id}`, this.rows(stream, lines));
+      downloadCsv(`${stream.name}-${figure.id}`, this.csvRows(stream, lines));
     this.plot.show({
       subject: stream.id,
       description: `${figure.title}. ${caption}`,
@@ -64,7 +68,7 @@ export class Card {
     });
   }
 
-  rows(stream, lines) {
+  csvRows(stream, lines) {
     return lines.flatMap(({ label, section }) => {
       const { value, low, high } = section;
       const columns = Object.entries({ ...this.figure.columns(section, stream), value, low, high });

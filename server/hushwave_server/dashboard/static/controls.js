@@ -26,9 +26,10 @@ export function showControls(stream, view, grant) {
 }
 
 function showBound(field, value, { interval_seconds: interval }) {
-  // Picking a time of day is a chore, so only fast streams ask for one.
+  // A date alone is quicker to enter, so only streams with short slots ask for a time too.
   const picker = interval >= 5 * MINUTE ? "date" : "datetime-local";
-  // A link may hold what the usual field cannot, such as a time with an offset.
+  // A link may hold a value that the picker rejects, such as a time with an offset. Fall back to
+  // a text field then.
   for (const type of [interval ? picker : "number", "text"]) {
     field.type = type;
     field.value = value;

@@ -16,7 +16,7 @@ export function downloadCsv(name, rows) {
 
 function cell(value) {
   if (typeof value !== "string") return value ?? "";
-  // A spreadsheet would run such text as a formula.
+  // A spreadsheet would run such text as a formula. The rule is that of hushwave_shared.spreadsheet.
   const text = value.replace(/^(?='*\s*[=+\-@])/, "'");
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }

@@ -1,6 +1,14 @@
-// What each chart shows. A figure takes one `section` of the answers to one `question`, and gives:
-//   columns: where each value lies, for the CSV      points: the same for the plot, with labels
-//   unit, axes and caption                           options: switches, by their name in the view
+// What each chart shows. To add a chart, add an object with these fields to FIGURES:
+//   id, title   its element's id, and its heading
+//   question    whose answer it draws: "estimate", "day" or "week" (see questions.js)
+//   section     the field of that answer that holds its band: {value, low, high}
+//   points      the x and the hover label of each value (an x of null hides it), and any marks
+//   columns     the CSV's columns that come before value, low and high
+//   unit, axes, caption
+// and, where needed:
+//   options     its checkboxes: their labels, by their names in the view
+//   appliesTo   whether a stream has this chart
+//   bars        true to draw bars in place of a line
 
 import { dayTicks, durationTicks, logDurationTicks, logNumberTicks, weekTicks } from "./axes.js";
 import { DAY, list, percent, rounded, span, squared, withUnit, zoneOf } from "./format.js";
@@ -9,9 +17,9 @@ const FEWEST_LAGS = 32;
 const MOST_PEAKS = 5;
 
 /** Where a number of slots lies on an axis: in seconds, if the stream has a clock. */
-const along = (slots, stream) => slots * (stream.interval_seconds ?? 1);
-const inSeconds = (slots, stream) => (stream.interval_seconds ? along(slots, stream) : null);
-const unbroken = (text) => text.replaceAll(" ", "\u00a0");
+const axisPosition = (slots, stream) => slots * (stream.interval_seconds ?? 1);
+const inSeconds = (slots, stream) => (stream.interval_seconds ? axisPosition(slots, stream) : null);
+const withoutLineBreaks = (text) => text.replaceAll(" ", "\u00a0");
 const titled = (title, unit) => (unit ? `${title} (${unit})` : title);
 
 const profile = (question, title, ticks) => ({
@@ -41,11 +49,11 @@ const autocorrelation = {
     lag_seconds: lag.map((slots) => inSeconds(slots, stream)),
     pairs,
   }),
-  points: ({ lag }, stream, view, leading) => {
-    const last = view.all_lags ? Infinity : lastTellingLag(leading, stream);
+  points: ({ lag }, stream, view, firstSection) => {
+    const last = view.all_lags ? Infinity : lastLagShown(firstSection, stream);
     return {
       // Lag 0 is always 1, and would only flatten the rest.
-      x: lag.map((slots) => (slots > 0 && slots <= last ? along(slots, stream) : null)),
+      x: lag.map((slots) => (slots > 0 && slots <= last ? axisPosition(slots, stream) : null)),
       labels: lag.map((slots) => `Lag ${span(slots, stream)}`),
     };
   },
@@ -56,11 +64,15 @@ const autocorrelation = {
   caption: () => "How much a reading resembles the one a lag before it.",
 };
 
-/** Well past the last lag clear of the noise, and rounded so that polls seldom move the axis. */
-function lastTellingLag({ value, low, high }, { interval_seconds: interval, max_lag: longest }) {
-  const clear = value.findLastIndex((each, lag) => Math.abs(each) > high[lag] - low[lag]);
-  const day = interval && DAY / interval <= longest ? DAY / interval : 0;
-  const wanted = 2 ** Math.ceil(Math.log2(Math.max(2 * clear, 2 * day, FEWEST_LAGS)));
+/**
+ * Where the axis ends: at twice the last lag that stands clear of the noise, and at two days or
+ * more if the stream's lags reach a day. It is a power of two, so that new reports seldom move it.
+ */
+function lastLagShown({ value, low, high }, { interval_seconds: interval, max_lag: longest }) {
+  const lastClearLag = value.findLastIndex((each, lag) => Math.abs(each) > high[lag] - low[lag]);
+  const slotsPerDay = interval && DAY / interval <= longest ? DAY / interval : 0;
+  const wanted =
+    2 ** Math.ceil(Math.log2(Math.max(2 * lastClearLag, 2 * slotsPerDay, FEWEST_LAGS)));
   return Math.min(wanted, value.findLastIndex(Number.isFinite));
 }
 
@@ -69,7 +81,7 @@ const strongestPeaks = ({ peaks }) => peaks.slice(0, MOST_PEAKS);
 
 function periodAxis(stream, log) {
   if (!stream.interval_seconds)
-    return { title: "Period (slots)", log, ticks: log && logNumberTicks };
+    return { title: "Period (slots)", log, ticks: log ? logNumberTicks : null };
   return { title: "Period", log, ticks: log ? logDurationTicks : durationTicks };
 }
 
@@ -86,14 +98,14 @@ const spectrum = {
     period_seconds: periodsOf(section).map((slots) => slots && inSeconds(slots, stream)),
   }),
   points: (section, stream) => {
-    // The lags at hand cannot tell longer periods apart.
+    // Periods over twice the longest lag cannot be told apart, so they are hidden.
     const longest = 2 * Math.max(stream.max_lag, FEWEST_LAGS);
     const periods = periodsOf(section).map((slots) => (slots <= longest ? slots : null));
     return {
-      x: periods.map((slots) => slots && along(slots, stream)),
+      x: periods.map((slots) => slots && axisPosition(slots, stream)),
       labels: periods.map((slots) => slots && `Period ${span(slots, stream)}`),
       marks: strongestPeaks(section).map(({ period_slots: slots, value, label }) => ({
-        x: along(slots, stream),
+        x: axisPosition(slots, stream),
         y: value,
         label,
       })),
@@ -109,7 +121,7 @@ const spectrum = {
   }),
   caption: (section) =>
     section.peaks.length
-      ? `Variance by period. Peaks that noise does not explain: ${list(strongestPeaks(section).map(({ label }) => unbroken(label)))}.`
+      ? `Variance by period. Peaks that noise does not explain: ${list(strongestPeaks(section).map(({ label }) => withoutLineBreaks(label)))}.`
       : "Variance by period. No peak stands out from the noise.",
 };
 

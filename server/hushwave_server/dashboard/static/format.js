@@ -6,7 +6,7 @@ export const DAY = 86_400;
 export const WEEK = 7 * DAY;
 export const YEAR = 365 * DAY;
 
-/** Each unit's size, its name, and the fewest of it that read better than the next unit down. */
+/** `[seconds, name, fewest]`. A unit is used from `fewest` of it up: one day is "24 h". */
 const UNITS = [
   [YEAR, "years", 2],
   [DAY, "d", 2],
@@ -36,7 +36,7 @@ export function sentence(text) {
 }
 
 export function rounded(number, digits = 3) {
-  return written(number, { maximumSignificantDigits: digits });
+  return formatNumber(number, { maximumSignificantDigits: digits });
 }
 
 /** An estimate and its interval, with as many decimals as the interval's width warrants. */
@@ -44,11 +44,16 @@ export function estimated({ value, low, high }) {
   if (low === null || high === null || low === high) return { value: rounded(value) };
   const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(high - low)), 0), 20);
   const text = (number) =>
-    written(number, { minimumFractionDigits: decimals, maximumFractionDigits: decimals }, value);
+    formatNumber(
+      number,
+      { minimumFractionDigits: decimals, maximumFractionDigits: decimals },
+      value,
+    );
   return { value: text(value), range: `${text(low)} to ${text(high)}` };
 }
 
-function written(number, options, scale = number) {
+/** Scientific notation is used if `scale` is very large or very small. */
+function formatNumber(number, options, scale = number) {
   const size = Math.abs(scale);
   const isExtreme = size >= 1e12 || (size > 0 && size < 1e-6);
   const text = isExtreme ? SCIENTIFIC.format(number) : formatterFor(options).format(number);

@@ -1,7 +1,7 @@
 // Signs in, keeps the list of streams fresh, and shows the page that the address asks for.
 
 import { get } from "./api.js";
-import { element, fill, find, say } from "./dom.js";
+import { element, fill, find, showText } from "./dom.js";
 import { compact, sentence } from "./format.js";
 import { showPlanner } from "./planner.js";
 import { poll } from "./poll.js";
@@ -12,7 +12,7 @@ import { amendView, linkTo, readView } from "./view.js";
 // Listing streams is quick, so a longer silence means that the server is gone.
 const LIST_TIMEOUT_MS = 20_000;
 
-/** Once the server has answered `token`: its `grant` and `streams`, or its `refusal`. */
+/** The `token` in use and, once the server answers, its `grant` and `streams` or a `refusal`. */
 let session = { polling: new AbortController() };
 
 function startSession() {
@@ -26,9 +26,9 @@ function startSession() {
 
 async function listStreams(signal) {
   try {
-    const patience = AbortSignal.any([signal, AbortSignal.timeout(LIST_TIMEOUT_MS)]);
-    session.grant ??= (await get("access", patience)).body;
-    const { body } = await get("streams", patience);
+    const signalOrTimeout = AbortSignal.any([signal, AbortSignal.timeout(LIST_TIMEOUT_MS)]);
+    session.grant ??= (await get("access", signalOrTimeout)).body;
+    const { body } = await get("streams", signalOrTimeout);
     Object.assign(session, { streams: body.streams, refusal: null });
   } catch (problem) {
     if (problem.status === 401 || problem.status === 403) {
@@ -56,7 +56,7 @@ function render() {
   find("#planner-link").hidden = !streams;
   find("#sign-out").hidden = !session.token;
   document.title = page === "stream" ? `${stream.name} · Hushwave` : "Hushwave";
-  say(find("#refusal"), refusal);
+  showText(find("#refusal"), refusal);
   fill(find("#missing-name"), view.stream);
   showList(streams ?? [], page === "stream" && stream);
   if (page === "planner") showPlanner(view);
@@ -72,7 +72,7 @@ function choosePage(view, stream) {
   return session.streams.length ? "missing" : "welcome";
 }
 
-/** Links are kept and updated in place, so that a poll never takes the keyboard's focus. */
+/** Links are kept and updated in place, so that a refresh does not lose the keyboard's focus. */
 function showList(streams, current) {
   find("#streams").hidden = streams.length === 0;
   const items = find("#streams ul").children;
@@ -81,8 +81,8 @@ function showList(streams, current) {
     find("#streams ul").append(element("li", {}, element("a", {})));
   }
   let chosen = null;
-  streams.forEach((stream, place) => {
-    const link = items[place].firstChild;
+  streams.forEach((stream, position) => {
+    const link = items[position].firstChild;
     link.href = linkTo({ stream: stream.name });
     if (stream === current && !link.ariaCurrent) chosen = link;
     link.ariaCurrent = stream === current ? "page" : null;

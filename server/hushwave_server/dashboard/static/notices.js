@@ -11,10 +11,10 @@ const TITLES = {
 };
 
 export function showNotices(stream, estimates) {
-  const troubled = estimates.filter(({ answer }) => answer && answer.status !== "ok");
+  const incomplete = estimates.filter(({ answer }) => answer && answer.status !== "ok");
   fill(
     find("#notices"),
-    ...troubled.map(({ label, answer }) => {
+    ...incomplete.map(({ label, answer }) => {
       const title = TITLES[answer.status] + (estimates.length > 1 ? ` (${label})` : "");
       return element(
         "div",
@@ -27,6 +27,7 @@ export function showNotices(stream, estimates) {
   );
 }
 
+/** A progress bar towards enough reports, and how long the rest will take to arrive. */
 function shortfall({ interval_seconds: interval }, { reports, devices, reports_needed: needed }) {
   const wait = interval && devices && duration(Math.ceil(needed / devices) * interval);
   const pace = wait ? `, or ${wait} of readings from ${plural(devices, "device")}` : "";

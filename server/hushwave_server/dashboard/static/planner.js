@@ -5,23 +5,23 @@ import { element, fill, find } from "./dom.js";
 import { MINUTE, count, duration, kernelParameters, percent, rounded, sentence } from "./format.js";
 import { changeView, encode } from "./view.js";
 
-const USUAL_GOALS = { margin: 0.02, reports: 1_000_000 };
+const DEFAULT_GOALS = { margin: 0.02, reports: 1_000_000 };
 const MODELS = { gaussian: "bell-shaped readings", none: "any readings" };
 
 const form = find("#planner form");
-let shown = { query: null, asking: new AbortController() };
+let shown = { query: null, request: new AbortController() };
 
 export function showPlanner(view) {
   if (encode(view) === shown.query) {
-    if (shown.isWorthRetrying) plan(shown.asking.signal);
+    if (shown.isWorthRetrying) plan(shown.request.signal);
     return;
   }
-  shown.asking.abort();
-  shown = { query: encode(view), asking: new AbortController() };
+  shown.request.abort();
+  shown = { query: encode(view), request: new AbortController() };
   form.reset();
   for (const field of form.querySelectorAll("[name]"))
     field.value = view[field.name] ?? field.value;
-  plan(shown.asking.signal);
+  plan(shown.request.signal);
 }
 
 async function plan(signal) {
@@ -29,7 +29,7 @@ async function plan(signal) {
   const { given, goal, devices, minutes, ...options } = Object.fromEntries(new FormData(form));
   const timeFor = (reports) => duration(Math.ceil(reports / devices) * minutes * MINUTE);
   try {
-    // By way of a number, so that 1e6 is a whole number of reports.
+    // Number() turns "1e6" into 1000000, which the API accepts as a count of reports.
     const { body } = await get(
       `plan?${encode({ ...options, [given]: `${Number(goal)}` })}`,
       signal,
@@ -69,7 +69,7 @@ function results({ kernels, level }, given, timeFor) {
 }
 
 form.elements.given.addEventListener("change", ({ target }) => {
-  form.elements.goal.value = USUAL_GOALS[target.value];
+  form.elements.goal.value = DEFAULT_GOALS[target.value];
 });
 form.addEventListener("submit", (event) => {
   event.preventDefault();

@@ -1,7 +1,7 @@
 // A Plotly chart that keeps its zoom through new data, and can be zoomed from the keyboard.
 
 import { element } from "./dom.js";
-import { color, plain, tracesOf } from "./traces.js";
+import { color, escapeForPlotly, tracesOf } from "./traces.js";
 
 const PIXELS_PER_TICK = 56;
 const PIXELS_PER_MARK = 28;
@@ -13,7 +13,7 @@ const CONFIG = {
   showTips: false,
   doubleClick: "autosize",
 };
-/** How far each key moves the two ends of the axis, in widths of what is in sight. */
+/** How far each key moves the left and right ends of the axis, as shares of the visible width. */
 const KEYS = {
   "+": [0.25, -0.25],
   "=": [0.25, -0.25],
@@ -22,7 +22,7 @@ const KEYS = {
   ArrowRight: [0.25, 0.25],
 };
 
-// Plotly is large, so the page signs in and shows its figures while the script arrives.
+// Plotly is large, so it loads in the background while the page signs in and shows its numbers.
 const plotly = new Promise(function load(resolve) {
   const onload = () => resolve(window.Plotly);
   const onerror = () => setTimeout(load, RETRY_MS, resolve);
@@ -30,10 +30,10 @@ const plotly = new Promise(function load(resolve) {
 });
 
 export class Plot {
-  /** The part of the x axis in sight, as Plotly counts it (in decades if logarithmic), or null. */
+  /** The visible part of the x axis (as log10 on a logarithmic one), or null if not zoomed. */
   #zoom = null;
   #chart = null;
-  #isDue = false;
+  #isDrawPending = false;
 
   constructor(node, resetButton) {
     this.node = node;
@@ -74,12 +74,13 @@ export class Plot {
     this.#zoomTo(width < last - first ? [start, start + width] : null);
   }
 
+  /** Draw at the next frame, once, however many changes come before it. */
   async #drawSoon() {
-    if (this.#isDue) return;
-    this.#isDue = true;
+    if (this.#isDrawPending) return;
+    this.#isDrawPending = true;
     const Plotly = await plotly;
     await new Promise(requestAnimationFrame);
-    this.#isDue = false;
+    this.#isDrawPending = false;
     if (!this.#chart || !this.node.clientWidth) return;
 
     const isFirst = !this.node.data;
@@ -98,7 +99,7 @@ export class Plot {
     const { x, y, hasLegend } = this.#chart;
     const { clientWidth: width, clientHeight: height } = this.node;
     const [low, high] = x.log ? range.map((decades) => 10 ** decades) : range;
-    const ticks = x.ticks && x.ticks(low, high, width / PIXELS_PER_TICK - 1);
+    const ticks = x.ticks?.(low, high, width / PIXELS_PER_TICK - 1);
     return {
       width,
       height,
@@ -123,7 +124,7 @@ export class Plot {
         ...axisOf(x),
         range: [...range],
         ...(ticks?.length && {
-          tickvals: ticks.map(([place]) => place),
+          tickvals: ticks.map(([position]) => position),
           ticktext: ticks.map(([, label]) => label),
         }),
         tickangle: 0,
@@ -142,7 +143,7 @@ export class Plot {
 
 function axisOf({ title, log }) {
   return {
-    title: { text: plain(title), standoff: 8, font: { size: 12 } },
+    title: { text: escapeForPlotly(title), standoff: 8, font: { size: 12 } },
     type: log ? "log" : "linear",
     automargin: true,
     exponentformat: "e",
@@ -153,10 +154,10 @@ function axisOf({ title, log }) {
   };
 }
 
-/** The whole x axis, as Plotly counts it. */
+/** The ends of the whole x axis. On a logarithmic axis, Plotly takes their log10. */
 function extentOf({ lines, x, bars }) {
-  const places = lines[0].x.filter((place) => place !== null);
-  const ends = [places[0], places.at(-1)].sort((a, b) => a - b);
-  const room = bars ? (places[1] - places[0]) / 2 : 0;
-  return x.log ? ends.map(Math.log10) : [ends[0] - room, ends[1] + room];
+  const positions = lines[0].x.filter((position) => position !== null);
+  const ends = [positions[0], positions.at(-1)].sort((a, b) => a - b);
+  const halfBar = bars ? (positions[1] - positions[0]) / 2 : 0;
+  return x.log ? ends.map(Math.log10) : [ends[0] - halfBar, ends[1] + halfBar];
 }

@@ -1,14 +1,16 @@
-// Repeats a task while the page is visible, and tells how the server is doing.
+// Repeats a task while the page is visible, and shows the state of the connection.
 
 import { Problem } from "./api.js";
-import { find, say } from "./dom.js";
+import { find, showText } from "./dom.js";
 import { sentence } from "./format.js";
 
 const SHORTEST_REST_MS = 2000;
 const LONGEST_REST_MS = 60_000;
-// An open page then keeps the server busy for a fifth of the time at most, however slow a scan is.
+// Rest this many times as long as a task took, so that it occupies the server for about a fifth of
+// the time at most.
 const REST_PER_WORK = 4;
-const TROUBLES = { 0: "Offline", 429: "Busy", 500: "Failing" };
+/** The connection's label, by HTTP status. */
+const FAILURE_LABELS = { 0: "Offline", 429: "Busy", 500: "Failing" };
 
 /** The latest outcome of each running task: its problem, or null. */
 const outcomes = new Map();
@@ -55,12 +57,12 @@ async function untilVisible() {
 function showConnection() {
   const problems = [...outcomes.values()].filter(Boolean);
   // A refused token and a deleted stream have pages of their own.
-  const trouble = problems.find(({ status }) => status in TROUBLES || status > 500);
+  const trouble = problems.find(({ status }) => status in FAILURE_LABELS || status > 500);
   const isLive = outcomes.size > 0 && problems.length === 0;
-  const state = trouble ? (TROUBLES[trouble.status] ?? "Offline") : isLive && "Live";
+  const state = trouble ? (FAILURE_LABELS[trouble.status] ?? "Offline") : isLive && "Live";
   find("#connection").dataset.state = state;
-  say(find("#connection"), state);
-  say(
+  showText(find("#connection"), state);
+  showText(
     find("#trouble"),
     trouble && `${sentence(trouble.message)} This page may be out of date, and keeps trying.`,
   );

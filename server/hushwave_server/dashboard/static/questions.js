@@ -24,7 +24,7 @@ export function seriesOf(stream, view) {
   return series;
 }
 
-/** The paper knows only its own kernel, and nothing of devices' levels. */
+/** The paper's estimator needs the laplace kernel, and cannot take out each device's level. */
 export const offersPaper = (stream, view) =>
   stream.kernel.name === "laplace" && !view.within_device;
 
@@ -41,7 +41,8 @@ function windowSeries(role, stream, view, from, to) {
 }
 
 function selectionOf(stream, view, from, to) {
-  // The server reads a local time in the stream's zone. Without one, the page speaks UTC.
+  // The server reads a time without an offset in the stream's zone, and refuses it if the stream
+  // has none. The page shows such a stream in UTC, so it marks the time as UTC.
   const zoned = (bound) =>
     stream.timezone
       ? bound

@@ -14,29 +14,32 @@ import { encode } from "./view.js";
 const cards = FIGURES.map((figure) => new Card(figure));
 find("#charts").prepend(...cards.map((card) => card.node));
 
-/** Answers are filed under their question, so a slow one can never pass for another view's. */
-let open = null;
+/**
+ * The page being shown, or null. Its answers are keyed by their request's path, so that a late
+ * answer to an earlier view is never drawn as this one's.
+ */
+let openPage = null;
 
 export function showStream(stream, view, grant) {
   showFacts(stream);
-  if (open?.stream.id === stream.id && encode(open.view) === encode(view)) return;
+  if (openPage?.stream.id === stream.id && encode(openPage.view) === encode(view)) return;
 
   const series = seriesOf(stream, view);
   const paths = series.flatMap((each) => Object.values(each.paths));
-  const known = open?.stream.id === stream.id ? [...open.answers] : [];
+  const known = openPage?.stream.id === stream.id ? [...openPage.answers] : [];
   closeStream();
   const answers = new Map(known.filter(([path]) => paths.includes(path)));
-  open = { stream, view, series, answers, polling: new AbortController() };
+  openPage = { stream, view, series, answers, polling: new AbortController() };
   showControls(stream, view, grant);
-  render(open);
-  // Profiles scan the reports, so they poll apart: a slow one does not hold the estimate up.
-  watch(open, ["estimate"]);
-  watch(open, ["day", "week"]);
+  render(openPage);
+  // Profiles scan the reports and can be slow. Poll them separately, so as not to delay the estimate.
+  watch(openPage, ["estimate"]);
+  watch(openPage, ["day", "week"]);
 }
 
 export function closeStream() {
-  open?.polling.abort();
-  open = null;
+  openPage?.polling.abort();
+  openPage = null;
 }
 
 function watch(page, questions) {

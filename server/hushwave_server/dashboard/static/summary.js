@@ -1,7 +1,7 @@
-// The words and figures above the charts, and what they promise.
+// Above the charts: a stream's facts, a headline, tiles of numbers, and notes on how to read them.
 
 import { downloadCsv } from "./csv.js";
-import { element, fill, find, say } from "./dom.js";
+import { element, fill, find, showText } from "./dom.js";
 import * as format from "./format.js";
 
 const { DAY, count, rounded, withUnit } = format;
@@ -32,24 +32,24 @@ export function showSummary(stream, view, estimates, dayProfile) {
     { name: "between_devices", title: "Between devices", isShare: true, series: windows },
   ].filter(({ name }) => name !== "between_devices" || main?.between_devices);
 
-  const findings = headline(stream, main, dayProfile);
-  say(
+  const headlineText = headline(stream, main, dayProfile);
+  showText(
     find("#headline"),
-    findings && windows.length > 1 ? `${windows[0].label}: ${findings}` : findings,
+    headlineText && windows.length > 1 ? `${windows[0].label}: ${headlineText}` : headlineText,
   );
   const keys = estimates.map(({ role, label }) => element("span", { className: role }, label));
   fill(find("#legend"), ...(keys.length > 1 ? keys : []));
   fill(
     find("#tiles"),
     ...quantities.map((quantity) =>
-      tile(quantity.title, quantity.series, (answer) => measured(answer, quantity)),
+      tile(quantity.title, quantity.series, (answer) => quantityEntry(answer, quantity)),
     ),
-    tile("Reports", windows, counted),
+    tile("Reports", windows, reportsEntry),
     privacyTile(stream),
   );
   fill(
     find("#privacy div"),
-    ...trust(stream, main).map(([lead, text]) =>
+    ...guarantees(stream, main).map(([lead, text]) =>
       element("p", {}, element("strong", {}, lead), ` ${text}`),
     ),
   );
@@ -86,9 +86,12 @@ function extremes({ value, low, high, label }) {
     .filter((bin) => low[bin] !== null)
     .sort((a, b) => value[a] - value[b]);
   const [least, most] = [bins[0], bins.at(-1)];
-  // The extremes of many noisy bins lie far apart by chance, so each band counts twice over.
-  const doubt = high[least] - low[least] + high[most] - low[most];
-  return value[most] - value[least] > doubt ? { highest: label[most], lowest: label[least] } : null;
+  // The extremes of many noisy bins lie far apart by chance alone. So require a gap of both
+  // intervals' full widths, which is twice what would keep them from overlapping.
+  const noiseGap = high[least] - low[least] + high[most] - low[most];
+  return value[most] - value[least] > noiseGap
+    ? { highest: label[most], lowest: label[least] }
+    : null;
 }
 
 /** `describe(answer)` gives the `{value, unit, note}` of each series. */
@@ -110,7 +113,7 @@ function entryOf({ value, unit, note }) {
   );
 }
 
-function measured(answer, { name, unit, isShare }) {
+function quantityEntry(answer, { name, unit, isShare }) {
   if (!answer[name]) return { value: "–", note: "not known" };
   const scaled = Object.entries(answer[name]).map(([key, number]) => [
     key,
@@ -120,7 +123,7 @@ function measured(answer, { name, unit, isShare }) {
   return { value, unit: isShare ? "% of variance" : unit, note: range };
 }
 
-function counted({ reports, devices, pending }) {
+function reportsEntry({ reports, devices, pending }) {
   if (reports === undefined) return { value: "–" };
   const waiting = pending ? `, ${count(pending)} more to count` : "";
   return { value: count(reports), note: `from ${format.plural(devices, "device")}${waiting}` };
@@ -139,7 +142,7 @@ function privacyTile({ alpha, interval_seconds: interval }) {
   );
 }
 
-function trust({ alpha, kernel, unit }, estimate) {
+function guarantees({ alpha, kernel, unit }, estimate) {
   const notes = [
     [
       "One reading is hidden.",

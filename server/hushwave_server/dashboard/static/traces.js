@@ -5,8 +5,9 @@ import { spaced } from "./axes.js";
 const MOST_DOTS = 40;
 const MOST_BOLD_POINTS = 200;
 
-/** Plotly reads tags, entities and %{fields} in any text. It shows these entities as they were. */
-export const plain = (text) => text.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+/** Plotly interprets tags, entities and %{fields} in any text. Escape them, so text stays text. */
+export const escapeForPlotly = (text) =>
+  text.replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
 export const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
@@ -17,9 +18,8 @@ export function tracesOf({ lines, bars, x, y }, markGap) {
   const format = y.format ?? ".3~g";
   if (bars) return drawn.map((line) => barsOf(line, format));
   // The paper's noisier line goes behind ours, and has no band.
-  const [paper, ours] = [true, false].map((is) =>
-    drawn.filter(({ role }) => (role === "paper") === is),
-  );
+  const paper = drawn.filter(({ role }) => role === "paper");
+  const ours = drawn.filter(({ role }) => role !== "paper");
   return [
     ...ours.map(bandOf),
     ...[...paper, ...ours].map((line) => curveOf(line, format)),
@@ -27,7 +27,10 @@ export function tracesOf({ lines, bars, x, y }, markGap) {
   ];
 }
 
-/** A logarithmic axis has no zero, so it ends well under the bands' upper edge where that is low. */
+/**
+ * The lowest value drawn on a logarithmic axis, which cannot reach zero: a twentieth of the 10th
+ * percentile of the bands' upper edges. Lower values are drawn at it.
+ */
 function floorOf(lines) {
   const tops = lines.flatMap(({ section }) => section.high).filter((high) => high > 0);
   return tops.sort((a, b) => a - b)[Math.floor(tops.length / 10)] / 20 || 0;
@@ -35,23 +38,24 @@ function floorOf(lines) {
 
 function pointsOf({ x, labels, section }, floor) {
   const onAxis = (number) => (number === null ? null : Math.max(number, floor));
-  return x.flatMap((place, row) => {
-    if (place === null) return [];
+  return x.flatMap((position, row) => {
+    if (position === null) return [];
     const numbers = [section.value[row], section.low[row], section.high[row]];
     const [y, low, high] = numbers.map(onAxis);
-    return { x: place, y, low, high, numbers, label: labels[row] };
+    return { x: position, y, low, high, numbers, label: labels[row] };
   });
 }
 
-function common({ label, role, points }, format) {
-  const number = (place) => `%{customdata[${place}]:${format}}`;
+/** The fields that a curve and bars share: the points, and what hovering shows. */
+function baseTrace({ label, role, points }, format) {
+  const number = (column) => `%{customdata[${column}]:${format}}`;
   const template = `%{text}<br><b>${number(0)}</b>`;
   return {
-    name: plain(label),
+    name: escapeForPlotly(label),
     legendrank: ["main", "compared", "paper"].indexOf(role),
     x: points.map(({ x }) => x),
     y: points.map(({ y }) => y),
-    text: points.map((point) => plain(point.label)),
+    text: points.map((point) => escapeForPlotly(point.label)),
     customdata: points.map(({ numbers }) => numbers),
     hovertemplate: points.map(
       ({ low }) =>
@@ -69,7 +73,7 @@ function curveOf(line, format) {
   const hasDots =
     points.length <= MOST_DOTS || points.some(({ y }, row) => y !== null && isAlone(row));
   return {
-    ...common(line, format),
+    ...baseTrace(line, format),
     mode: hasDots ? "lines+markers" : "lines",
     marker: { size: 4 },
     line: {
@@ -104,7 +108,7 @@ function bandOf({ role, points }) {
 
 function barsOf(line, format) {
   return {
-    ...common(line, format),
+    ...baseTrace(line, format),
     type: "bar",
     textposition: "none",
     marker: { color: `${color(line.role)}b0` },
@@ -127,7 +131,7 @@ function marksOf({ marks, role }, gap, log) {
   return {
     x: marks.map(({ x }) => x),
     y: marks.map(({ y }) => y),
-    text: marks.map(({ x, label }) => (named.includes(x) ? plain(label) : "")),
+    text: marks.map(({ x, label }) => (named.includes(x) ? escapeForPlotly(label) : "")),
     mode: "markers+text",
     textposition: "top center",
     textfont: { color: color("ink"), weight: 600 },

@@ -1,4 +1,5 @@
-// The view lives in the address's fragment, which a browser never sends to a server.
+// The view is what the user has chosen to see: a stream, a window and switches. It is kept in the
+// address's fragment, which a browser never sends to a server.
 
 export const readView = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
