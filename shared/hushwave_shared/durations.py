@@ -5,7 +5,7 @@ import re
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
-# Longest first.
+# Longest first, so that the first unit that divides a duration is the largest.
 SECONDS_IN = {"d": DAY, "h": HOUR, "min": MINUTE, "s": 1}
 
 

@@ -17,9 +17,9 @@ Method = Annotated[
     Field(description="paper follows Issartel and Roueff to the letter, on laplace streams."),
 ]
 
-# Leaves room for a suggested range of a few deviations.
-_LARGEST = limits.MAX_MAGNITUDE / 10
-Reading = Annotated[float, Field(ge=-_LARGEST, le=_LARGEST)]
+# A tenth of the limit, so that the planner's range, a few deviations wide, stays within the limit.
+_LARGEST_READING = limits.MAX_MAGNITUDE / 10
+Reading = Annotated[float, Field(ge=-_LARGEST_READING, le=_LARGEST_READING)]
 
 
 class Selection(NamedTuple):
@@ -34,6 +34,8 @@ EVERYTHING = Selection()
 
 
 class Query(BaseModel):
+    """Options of a question. An unknown one is refused, so that a misspelling is not ignored."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -53,6 +55,7 @@ class SelectionQuery(Query):
     )
 
     def selection(self, stream: Stream) -> Selection:
+        """Turn the bounds into indices of `stream`, within the range that indices can have."""
         start = EVERYTHING.start if self.start is None else index_from(stream, self.start, "from")
         stop = EVERYTHING.stop if self.stop is None else index_from(stream, self.stop, "to")
         if self.start is not None and self.stop is not None and start > stop:
@@ -62,7 +65,10 @@ class SelectionQuery(Query):
 
 
 def index_from(stream: Stream, bound: str | int | datetime, field: str) -> int:
-    """The first slot that starts at or after `bound`, an index or a time."""
+    """The first slot that starts at or after `bound`, an index or a time.
+
+    A time without a zone is in the stream's zone. `field` names the bound in an error.
+    """
     if isinstance(bound, int) or (isinstance(bound, str) and re.fullmatch(r"-?\d{1,30}", bound)):
         if int(bound) < 0:
             raise InvalidInput(field, "an index cannot be negative")
@@ -73,14 +79,19 @@ def index_from(stream: Stream, bound: str | int | datetime, field: str) -> int:
 class EstimateOptions(Query):
     method: Method = "efficient"
     max_lag: int | None = Field(
-        default=None, ge=0, le=limits.MAX_LAG, description="The last lag listed; the stream's own."
+        default=None,
+        ge=0,
+        le=limits.MAX_LAG,
+        description="The last lag listed; by default, the stream's own.",
     )
     points: int | None = Field(
         default=None, ge=2, le=limits.MAX_POINTS, description="Frequencies from 0 to π, inclusive."
     )
     level: Level = 0.95
     s: float | None = Field(
-        default=None, gt=0.5, description="With method=paper, the smoothness that sets H*; 1."
+        default=None,
+        gt=0.5,
+        description="With method=paper, the smoothness that sets H*; by default, 1.",
     )
     cutoff: int | None = Field(
         default=None, ge=0, le=limits.MAX_LAG, description="The last lag used in the spectrum."
@@ -116,7 +127,10 @@ class LagTestOptions(Query):
 
 class IndependenceTestOptions(Query):
     max_lag: int | None = Field(
-        default=None, ge=1, le=limits.MAX_LAG, description="The last lag tested; the stream's own."
+        default=None,
+        ge=1,
+        le=limits.MAX_LAG,
+        description="The last lag tested; by default, the stream's own.",
     )
     level: Level = 0.95
 
@@ -136,7 +150,10 @@ class PlanOptions(Query):
     kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
     mean: Reading = Field(default=0.0, description="A rough mean of the readings.")
     deviation: float = Field(
-        default=1.0, ge=1 / _LARGEST, le=_LARGEST, description="Their rough standard deviation."
+        default=1.0,
+        ge=1 / _LARGEST_READING,
+        le=_LARGEST_READING,
+        description="Their rough standard deviation.",
     )
     low: Reading | None = Field(default=None, description="For range; suggested if left out.")
     high: Reading | None = Field(default=None, description="For range; suggested if left out.")

@@ -1,4 +1,7 @@
-"""The answers of the service. In arrays, NaN stands for JSON's null: the reports cannot tell."""
+"""The answers of the service.
+
+What the reports cannot tell is null in JSON. Here it is None, or NaN within an array.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -31,26 +34,36 @@ Status = Annotated[
 
 
 class Part(BaseModel):
+    """An answer, or any object within one."""
+
     model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
 
 
 class Interval(Part):
+    """An estimate, and its confidence interval at the answer's level if that is known."""
+
     value: float
     low: float | None = None
     high: float | None = None
 
 
 class Band(Part):
+    """A curve of estimates, with a confidence interval for each point on its own."""
+
     value: Floats
     low: Floats
     high: Floats
 
 
 class Autocovariance(Band):
+    """γ(h), in the stream's unit squared, for each lag h in slots from 0."""
+
     lag: Integers
 
 
 class Autocorrelation(Autocovariance):
+    """ρ(h) = γ(h) / γ(0). `pairs` counts the pairs of reports that lie each lag apart."""
+
     pairs: Integers
 
 
@@ -65,6 +78,8 @@ class Peak(Part):
 
 
 class Spectrum(Band):
+    """The spectral density: two-sided per radian, or one-sided per hertz, as `units` says."""
+
     frequency: Floats
     cutoff: int
     smoothed: bool = Field(
@@ -83,6 +98,8 @@ class Histogram(Band):
 
 
 class Answer(Part):
+    """The fields of every answer about a stream."""
+
     status: Status
     reason: str | None = Field(default=None, description="Why it is not ok, and what would help.")
     level: float
@@ -130,7 +147,8 @@ class LagTest(Answer):
     stated: float
     estimate: Interval | None = None
     decision: Literal[0, 1] | None = Field(
-        default=None, description="The paper's (20): 1 if the estimate is at least as stated."
+        default=None,
+        description="The paper's equation (20): 1 if the estimate is at least as stated.",
     )
     p_value: float | None = Field(default=None, description="Two-sided, by Wald's test.")
     rejected: bool | None = None
@@ -149,6 +167,8 @@ class IndependenceTest(Answer):
 
 
 class KernelPlan(Part):
+    """So many `reports` give an interval for an autocorrelation of about ± `margin`."""
+
     kernel: Kernel
     model: Literal["gaussian", "none"]
     reports: int

@@ -2,7 +2,8 @@
 
 import re
 
-# Apostrophes already in front count too, so that the escape can be undone.
+# Text such as '=1, which only looks escaped, gets another apostrophe. Otherwise undoing the
+# escape would remove an apostrophe that belongs to the text.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 

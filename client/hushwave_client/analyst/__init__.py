@@ -1,4 +1,8 @@
-"""Ask a server what its streams show, and manage them."""
+"""Ask a server what its streams show, and manage them.
+
+`client` makes the requests, `answers` and `export` hold what comes back, and `render` shows it.
+May import `hushwave_shared`, and the client's `connection` and `errors`.
+"""
 
 from hushwave_client.analyst.answers import Estimate, IndependenceTest, LagTest, Plan, Profile
 from hushwave_client.analyst.client import Analyst, DeviceToken

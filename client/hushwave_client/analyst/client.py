@@ -22,8 +22,9 @@ from hushwave_shared.errors import InvalidInput, invalid_input
 from hushwave_shared.names import check_device_name, check_device_names
 from hushwave_shared.stream import Stream, StreamInfo
 
+# One end of a window of slots: an index or a time.
 Bound = int | np.integer[Any] | str | date | np.datetime64
-Model = TypeVar("Model", bound=BaseModel)
+Body = TypeVar("Body", bound=BaseModel)
 
 _COMPACT_DATE = re.compile(r"(19\d\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _TOKENS_PER_PAGE = 10_000
@@ -60,7 +61,9 @@ class Analyst:
     def create_stream(self, name: str | Stream, **fields: Any) -> StreamInfo:
         """Make a stream from a `Stream`, or from a name and the other fields of one.
 
-        analyst.create_stream("homes", alpha=1, kernel={"name": "range", "low": 0, "high": 2})
+        For example:
+
+            analyst.create_stream("homes", alpha=1, kernel={"name": "range", "low": 0, "high": 2})
         """
         given = (
             name.model_dump(include=set(Stream.model_fields))
@@ -68,11 +71,11 @@ class Analyst:
             else {"name": name}
         )
         body = _checked(Stream, given | fields)
-        return _read(StreamInfo, self._connection.request("POST", "/v1/streams", json=body))
+        return _parse(StreamInfo, self._connection.request("POST", "/v1/streams", json=body))
 
     def streams(self) -> list[StreamInfo]:
         """Every stream that the token may see."""
-        return self._get(_Streams, "/v1/streams").streams
+        return self._get(_StreamListing, "/v1/streams").streams
 
     def stream(self, name: str) -> StreamInfo:
         """A stream's parameters and counts."""
@@ -87,6 +90,9 @@ class Analyst:
 
         Options: start, stop, device, level, max_lag, within_device, points, cutoff, units
         ("radians" or "hertz"), method ("efficient" or "paper") and, for the latter, s.
+        `max_lag` and `cutoff` are in slots, and `level` is a share, by default 0.95.
+
+            analyst.estimate("homes", start="2024-01-01", max_lag=48).variance.value
         """
         query = _query(queries.EstimateOptions, **options)
         return self._get(Estimate, f"{stream_path(stream)}/estimate", query)
@@ -95,6 +101,8 @@ class Analyst:
         """The mean reading by local time.
 
         Options: start, stop, device, level and period ("day" or "week").
+
+            analyst.profile("homes", period="week").plot()
         """
         query = _query(queries.ProfileOptions, **options)
         return self._get(Profile, f"{stream_path(stream)}/profile", query)
@@ -103,12 +111,20 @@ class Analyst:
         """Test the dependence at one lag against a stated value, by default 0.
 
         Options: start, stop, device, level, method, and autocorrelation or autocovariance.
+        `lag` is in slots.
+
+            analyst.lag_test("homes", 48, autocorrelation=0.5).p_value
         """
         query = _query(queries.LagTestOptions, lag=lag, **options)
         return self._get(LagTest, f"{stream_path(stream)}/tests/lag", query)
 
     def independence_test(self, stream: str, **options: Any) -> IndependenceTest:
-        """Test for no dependence at any lag. Options: start, stop, device, level and max_lag."""
+        """Test the hypothesis that readings are uncorrelated at every lag up to `max_lag`.
+
+        Options: start, stop, device, level and max_lag (in slots).
+
+            analyst.independence_test("homes").rejected
+        """
         query = _query(queries.IndependenceTestOptions, **options)
         return self._get(IndependenceTest, f"{stream_path(stream)}/tests/independence", query)
 
@@ -116,6 +132,10 @@ class Analyst:
         """The reports that a `margin` of ρ(h) needs, or the margin that so many `reports` give.
 
         Other options: kernel (by default, each one), mean, deviation, low, high and level.
+        A margin is half the width of an interval. The rough mean and deviation of the readings,
+        and the ends of a range, are in the readings' unit.
+
+            analyst.plan(1.0, margin=0.02, kernel="range").kernels[0].reports
         """
         query = _checked(queries.PlanOptions, {"alpha": alpha, **options})
         return self._get(Plan, "/v1/plan", query)
@@ -137,17 +157,17 @@ class Analyst:
     def erase_device(self, stream: str, device: str) -> int:
         """Erase a device's reports for good, and return how many there were."""
         path = f"{stream_path(stream)}/devices/{quote(check_device_name(device))}"
-        return _read(_Erased, self._connection.request("DELETE", path)).erased
+        return _parse(_ErasedCount, self._connection.request("DELETE", path)).erased
 
     def erase_before(self, stream: str, before: Bound) -> int:
         """Erase the reports before an index or a time for good, and return how many there were."""
-        path, query = f"{stream_path(stream)}/reports", {"before": _as_text(before, "before")}
-        return _read(_Erased, self._connection.request("DELETE", path, params=query)).erased
+        path, query = f"{stream_path(stream)}/reports", {"before": _bound_as_text(before, "before")}
+        return _parse(_ErasedCount, self._connection.request("DELETE", path, params=query)).erased
 
     def create_token(self, role: str, **grant: Any) -> IssuedToken:
         """Make an "admin", "read" or "ingest" token. Options: stream, device, export and label."""
         body = _checked(Grant, {"role": role, **grant})
-        return _read(IssuedToken, self._connection.request("POST", "/v1/tokens", json=body))
+        return _parse(IssuedToken, self._connection.request("POST", "/v1/tokens", json=body))
 
     def create_device_tokens(self, stream: str, devices: Iterable[str]) -> Iterator[DeviceToken]:
         """Make an ingest token for each device, in as many requests as that takes.
@@ -159,20 +179,21 @@ class Analyst:
         if isinstance(devices, str) or not names or not all(isinstance(n, str) for n in names):
             raise InvalidInput("devices", "must be a list of one or more names, as text")
         check_device_names("\n".join(names), len(names))
-        return self._issue(f"{stream_path(stream)}/device-tokens", names)
+        return self._issue_device_tokens(f"{stream_path(stream)}/device-tokens", names)
 
-    def _issue(self, path: str, names: list[str]) -> Iterator[DeviceToken]:
-        # In JSON, a character takes at most 4 bytes, and what surrounds a name fewer than 8.
-        most_bytes = 4 * max(map(len, names)) + 8
-        count = min(limits.MAX_BULK_TOKENS, limits.MAX_BODY_BYTES // most_bytes)
-        for start in range(0, len(names), count):
-            body = {"devices": names[start : start + count]}
-            issued = _read(DeviceTokens, self._connection.request("POST", path, json=body))
+    def _issue_device_tokens(self, path: str, names: list[str]) -> Iterator[DeviceToken]:
+        # Keep each request under the server's limit on a body. In JSON, a character takes at
+        # most 4 bytes, and the punctuation around a name fewer than 8.
+        bytes_per_name = 4 * max(map(len, names)) + 8
+        per_request = min(limits.MAX_BULK_TOKENS, limits.MAX_BODY_BYTES // bytes_per_name)
+        for start in range(0, len(names), per_request):
+            body = {"devices": names[start : start + per_request]}
+            issued = _parse(DeviceTokens, self._connection.request("POST", path, json=body))
             yield from map(DeviceToken, issued.device, issued.id, issued.token)
 
     def tokens(self, stream: str | None = None, device: str | None = None) -> Iterator[TokenInfo]:
         """The tokens, without their secrets, fetched a page at a time."""
-        query = _given({"stream": stream, "device": device, "limit": _TOKENS_PER_PAGE})
+        query = _without_none({"stream": stream, "device": device, "limit": _TOKENS_PER_PAGE})
         while True:
             page = self._get(TokenPage, "/v1/tokens", query)
             yield from page.tokens
@@ -181,12 +202,14 @@ class Analyst:
             query["after"] = page.next
 
     def revoke_token(self, token_id: str) -> None:
+        """Revoke a token by the id that `tokens` lists."""
         # A secret given by mistake must not travel in a URL, which proxies log.
         if not token_id.isalnum():
             raise InvalidInput("id", "give the token's id, as listed, and not the token itself")
         self._connection.request("DELETE", f"/v1/tokens/{token_id}")
 
     def close(self) -> None:
+        """Close the connection, as leaving a `with` block does."""
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -195,15 +218,15 @@ class Analyst:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _get(self, model: type[Model], path: str, query: dict[str, Any] | None = None) -> Model:
-        return _read(model, self._connection.request("GET", path, params=query))
+    def _get(self, model: type[Body], path: str, query: dict[str, Any] | None = None) -> Body:
+        return _parse(model, self._connection.request("GET", path, params=query))
 
 
-class _Streams(BaseModel):
+class _StreamListing(BaseModel):
     streams: list[StreamInfo]
 
 
-class _Erased(BaseModel):
+class _ErasedCount(BaseModel):
     erased: int
 
 
@@ -215,16 +238,22 @@ def _query(
     device: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    selection = {"from": _as_text(start, "start"), "to": _as_text(stop, "stop"), "device": device}
+    """The query parameters of a question: which reports to use, and the options of `model`."""
+    selection = {
+        "from": _bound_as_text(start, "start"),
+        "to": _bound_as_text(stop, "stop"),
+        "device": device,
+    }
     return _checked(queries.SelectionQuery, selection) | _checked(model, options)
 
 
-def _as_text(bound: Bound | None, field: str) -> str | None:
+def _bound_as_text(bound: Bound | None, field: str) -> str | None:
+    """A bound as the API takes it. `field` names it in an error."""
     if isinstance(bound, np.datetime64):
         bound = bound.astype("M8[us]").item() or "NaT"
     if isinstance(bound, date):
         return bound.isoformat()
-    # Read as an index, a date would select, or erase, something else altogether.
+    # The server would read "20240201" as an index, and select or erase the wrong reports.
     if isinstance(bound, str) and (day := _COMPACT_DATE.fullmatch(bound)):
         raise InvalidInput(
             field, f"write the date as {'-'.join(day.groups())}, or the index as 0{bound}"
@@ -236,20 +265,23 @@ def _as_text(bound: Bound | None, field: str) -> str | None:
     return None
 
 
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
+def _without_none(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def _checked(model: type[BaseModel], fields: dict[str, Any]) -> dict[str, Any]:
-    """The fields that are not None, in their JSON form. The server supplies the defaults."""
+    """Validate the fields that are not None, and return them as JSON values.
+
+    Defaults are left out, so that the server decides them.
+    """
     try:
-        checked = model.model_validate(_given(fields))
+        checked = model.model_validate(_without_none(fields))
     except ValidationError as error:
         raise invalid_input(error) from None
     return checked.model_dump(mode="json", include=checked.model_fields_set)
 
 
-def _read(model: type[Model], response: httpx.Response) -> Model:
+def _parse(model: type[Body], response: httpx.Response) -> Body:
     try:
         return model.model_validate_json(response.content)
     except ValidationError:

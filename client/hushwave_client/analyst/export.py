@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Export:
-    """One row for each report. z1 and z2 are in the units of the JSON form."""
+    """What `Analyst.export` returns: arrays with one element for each report.
+
+    z1 and z2 are the values that the JSON form of a report carries (docs/protocol.md).
+    """
 
     stream: Stream
     device: NDArray[np.object_]
@@ -27,19 +30,23 @@ class Export:
 
     @classmethod
     def read(cls, stream: Stream, file: io.BytesIO) -> Self:
+        """Parse the server's CSV, whose header is device,index,z1,z2."""
         z_type = np.int64 if stream.mechanism.z1.steps_per_unit == 1 else np.float64
-        row = np.dtype([("device", object), ("index", np.int64), ("z1", z_type), ("z2", z_type)])
-        rows = np.empty(0, row)
-        if len(file.readline()) < len(file.getbuffer()):  # numpy warns of a header alone
+        row_type = np.dtype(
+            [("device", object), ("index", np.int64), ("z1", z_type), ("z2", z_type)]
+        )
+        rows = np.empty(0, row_type)
+        header = file.readline()
+        if len(header) < len(file.getbuffer()):  # numpy warns if there are no rows to read
             rows = np.loadtxt(
                 file,
-                row,
+                row_type,
                 comments=None,
                 delimiter=",",
                 quotechar='"',
                 encoding="utf-8",
                 ndmin=1,
-                # The cache also makes the rows of a device share one string.
+                # Cached, so that all the rows of a device share one string in memory.
                 converters={0: cache(unescape_formula)},
             )
         return cls(stream, *(rows[name].copy() for name in ("device", "index", "z1", "z2")))
@@ -48,7 +55,7 @@ class Export:
         return self.index.size
 
     def to_frame(self) -> "pd.DataFrame":
-        """On a timed stream, the column `time` gives each slot's start in the stream's zone."""
+        """A pandas table. A timed stream adds `time`: each slot's start, in the stream's zone."""
         import pandas as pd
 
         frame = pd.DataFrame(

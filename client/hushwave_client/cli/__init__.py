@@ -1,4 +1,8 @@
-"""The `hushwave` command. Each subcommand is the function of its own name in `cli/<name>.py`."""
+"""The `hushwave` command.
+
+To add a subcommand, write a function of its name in `cli/<name>.py`, and list it in `_SUMMARIES`.
+May import any other part of the client; none of them imports this one.
+"""
 
 import io
 import sys
@@ -26,6 +30,8 @@ _SUMMARIES = {
 
 
 class _LazyGroup(click.Group):
+    """Imports a subcommand only when it is run."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_SUMMARIES)
 
@@ -51,6 +57,6 @@ def main() -> None:
 
     The server and the token come from HUSHWAVE_URL and HUSHWAVE_TOKEN, or --url and --token.
     """
-    # Redirected on Windows, output would be in a code page that lacks α and most names.
+    # On Windows, redirected output defaults to an encoding that lacks α and many names' letters.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -1,24 +1,22 @@
-"""What the analyst's commands share: their connection, their options and their forms of output."""
+"""What the analyst's commands share: their connection and their options."""
 
-import csv
 import functools
-import math
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, get_args
+from typing import Any, get_args
 
 import click
 
-from hushwave_client.analyst import Analyst, Estimate, Plan, Profile
-from hushwave_client.analyst.answers import Row, Tabular
+from hushwave_client.analyst import Analyst
 from hushwave_client.cli.common import server_options, stacked
 from hushwave_client.errors import Rejected
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels import Kernel
 
-KERNELS = {kind.model_fields["name"].default: kind for kind in get_args(get_args(Kernel)[0])}
+# `Kernel` is an annotated union, so a kernel added to it appears in every command's choices.
+_KERNEL_CLASSES = get_args(get_args(Kernel)[0])
+KERNELS = {each.model_fields["name"].default: each for each in _KERNEL_CLASSES}
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 BOUND = "TIME|INDEX"
 
@@ -32,7 +30,7 @@ method_option = click.option(
     "--method", type=click.Choice(["efficient", "paper"]), help="[default: efficient]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-form_options = stacked(
+output_format_options = stacked(
     json_option, click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 )
 plot_option = click.option("--plot", type=NEW_FILE, help="Also draw it, as .png, .svg or .pdf.")
@@ -40,7 +38,10 @@ yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
 
 
 def with_analyst(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the server's options, and pass an `Analyst` in their place."""
+    """Add the server's options to a command, and pass it an `Analyst` in their place.
+
+    An error that names a field of the API is reworded to name the option that the user typed.
+    """
 
     @server_options
     @functools.wraps(command)
@@ -67,56 +68,10 @@ def _option_for(field: str | None) -> str | None:
     return None
 
 
-def show(answer: Tabular, stream: str | None, as_json: bool, as_csv: bool) -> None:
-    if as_json and as_csv:
-        raise click.UsageError("choose one of --json and --csv")
-    if as_json:
-        click.echo(answer.model_dump_json())
-    elif as_csv:
-        _print_csv(answer.rows())
-        if reason := getattr(answer, "reason", None):
-            click.echo(reason, err=True)
-    else:
-        click.echo(f"{click.style(stream, bold=True)}: {answer}" if stream else str(answer))
-
-
-def _print_csv(rows: list[Row]) -> None:
-    columns = list({name: None for row in rows for name in row})
-    writer = csv.DictWriter(sys.stdout, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: cell for name, cell in row.items() if _is_known(cell)} for row in rows)
-
-
-def _is_known(cell: object) -> bool:
-    return not isinstance(cell, float) or math.isfinite(cell)
-
-
-def draw(answer: Estimate | Profile | Plan, title: str | None, path: Path | None) -> None:
-    if path is None:
-        return
-    import matplotlib
-    from matplotlib import pyplot
-
-    matplotlib.use("agg")
-    figure = answer.plot(title)
-    try:
-        # Given no format, matplotlib would add ".png" to a name that has no suffix.
-        figure.savefig(path, format=path.suffix[1:] or "png", dpi=150)
-    except ValueError as error:
-        raise InvalidInput("plot", str(error)) from None
-    finally:
-        pyplot.close(figure)
-    click.echo(f"Drew {path}", err=True)
-
-
 def confirm(question: str, yes: bool) -> None:
+    """Ask before something that cannot be undone, unless --yes was given."""
     if yes:
         return
     if not sys.stdin.isatty():
         raise click.UsageError(f"{question} This cannot be undone; add --yes to go ahead.")
     click.confirm(f"{question} This cannot be undone.", abort=True, err=True)
-
-
-def new_private_file(path: Path) -> IO[bytes]:
-    """For tokens and reports: it replaces no file, and only its owner can read it."""
-    return open(path, "xb", opener=functools.partial(os.open, mode=0o600))

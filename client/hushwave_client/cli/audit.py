@@ -12,7 +12,7 @@ from hushwave_client.connection import Connection
 from hushwave_client.reporter.streams import fetch_stream
 
 _WORKING_DIGITS = 80
-_SHOWN = Decimal("1e-15")
+_LAST_DECIMAL_SHOWN = Decimal("1e-15")
 
 
 @click.command()
@@ -49,5 +49,10 @@ def audit(stream: str, as_json: bool, url: str | None, token: str | None, allow_
 
 def _logarithm_rounded_up(ratio: Fraction) -> Decimal:
     with localcontext(prec=_WORKING_DIGITS, rounding=ROUND_CEILING):
-        # `ln` rounds to the nearest, whatever the context says.
-        return (Decimal(ratio.numerator) / ratio.denominator).ln().next_plus().quantize(_SHOWN)
+        # `ln` rounds to the nearest whatever the context says, so step up to stay an upper bound.
+        return (
+            (Decimal(ratio.numerator) / ratio.denominator)
+            .ln()
+            .next_plus()
+            .quantize(_LAST_DECIMAL_SHOWN)
+        )

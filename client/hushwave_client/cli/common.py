@@ -11,6 +11,7 @@ from hushwave_shared.errors import HushwaveError, invalid_input
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# The pip extra that installs each optional module.
 _EXTRA_OF_MODULE = {
     "bs4": "files",
     "pandas": "files",
@@ -31,7 +32,7 @@ def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-# The connection itself reads the environment when these are None.
+# An option that is left out is None, and `Connection` then reads it from the environment.
 server_options = stacked(
     click.option("--url", metavar="URL", help="The server.  [default: $HUSHWAVE_URL]"),
     click.option("--token", metavar="TOKEN", help="Its token.  [default: $HUSHWAVE_TOKEN]"),
@@ -58,5 +59,5 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly when a reader such as `head` has had enough
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        raise click.ClickException(f"{place}{error.strerror or error}") from None
+        prefix = f"{error.filename}: " if error.filename else ""
+        raise click.ClickException(f"{prefix}{error.strerror or error}") from None

@@ -7,6 +7,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.output import print_answer, save_plot
 
 
 @click.command()
@@ -20,7 +21,7 @@ from hushwave_client.cli import analyst_options
 @click.option("--cutoff", type=int, help="The last lag used in the spectrum.")
 @click.option("--s", type=float, help="With --method paper, the smoothness.  [default: 1]")
 @click.option("--units", type=click.Choice(["radians", "hertz"]), help="[default: radians]")
-@analyst_options.form_options
+@analyst_options.output_format_options
 @analyst_options.plot_option
 @analyst_options.with_analyst
 def estimate(
@@ -31,5 +32,5 @@ def estimate(
     --json and --csv give every lag and every frequency.
     """
     answer = analyst.estimate(stream, **options)
-    analyst_options.show(answer, stream, as_json, as_csv)
-    analyst_options.draw(answer, stream, plot)
+    print_answer(answer, stream, as_json, as_csv)
+    save_plot(answer, stream, plot)

@@ -8,6 +8,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.output import new_private_file
 
 
 @click.command()
@@ -25,10 +26,10 @@ def export(analyst: Analyst, stream: str, output: Path | None, **selection: Any)
     if output is None:
         analyst.export_csv(stream, sys.stdout.buffer, **selection)
         return
-    file = analyst_options.new_private_file(output)
+    file = new_private_file(output)
     try:
         with file:
             analyst.export_csv(stream, file, **selection)
     except BaseException:
-        output.unlink()  # Part of an export would pass for the whole.
+        output.unlink()  # A partial file could be mistaken for a complete export.
         raise

@@ -7,6 +7,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.output import print_answer, save_plot
 
 
 @click.command()
@@ -21,7 +22,7 @@ from hushwave_client.cli import analyst_options
 @click.option("--low", type=float, help="For range.  [default: suggested]")
 @click.option("--high", type=float, help="For range.  [default: suggested]")
 @analyst_options.level_option
-@analyst_options.form_options
+@analyst_options.output_format_options
 @analyst_options.plot_option
 @analyst_options.with_analyst
 def plan(analyst: Analyst, as_json: bool, as_csv: bool, plot: Path | None, **options: Any) -> None:
@@ -31,5 +32,5 @@ def plan(analyst: Analyst, as_json: bool, as_csv: bool, plot: Path | None, **opt
     hushwave plan --alpha 1 --margin 0.02 --mean 0.4 --deviation 0.4
     """
     answer = analyst.plan(**options)
-    analyst_options.show(answer, None, as_json, as_csv)
-    analyst_options.draw(answer, None, plot)
+    print_answer(answer, None, as_json, as_csv)
+    save_plot(answer, None, plot)

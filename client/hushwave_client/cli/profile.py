@@ -7,6 +7,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.output import print_answer, save_plot
 
 
 @click.command()
@@ -14,7 +15,7 @@ from hushwave_client.cli import analyst_options
 @click.option("--period", type=click.Choice(["day", "week"]), help="[default: day]")
 @analyst_options.selection_options
 @analyst_options.level_option
-@analyst_options.form_options
+@analyst_options.output_format_options
 @analyst_options.plot_option
 @analyst_options.with_analyst
 def profile(
@@ -22,5 +23,5 @@ def profile(
 ) -> None:
     """Show the mean reading of STREAM by time of day or of week, in the stream's zone."""
     answer = analyst.profile(stream, **options)
-    analyst_options.show(answer, stream, as_json, as_csv)
-    analyst_options.draw(answer, stream, plot)
+    print_answer(answer, stream, as_json, as_csv)
+    save_plot(answer, stream, plot)

@@ -1,8 +1,8 @@
 """`hushwave streams`."""
 
-from datetime import timedelta
+import math
+from datetime import timezone
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 from pydantic_core import to_json
@@ -11,12 +11,13 @@ from hushwave_client.analyst import Analyst
 from hushwave_client.analyst.render import formatting
 from hushwave_client.analyst.render.formatting import counted
 from hushwave_client.cli import analyst_options
-from hushwave_shared.durations import (
-    DAY,
-    duration_in_prose,
-    parse_duration,
-)
+from hushwave_shared.clock import to_local
+from hushwave_shared.durations import DAY, duration_in_prose, parse_duration
 from hushwave_shared.stream import StreamInfo
+
+# An index can lie beyond the year 9999, where Python's dates end. Slots further than this from the
+# origin are shown without a date.
+_FURTHEST_DATED_SECONDS = 5000 * 365 * DAY
 
 
 @click.group()
@@ -57,11 +58,14 @@ def create(analyst: Analyst, name: str, kernel: str, as_json: bool, **fields: An
         --interval 30m --unit kWh --timezone Europe/London
     """
     parameters = {key: fields.pop(key) for key in ("low", "high", "center", "scale", "c0")}
-    stream = analyst.create_stream(name, kernel=_kernel(kernel, parameters), **fields)
-    click.echo(stream.model_dump_json() if as_json else f"Created {name}.\n\n{_parameters(stream)}")
+    stream = analyst.create_stream(name, kernel=_kernel_fields(kernel, parameters), **fields)
+    click.echo(
+        stream.model_dump_json() if as_json else f"Created {name}.\n\n{_parameters_text(stream)}"
+    )
 
 
-def _kernel(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
+def _kernel_fields(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
+    """The kernel's fields for the API. Refuse options that it lacks, and ask for those it needs."""
     given = {key: value for key, value in parameters.items() if value is not None}
     fields = analyst_options.KERNELS[name].model_fields
     for key in parameters:
@@ -82,12 +86,12 @@ def list_all(analyst: Analyst, as_json: bool) -> None:
         click.echo(to_json({"streams": found}).decode())
     elif found:
         heading = ("name", "α", "kernel", "slot", "devices", "reports")
-        click.echo(formatting.table([heading, *map(_line, found)], "<><>>>"))
+        click.echo(formatting.table([heading, *map(_listing_row, found)], "<><>>>"))
     else:
         click.echo("No streams yet. Make one with: hushwave streams create")
 
 
-def _line(stream: StreamInfo) -> list[str]:
+def _listing_row(stream: StreamInfo) -> list[str]:
     slot = duration_in_prose(stream.interval_seconds) if stream.interval_seconds else ""
     counts = ("" if count is None else f"{count:,}" for count in (stream.devices, stream.reports))
     return [stream.name, f"{stream.alpha:g}", formatting.kernel_text(stream.kernel), slot, *counts]
@@ -100,16 +104,16 @@ def _line(stream: StreamInfo) -> list[str]:
 def show(analyst: Analyst, name: str, as_json: bool) -> None:
     """Show a stream's parameters and counts."""
     stream = analyst.stream(name)
-    text = f"{click.style(name, bold=True)}\n\n{_parameters(stream)}\n\n{_counts(stream)}"
+    text = f"{click.style(name, bold=True)}\n\n{_parameters_text(stream)}\n\n{_counts_text(stream)}"
     click.echo(stream.model_dump_json() if as_json else text.rstrip())
 
 
-def _parameters(stream: StreamInfo) -> str:
+def _parameters_text(stream: StreamInfo) -> str:
     slot = stream.interval_seconds
     alpha = f"{stream.alpha:g} for a reading"
     if slot and slot < DAY:
-        alpha += f", at most {stream.alpha * -(-DAY // slot):,g} for a day"
-    return _listing(
+        alpha += f", at most {stream.alpha * math.ceil(DAY / slot):,g} for a day"
+    return _labelled_lines(
         {
             "Privacy loss α": alpha,
             "Kernel": formatting.kernel_text(stream.kernel),
@@ -123,32 +127,34 @@ def _parameters(stream: StreamInfo) -> str:
     )
 
 
-def _counts(stream: StreamInfo) -> str:
+def _counts_text(stream: StreamInfo) -> str:
     if stream.reports is None:
         return ""
-    return _listing(
+    return _labelled_lines(
         {
             "Reports": f"{stream.reports:,} from {counted(stream.devices or 0, 'device')}",
             "Not yet counted": stream.pending and f"{stream.pending:,}",
             "Repeated": stream.repeats and f"{stream.repeats:,}, {stream.conflicts:,} differently",
-            "First slot": _slot(stream, stream.first_index),
-            "Last slot": _slot(stream, stream.last_index),
+            "First slot": _slot_text(stream, stream.first_index),
+            "Last slot": _slot_text(stream, stream.last_index),
         }
     )
 
 
-def _slot(stream: StreamInfo, index: int | None) -> str | None:
+def _slot_text(stream: StreamInfo, index: int | None) -> str | None:
     if index is None:
         return None
     elapsed = index * (stream.interval_seconds or 0)
-    # Indices reach further than calendars do.
-    if stream.origin is None or elapsed > 5000 * 365 * 86400:
+    if stream.origin is None or elapsed > _FURTHEST_DATED_SECONDS:
         return str(index)
-    start = stream.origin + timedelta(seconds=elapsed)
-    return f"{index}, at {start.astimezone(ZoneInfo(stream.timezone or 'UTC'))}"
+    start = stream.time_at(index)
+    local = to_local(start, stream.timezone or "UTC").astype(object).item()
+    offset = timezone(local - start.astype(object).item())
+    return f"{index}, at {local.replace(tzinfo=offset)}"
 
 
-def _listing(facts: dict[str, object]) -> str:
+def _labelled_lines(facts: dict[str, object]) -> str:
+    """A line for each fact, leaving out those that are None, empty or 0."""
     return "\n".join(f"{name:18}{fact}" for name, fact in facts.items() if fact)
 
 

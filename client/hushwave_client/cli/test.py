@@ -6,6 +6,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.output import print_answer
 
 
 @click.group()
@@ -21,11 +22,11 @@ def test() -> None:
 @analyst_options.selection_options
 @analyst_options.level_option
 @analyst_options.method_option
-@analyst_options.form_options
+@analyst_options.output_format_options
 @analyst_options.with_analyst
 def one_lag(analyst: Analyst, stream: str, as_json: bool, as_csv: bool, **options: Any) -> None:
     """Test whether the dependence of STREAM at LAG slots differs from a stated value."""
-    analyst_options.show(analyst.lag_test(stream, **options), stream, as_json, as_csv)
+    print_answer(analyst.lag_test(stream, **options), stream, as_json, as_csv)
 
 
 @test.command()
@@ -33,10 +34,10 @@ def one_lag(analyst: Analyst, stream: str, as_json: bool, as_csv: bool, **option
 @click.option("--max-lag", type=int, help="The last lag tested.")
 @analyst_options.selection_options
 @analyst_options.level_option
-@analyst_options.form_options
+@analyst_options.output_format_options
 @analyst_options.with_analyst
 def independence(
     analyst: Analyst, stream: str, as_json: bool, as_csv: bool, **options: Any
 ) -> None:
     """Test whether the readings of STREAM depend on earlier ones at all."""
-    analyst_options.show(analyst.independence_test(stream, **options), stream, as_json, as_csv)
+    print_answer(analyst.independence_test(stream, **options), stream, as_json, as_csv)

@@ -13,10 +13,13 @@ from tqdm import tqdm
 from hushwave_client.analyst import Analyst, DeviceToken
 from hushwave_client.analyst.render import formatting
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.output import new_private_file
 from hushwave_shared.access import TokenInfo
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
 from hushwave_shared.spreadsheet import escape_formula
+
+_ROWS_PER_PAGE = 10_000
 
 
 @click.group()
@@ -52,9 +55,10 @@ def bulk(analyst: Analyst, stream: str, devices: TextIO, output: Path) -> None:
     The output, which only you can read, has the columns device,id,token.
     """
     names = _read_names(devices)
-    analyst.stream(stream)  # A wrong name or token then leaves no empty file in the way.
+    # Check the stream's name and the token first, so that a mistake leaves no empty file behind.
+    analyst.stream(stream)
     issued = analyst.create_device_tokens(stream, names)
-    with io.TextIOWrapper(analyst_options.new_private_file(output), "utf-8", newline="") as file:
+    with io.TextIOWrapper(new_private_file(output), "utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(DeviceToken._fields)
         for each in tqdm(issued, total=len(names), unit=" tokens", delay=1, disable=None):
@@ -63,7 +67,7 @@ def bulk(analyst: Analyst, stream: str, devices: TextIO, output: Path) -> None:
 
 
 def _read_names(file: TextIO) -> list[str]:
-    """Each name once, in order."""
+    """The device names in the file, in order, without blank lines or repeats."""
     names = {}
     try:
         for number, line in enumerate(file, 1):
@@ -88,13 +92,13 @@ def list_all(analyst: Analyst, stream: str | None, device: str | None, as_json: 
         click.echo(to_json({"tokens": found}).decode())
         return
     heading = ("id", "role", "stream", "device", "created", "label")
-    lines = chain([heading], map(_line, found))
-    # A fleet has a million, so print them as they come.
-    while page := list(islice(lines, 10_000)):
+    rows = chain([heading], map(_listing_row, found))
+    # A fleet may have a million tokens, so print them a page at a time as they arrive.
+    while page := list(islice(rows, _ROWS_PER_PAGE)):
         click.echo(formatting.table(page, "<" * len(heading)))
 
 
-def _line(token: TokenInfo) -> tuple[str, ...]:
+def _listing_row(token: TokenInfo) -> tuple[str, ...]:
     role = f"{token.role}+export" if token.export else token.role
     scope = (token.stream or "(all)", token.device or "")
     return token.id, role, *scope, str(token.created.date()), token.label or ""

@@ -1,4 +1,4 @@
-"""`hushwave-server demo`. It imports late, so that --help is quick and needs no extra."""
+"""`hushwave-server demo`. Imports come late, so that --help is quick and needs no extra."""
 
 import signal
 from pathlib import Path
@@ -27,7 +27,7 @@ def demo(once: bool, port: int, sample: Path | None) -> None:
 
         click.echo(f"Wrote {write_sample(sample):,} simulated readings to {sample}.")
         return
-    # Unwinding deletes the database, so a closed terminal or `kill` unwinds as Ctrl-C does.
+    # Treat `kill` and a closed terminal as Ctrl-C, so that the temporary database is deleted.
     for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
         signal.signal(signal.Signals[name], signal.default_int_handler)
     try:

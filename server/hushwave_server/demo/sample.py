@@ -9,11 +9,11 @@ import numpy as np
 from hushwave_server.demo.simulators import Households
 
 _FIRST_MONDAY = datetime(2024, 1, 1)
-_WEEKS = 12  # They end before London's clocks go forward.
+_WEEKS = 12  # Ends before London's clocks go forward, so every local time in the file exists.
 
 
 def write_sample(path: Path) -> int:
-    """Write 50 homes' use in local time, the same each time, and return the number of readings."""
+    """Write 50 homes' half-hourly kWh, the same on every run, and return the number of rows."""
     homes = Households(np.random.default_rng(2024), 50)
     readings = homes.advance(_WEEKS * 7 * Households.SLOTS_PER_DAY)
     slot = timedelta(seconds=Households.INTERVAL_SECONDS)

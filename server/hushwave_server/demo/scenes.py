@@ -1,4 +1,8 @@
-"""The demo's two streams: their meters, and their estimates beside the truth."""
+"""The demo's two streams: their meters, and their estimates beside the truth.
+
+The tour calls a scene's `send_history` once to fill its stream, `comparison` for the table to
+print, and then `send_more` every second.
+"""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -15,15 +19,14 @@ from hushwave_server.demo.simulators import (
     sample_autocovariance,
 )
 from hushwave_shared import LaplaceKernel, RangeKernel, Stream
-from hushwave_shared.durations import (
-    duration_in_prose,
-)
+from hushwave_shared.durations import duration_in_prose
 from hushwave_shared.results import Band, Interval
 
-_DAY = Households.SLOTS_PER_DAY
+_SLOTS_PER_DAY = Households.SLOTS_PER_DAY
+_DECIMALS = 3  # the same in every row, so that the truth and the estimates line up
 
 
-class Sensor:
+class SensorScene:
     """The paper's setting: its kernel, on one Gaussian series."""
 
     introduction = "The paper's kernel at α = 1, on one Gaussian AR(2) series."
@@ -37,7 +40,7 @@ class Sensor:
         self._send(reporter, 1_000_000)
 
     def send_more(self, reporter: Reporter) -> None:
-        # A demo left running overnight must not fill the disk.
+        # Slow to a trickle in the end, so that a demo left running does not fill the disk.
         self._send(reporter, 30_000 if self._next_index < 10_000_000 else 10)
 
     def _send(self, reporter: Reporter, slots: int) -> None:
@@ -48,29 +51,30 @@ class Sensor:
     def comparison(self, analyst: Analyst) -> str:
         truth = self._process.autocovariance(self.stream.max_lag)
         paper = analyst.estimate(self.stream.name, method="paper")
-        ours = analyst.estimate(self.stream.name)
+        estimate = analyst.estimate(self.stream.name)
         rows = [
-            ("Variance", _number(truth[0]), _cells(paper.variance)[0], *_cells(ours.variance)),
+            ("Variance", _number(truth[0]), _cells(paper.variance)[0], *_cells(estimate.variance)),
             *(
                 (
                     f"Autocorrelation, lag {lag}",
                     _number(truth[lag]),
                     _cells_at(paper.autocorrelation, lag)[0],
-                    *_cells_at(ours.autocorrelation, lag),
+                    *_cells_at(estimate.autocorrelation, lag),
                 )
                 for lag in (1, 2, 3, 4, 7)
             ),
         ]
-        if paper.spectrum and ours.spectrum:
-            waves = np.cos(np.outer(ours.spectrum.frequency, np.arange(truth.size)))
+        if paper.spectrum and estimate.spectrum:
+            # The true spectrum, per radian: (γ(0) + 2 Σ γ(h) cos(hω)) / 2π, over lags h from 1.
+            waves = np.cos(np.outer(estimate.spectrum.frequency, np.arange(truth.size)))
             density = (2 * waves @ truth - truth[0]) / (2 * np.pi)
             top = int(density.argmax())
-            heights = _cells_at(paper.spectrum, top)[0], *_cells_at(ours.spectrum, top)
+            heights = _cells_at(paper.spectrum, top)[0], *_cells_at(estimate.spectrum, top)
             rows.append(("Spectrum at its peak", _number(density[top]), *heights))
-        return _table(ours, ("truth", "paper", "efficient"), rows)
+        return _table(estimate, ("truth", "paper", "efficient"), rows)
 
 
-class Fleet:
+class FleetScene:
     """Homes whose clock starts two years back, and runs fast until it reaches the present."""
 
     introduction = "The range kernel at α = 2, on half-hourly household load."
@@ -88,36 +92,36 @@ class Fleet:
             origin=midnight - timedelta(weeks=104, days=midnight.weekday()),
         )
         self._homes = Households(rng, 250)
-        self._history = self._homes.advance(28 * _DAY)
+        self._history = self._homes.advance(28 * _SLOTS_PER_DAY)
 
     def send_history(self, reporter: Reporter) -> None:
         self._send(reporter, self._history)
 
     def send_more(self, reporter: Reporter) -> None:
-        due = int(self.stream.index_at(datetime.now(UTC))) - self._homes.next_index
-        if due > 0:
-            self._send(reporter, self._homes.advance(min(due, 2 * _DAY)))
+        slots_due = int(self.stream.index_at(datetime.now(UTC))) - self._homes.next_index
+        if slots_due > 0:
+            self._send(reporter, self._homes.advance(min(slots_due, 2 * _SLOTS_PER_DAY)))
 
     def _send(self, reporter: Reporter, latest: Floats) -> None:
         indices = np.arange(-latest.shape[1], 0) + self._homes.next_index
         reporter.record_many(latest, index=indices, device=self._homes.names)
 
     def comparison(self, analyst: Analyst) -> str:
-        ours = analyst.estimate(self.stream.name)
-        table = _table(ours, ("truth", "estimate"), self._rows(analyst, ours))
-        peaks = [peak.label for peak in ours.spectrum.peaks] if ours.spectrum else []
+        estimate = analyst.estimate(self.stream.name)
+        table = _table(estimate, ("truth", "estimate"), self._rows(analyst, estimate))
+        peaks = [peak.label for peak in estimate.spectrum.peaks] if estimate.spectrum else []
         return f"{table}\nCycles found: {', '.join(peaks[:4]) or 'none'}"
 
-    def _rows(self, analyst: Analyst, ours: Estimate) -> Iterator[tuple[str, ...]]:
+    def _rows(self, analyst: Analyst, estimate: Estimate) -> Iterator[tuple[str, ...]]:
         readings = self._history.clip(self._KERNEL.low, self._KERNEL.high)
-        truth = sample_autocovariance(readings, 7 * _DAY)
-        yield "Mean (kWh)", _number(readings.mean()), *_cells(ours.mean)
-        yield "Variance (kWh²)", _number(truth[0]), *_cells(ours.variance)
-        for lag in (1, _DAY // 4, _DAY, 7 * _DAY):
+        truth = sample_autocovariance(readings, 7 * _SLOTS_PER_DAY)
+        yield "Mean (kWh)", _number(readings.mean()), *_cells(estimate.mean)
+        yield "Variance (kWh²)", _number(truth[0]), *_cells(estimate.variance)
+        for lag in (1, _SLOTS_PER_DAY // 4, _SLOTS_PER_DAY, 7 * _SLOTS_PER_DAY):
             name = f"Autocorrelation, {duration_in_prose(lag * Households.INTERVAL_SECONDS)}"
-            yield name, _number(truth[lag] / truth[0]), *_cells_at(ours.autocorrelation, lag)
+            yield name, _number(truth[lag] / truth[0]), *_cells_at(estimate.autocorrelation, lag)
         if curve := analyst.profile(self.stream.name).mean:
-            day = readings.reshape(-1, _DAY).mean(axis=0)
+            day = readings.reshape(-1, _SLOTS_PER_DAY).mean(axis=0)
             top = int(day.argmax())
             yield "Busiest time of day", curve.label[top], curve.label[curve.value.argmax()]
             yield f"Mean at {curve.label[top]} (kWh)", _number(day[top]), *_cells_at(curve, top)
@@ -125,21 +129,19 @@ class Fleet:
 
 def _table(estimate: Estimate, columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     heading = ("", *columns, f"{formatting.percent(estimate.level)} interval")
-    table = formatting.table([heading, *rows], "<".ljust(len(heading), ">"))
-    return "\n".join(filter(None, [f"{formatting.basis(estimate)}\n", table, estimate.reason]))
+    table = formatting.table([heading, *rows], "<" + ">" * (len(heading) - 1))
+    return "\n".join(
+        filter(None, [f"{formatting.report_counts(estimate)}\n", table, estimate.reason])
+    )
 
 
-def _cells(interval: Interval | None) -> tuple[str, str]:
-    if interval is None or interval.low is None or np.isnan(interval.value):
-        return formatting.UNKNOWN, ""
-    return _number(interval.value), f"{interval.low:z.3f} to {interval.high:z.3f}"
+def _cells(interval: Interval | None) -> formatting.IntervalCells:
+    return formatting.interval_cells(interval, _DECIMALS)
 
 
-def _cells_at(band: Band | None, at: int) -> tuple[str, str]:
-    if band is None:
-        return _cells(None)
-    return _cells(Interval(value=band.value[at], low=band.low[at], high=band.high[at]))
+def _cells_at(band: Band | None, position: int) -> formatting.IntervalCells:
+    return formatting.band_cells(band, [position], _DECIMALS)[0]
 
 
 def _number(value: float) -> str:
-    return f"{value:z.3f}"
+    return _cells(Interval(value=value))[0]

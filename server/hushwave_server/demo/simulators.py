@@ -1,4 +1,4 @@
-"""Simulated readings, and the truth to hold estimates against.
+"""Simulated readings, and the true values to compare estimates with.
 
 The generators passed here shape the readings only. Privacy noise always comes from the operating
 system, inside `Reporter`.
@@ -17,7 +17,9 @@ Floats = NDArray[np.float64]
 class GaussianArma:
     """Series of mean 0 and variance 1: x[t] = Σ ar[k]·x[t-1-k] + e[t] + Σ ma[k]·e[t-1-k].
 
-    `series` independent ones run side by side, and each `advance` carries on from the last.
+    `series` is how many independent ones run side by side. Each `advance` continues from the last.
+
+        GaussianArma(rng, ar=[0.6], series=3).advance(100)  # an array of 3 series by 100 slots
     """
 
     def __init__(
@@ -32,14 +34,15 @@ class GaussianArma:
         slowest_decay = np.abs(np.roots(self._feedback)).max(initial=0.5)
         if slowest_decay >= 1:
             raise ValueError("ar: these coefficients do not give a stationary process")
-        # After this many steps, nothing of an innovation is left in floating point.
+        # After this many steps, an innovation's effect is below the precision of a float.
         memory = len(ar) + len(ma) + math.ceil(math.log(1e-16) / math.log(slowest_decay))
         weights = np.array([1.0, *ma])
         response = signal.lfilter(weights, self._feedback, signal.unit_impulse(memory))
         deviation = np.linalg.norm(response)
-        self._weights, self._response = weights / deviation, response / deviation
+        self._weights = weights / deviation
+        self._response = response / deviation
         self._state = np.zeros((series, max(len(ar), len(ma))))
-        self.advance(memory)
+        self.advance(memory)  # Discard the start, so that the first reading is stationary.
 
     def advance(self, slots: int) -> Floats:
         """The next readings, series by slots."""
@@ -51,15 +54,15 @@ class GaussianArma:
 
     def autocovariance(self, max_lag: int) -> Floats:
         """The true autocovariance from lag 0, which is also the autocorrelation."""
-        return _lagged_products(self._response, max_lag)
+        return _lag_product_sums(self._response, max_lag)
 
 
 class Households:
     """Homes that read their use in kWh every half hour, from midnight on a Monday.
 
     Each has its own level and rises at its own hour. Use peaks at breakfast and, higher, in the
-    evening; weekends start later and are busier by day. What is left drifts for a few hours and
-    multiplies the habit, so the load is skewed.
+    evening; weekends start later and are busier by day. A random factor, which drifts over a few
+    hours, multiplies that habit and makes the load skewed. The numbers are illustrative.
     """
 
     INTERVAL_SECONDS = 1800
@@ -89,14 +92,18 @@ class Households:
 
 
 def sample_autocovariance(readings: NDArray[np.floating], max_lag: int) -> Floats:
-    """From raw readings, devices by slots with NaN for gaps: one mean, pairs within a device."""
+    """The autocovariance of raw readings at lags 0 to `max_lag`, in their unit squared.
+
+    `readings` has a row for each device and a column for each slot, with NaN for gaps. They are
+    centred on the mean of all devices, and two readings pair up only within one device.
+    """
     present = ~np.isnan(readings)
     centred = np.where(present, readings - np.nanmean(readings, dtype=np.float64), 0.0)
-    pairs = np.rint(_lagged_products(present.astype(np.float64), max_lag))
-    return _lagged_products(centred, max_lag) / pairs
+    pairs = np.rint(_lag_product_sums(present.astype(np.float64), max_lag))
+    return _lag_product_sums(centred, max_lag) / pairs
 
 
-def _lagged_products(rows: Floats, max_lag: int) -> Floats:
+def _lag_product_sums(rows: Floats, max_lag: int) -> Floats:
     """Σ row[t]·row[t + lag] over all rows, for each lag from 0."""
     size = fft.next_fast_len(rows.shape[-1] + max_lag + 1, real=True)
     power = np.abs(fft.rfft(np.atleast_2d(rows), size)) ** 2
@@ -104,5 +111,6 @@ def _lagged_products(rows: Floats, max_lag: int) -> Floats:
 
 
 def _daily_bump(hour: Floats, peak: Floats | float, width: float) -> Floats:
+    """A bell of height 1 around the hour `peak`, wrapping at midnight. `width` is in hours."""
     hours_away = (hour - peak + 12) % 24 - 12
     return np.exp(-0.5 * (hours_away / width) ** 2)

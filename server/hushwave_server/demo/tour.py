@@ -1,4 +1,4 @@
-"""The course of the demo: start a server, send, compare with the truth, then keep reporting."""
+"""The demo from start to end: start a server, send, compare with the truth, then keep reporting."""
 
 import shlex
 import shutil
@@ -14,12 +14,13 @@ import numpy as np
 
 from hushwave_client import MEMORY, Analyst, HushwaveError, Reporter
 from hushwave_server.demo.hosting import Hosted, temporary_server
-from hushwave_server.demo.scenes import Fleet, Sensor
+from hushwave_server.demo.scenes import FleetScene, SensorScene
 
 
 def run(port: int, *, once: bool) -> None:
+    """Run until interrupted or, with `once`, until the estimates are printed."""
     rng = np.random.default_rng()
-    sensor, fleet = Sensor(rng), Fleet(rng)
+    sensor, fleet = SensorScene(rng), FleetScene(rng)
     with ExitStack() as stack:
         server = stack.enter_context(temporary_server(0 if once else port))
         analyst = stack.enter_context(Analyst(server.url, server.admin_token))
@@ -42,7 +43,9 @@ def run(port: int, *, once: bool) -> None:
             return
         if port not in (0, server.port):
             click.echo(f"\nPort {port} was not free, so the demo is on port {server.port}.")
-        _invite(server, analyst.create_token("read", export=True).token, fleet.stream.name)
+        _print_next_steps(
+            server, analyst.create_token("read", export=True).token, fleet.stream.name
+        )
         while True:
             time.sleep(1)
             for scene, reporter in meters:
@@ -50,12 +53,12 @@ def run(port: int, *, once: bool) -> None:
 
 
 def _abandon(reporter: Reporter) -> None:
-    """The database is about to be deleted, so reports under way are not worth waiting for."""
+    """Close without waiting for unsent reports, since the database is about to be deleted."""
     with suppress(HushwaveError):
         reporter.close(timeout=0)
 
 
-def _invite(server: Hosted, read_token: str, stream: str) -> None:
+def _print_next_steps(server: Hosted, read_token: str, stream: str) -> None:
     program = Path(sysconfig.get_path("scripts"), "hushwave")
     command = program.name if shutil.which(program.name) else shlex.quote(str(program))
     click.echo(f"""

@@ -1,4 +1,4 @@
-"""Numbers, spans of time and tables as people read them."""
+"""Numbers, intervals and tables as people read them."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,9 +10,17 @@ from hushwave_shared.kernels import Kernel
 from hushwave_shared.results import Answer, Band, Interval, Spectrum
 
 UNKNOWN = "?"
+MOST_PEAKS = 5  # how many peaks of a spectrum a summary or a figure names
+
+IntervalCells = tuple[str, str]  # the value, and "low to high"
+
+# Beyond these widths of an interval, fixed-point numbers have too many digits to read.
+_NARROWEST_FIXED_POINT = 1e-7
+_WIDEST_FIXED_POINT = 1e10
 
 
 def counted(count: int, noun: str) -> str:
+    """Such as "1 report" or "1,200 reports"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -25,43 +33,62 @@ def with_unit(name: str, unit: str | None) -> str:
 
 
 def squared(unit: str | None) -> str | None:
+    """The unit of a variance, such as "kWh²" or "(m/s)²"."""
     return unit and (f"{unit}²" if unit.isalpha() else f"({unit})²")
 
 
-def basis(answer: Answer) -> str:
-    """What an answer rests on."""
+def report_counts(answer: Answer) -> str:
+    """What an answer rests on, such as "1,200 reports from 3 devices"."""
     waiting = f", and {answer.pending:,} more not yet counted" if answer.pending else ""
     return f"{counted(answer.reports, 'report')} from {counted(answer.devices, 'device')}{waiting}"
 
 
 def kernel_text(kernel: Kernel) -> str:
+    """Such as "range (low 0, high 2)"."""
     parameters = kernel.model_dump(exclude={"name"}).items()
     return f"{kernel.name} ({', '.join(f'{name} {value:.10g}' for name, value in parameters)})"
 
 
-def cells(interval: Interval) -> tuple[str, str]:
-    """A value and its interval, for a table."""
-    return _rounded(np.array([[interval.value, interval.low, interval.high]], dtype=float))[0]
+def interval_cells(interval: Interval | None, decimals: int | None = None) -> IntervalCells:
+    """A value and its interval as two cells of a table, such as ("0.412", "0.398 to 0.426").
+
+    Unless `decimals` is given, they are rounded to two significant digits of the interval's width.
+    """
+    if interval is None:
+        return UNKNOWN, ""
+    row = np.array([[interval.value, interval.low, interval.high]], dtype=float)
+    return _rounded_cells(row, decimals)[0]
 
 
-def cells_at(band: Band, places: list[int]) -> list[tuple[str, str]]:
-    return _rounded(np.column_stack([band.value, band.low, band.high])[places])
+def band_cells(
+    band: Band | None, positions: list[int], decimals: int | None = None
+) -> list[IntervalCells]:
+    """`interval_cells` at several positions of a band, all rounded as the narrowest one is."""
+    if band is None:
+        return [interval_cells(None)] * len(positions)
+    return _rounded_cells(np.column_stack([band.value, band.low, band.high])[positions], decimals)
 
 
-def _rounded(rows: NDArray[np.float64]) -> list[tuple[str, str]]:
-    """Round rows of (value, low, high) alike, to two digits of the narrowest interval's width."""
-    widths = rows[:, 2] - rows[:, 1]
-    narrowest = widths.min(where=widths > 0, initial=math.inf)
-    form = ".4g"
-    if 1e-7 < narrowest < 1e10:
-        form = f"z,.{max(1 - math.floor(math.log10(narrowest)), 0)}f"
+def _rounded_cells(rows: NDArray[np.float64], decimals: int | None) -> list[IntervalCells]:
+    """`rows` has the columns value, low and high, with NaN for what is unknown."""
+    if decimals is None:
+        decimals = _supported_decimals(widths=rows[:, 2] - rows[:, 1])
+    spec = ".4g" if decimals is None else f"z,.{decimals}f"
     return [
         (
-            UNKNOWN if math.isnan(value) else f"{value:{form}}",
-            f"{low:{form}} to {high:{form}}" if low < high else "",
+            UNKNOWN if math.isnan(value) else f"{value:{spec}}",
+            f"{low:{spec}} to {high:{spec}}" if low < high else "",
         )
         for value, low, high in rows.tolist()
     ]
+
+
+def _supported_decimals(widths: NDArray[np.float64]) -> int | None:
+    """The decimals that show two digits of the narrowest width, or None if that is unreadable."""
+    narrowest = widths.min(where=widths > 0, initial=math.inf)
+    if not _NARROWEST_FIXED_POINT < narrowest < _WIDEST_FIXED_POINT:
+        return None
+    return max(1 - math.floor(math.log10(narrowest)), 0)
 
 
 def table(rows: Iterable[Sequence[str]], align: str) -> str:
@@ -73,6 +100,9 @@ def table(rows: Iterable[Sequence[str]], align: str) -> str:
 
 
 def period_slots(spectrum: Spectrum) -> NDArray[np.float64]:
-    """The period of each frequency. In either unit, the last frequency is one cycle in 2 slots."""
+    """The period of each frequency, in slots; infinite at frequency 0.
+
+    The last frequency is always one cycle in 2 slots, whether in radians or in hertz.
+    """
     with np.errstate(divide="ignore"):
         return np.asarray(2 * spectrum.frequency[-1] / spectrum.frequency)

@@ -13,28 +13,27 @@ from numpy.typing import NDArray
 
 from hushwave_client.analyst.render import formatting
 from hushwave_shared import results
-from hushwave_shared.durations import (
-    DAY,
-    WEEKDAYS,
-    duration_in_prose,
-)
+from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS, duration_in_prose
 
-_INK, _MUTED = "#1f6f8b", "#5b6670"
-_DAY = DAY
-_PERIOD_TICKS = (1, 10, 60, 600, 3600, 3 * 3600, 8 * 3600, _DAY, 3 * _DAY, 7 * _DAY, 30 * _DAY)
-_LAG_UNITS = {"days": _DAY, "hours": 3600, "minutes": 60, "seconds": 1}
-_MOST_PEAKS = 5
+_INK = "#1f6f8b"
+_MUTED = "#5b6670"
+_PERIOD_TICKS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 3 * HOUR, 8 * HOUR, DAY, 3 * DAY, WEEK, 30 * DAY)
+_LAG_UNITS = {"days": DAY, "hours": HOUR, "minutes": MINUTE, "seconds": 1}
+# The period axis reaches at least this many slots, however few lags the estimate has.
+_SHORTEST_PERIOD_AXIS = 100
+# On the logarithmic axis, the labels of two peaks overlap if their periods are closer than this.
+_OVERLAPPING_RATIO = 0.7
 
 
 def of_estimate(estimate: results.Estimate, title: str | None) -> Figure:
-    correlation, spectrum, histogram = (
-        estimate.autocorrelation,
-        estimate.spectrum,
-        estimate.histogram,
-    )
+    """The autocorrelation above, and the spectrum and histogram below. Unknown ones are omitted."""
+    correlation = estimate.autocorrelation
+    spectrum = estimate.spectrum
+    histogram = estimate.histogram
     layout: list[Any] = [["lags", "lags"]] if correlation is not None else []
-    if below := ["spectrum"] * (spectrum is not None) + ["histogram"] * (histogram is not None):
-        layout.append([below[0], below[-1]])
+    below = [name for name in ("spectrum", "histogram") if getattr(estimate, name) is not None]
+    if below:
+        layout.append([below[0], below[-1]])  # a lone panel fills both columns
     figure = _figure(title, _caption(estimate), height=1 + 3 * len(layout))
     if not layout:
         return figure
@@ -49,23 +48,28 @@ def of_estimate(estimate: results.Estimate, title: str | None) -> Figure:
 
 
 def _draw_lags(axes: Axes, band: results.Autocorrelation, interval_seconds: int | None) -> None:
-    unit, per_lag = "slots", 1.0
+    unit = "slots"
+    units_per_lag = 1.0
     if interval_seconds:
         span = interval_seconds * max(band.lag[-1], 1)
+        # The largest unit of which the axis spans at least three.
         unit = next((unit for unit, size in _LAG_UNITS.items() if span >= 3 * size), "seconds")
-        per_lag = interval_seconds / _LAG_UNITS[unit]
-    _draw_band(axes, band.lag * per_lag, band)
+        units_per_lag = interval_seconds / _LAG_UNITS[unit]
+    _draw_band(axes, band.lag * units_per_lag, band)
     axes.axhline(0, color=_MUTED, linewidth=0.6)
     axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True))
     _label(axes, "Autocorrelation", f"Lag ({unit})", "")
 
 
 def _draw_spectrum(axes: Axes, spectrum: results.Spectrum, estimate: results.Estimate) -> None:
-    slot = estimate.interval_seconds or 1
-    periods = formatting.period_slots(spectrum) * slot
-    # Beyond the longest lag there are only the devices' levels, which would dwarf the cycles.
-    lags = 0 if estimate.autocorrelation is None else estimate.autocorrelation.lag[-1]
-    periods[periods > slot * max(lags, spectrum.cutoff, 100)] = np.nan
+    slot_length = estimate.interval_seconds or 1
+    periods = formatting.period_slots(spectrum) * slot_length
+    # Hide periods beyond the longest lag. They show only that devices have different levels,
+    # and that would dwarf the cycles.
+    longest_lag = 0 if estimate.autocorrelation is None else estimate.autocorrelation.lag[-1]
+    periods[periods > slot_length * max(longest_lag, spectrum.cutoff, _SHORTEST_PERIOD_AXIS)] = (
+        np.nan
+    )
     _draw_band(axes, periods, spectrum)
     axes.set_xscale("log")
     if estimate.interval_seconds:
@@ -74,19 +78,25 @@ def _draw_spectrum(axes: Axes, spectrum: results.Spectrum, estimate: results.Est
         axes.xaxis.set_minor_locator(NullLocator())
     else:
         axes.xaxis.set_major_formatter("{x:g}")
-    for peak in _legible(spectrum.peaks):
-        _mark(axes, peak.label, peak.period_slots * slot, peak.value)
-    per = "hertz" if spectrum.units == "hertz" else "radian"
+    for peak in _peaks_to_label(spectrum.peaks):
+        _mark(axes, peak.label, peak.period_slots * slot_length, peak.value)
+    frequency_unit = "hertz" if spectrum.units == "hertz" else "radian"
     period = "Period" if estimate.interval_seconds else "Period (slots)"
     title = f"Spectrum, smoothed over {spectrum.cutoff} lags" if spectrum.smoothed else "Spectrum"
-    _label(axes, title, period, f"{formatting.squared(estimate.unit) or 'Variance'} per {per}")
+    _label(
+        axes,
+        title,
+        period,
+        f"{formatting.squared(estimate.unit) or 'Variance'} per {frequency_unit}",
+    )
 
 
-def _legible(peaks: list[results.Peak]) -> list[results.Peak]:
+def _peaks_to_label(peaks: list[results.Peak]) -> list[results.Peak]:
     """The strongest peaks, without those whose label would run into a stronger one's."""
     kept: list[results.Peak] = []
-    for peak in peaks[:_MOST_PEAKS]:
-        if not any(0.7 < peak.period_slots / other.period_slots < 1 / 0.7 for other in kept):
+    for peak in peaks[: formatting.MOST_PEAKS]:
+        ratios = (peak.period_slots / other.period_slots for other in kept)
+        if not any(_OVERLAPPING_RATIO < ratio < 1 / _OVERLAPPING_RATIO for ratio in ratios):
             kept.append(peak)
     return kept
 
@@ -108,9 +118,9 @@ def of_profile(profile: results.Profile, title: str | None) -> Figure:
     axes = figure.subplots()
     _draw_band(axes, curve.seconds, curve)
     if profile.period == "week":
-        axes.set_xticks(range(0, 7 * _DAY, _DAY), WEEKDAYS, ha="left")
+        axes.set_xticks(range(0, WEEK, DAY), WEEKDAYS, ha="left")
     else:
-        axes.set_xticks(range(0, _DAY, 3 * 3600), [f"{hour:02}:00" for hour in range(0, 24, 3)])
+        axes.set_xticks(range(0, DAY, 3 * HOUR), [f"{hour:02}:00" for hour in range(0, 24, 3)])
     if not np.isnan(curve.value).all():
         top = int(np.nanargmax(curve.value))
         _mark(axes, curve.label[top], curve.seconds[top], curve.value[top])
@@ -122,6 +132,7 @@ def of_profile(profile: results.Profile, title: str | None) -> Figure:
 def of_plan(plan: results.Plan, title: str | None) -> Figure:
     figure = _figure(title, f"At α = {plan.alpha:g}, near white noise", height=4.5)
     axes = figure.subplots()
+    # A margin falls as the square root of the number of reports.
     factors = np.array([0.1, 1, 10])
     for each in plan.kernels:
         reports, margins = each.reports * factors, each.margin / np.sqrt(factors)
@@ -138,7 +149,8 @@ def of_plan(plan: results.Plan, title: str | None) -> Figure:
 
 def _caption(answer: results.Answer) -> str:
     bands = f"; {formatting.percent(answer.level)} intervals" if answer.reports else ""
-    return f"{formatting.basis(answer)}{bands}\n{textwrap.fill(answer.reason or '', 120)}".strip()
+    reason = textwrap.fill(answer.reason or "", 120)
+    return f"{formatting.report_counts(answer)}{bands}\n{reason}".strip()
 
 
 def _figure(title: str | None, caption: str, height: float) -> Figure:
@@ -149,22 +161,22 @@ def _figure(title: str | None, caption: str, height: float) -> Figure:
     return figure
 
 
-def _draw_band(axes: Axes, across: NDArray[Any], band: results.Band) -> None:
-    axes.fill_between(across, band.low, band.high, color=_INK, alpha=0.22, linewidth=0)
-    axes.plot(across, band.value, color=_INK, linewidth=1.2)
+def _draw_band(axes: Axes, x: NDArray[Any], band: results.Band) -> None:
+    axes.fill_between(x, band.low, band.high, color=_INK, alpha=0.22, linewidth=0)
+    axes.plot(x, band.value, color=_INK, linewidth=1.2)
     axes.margins(x=0, y=0.1)
 
 
-def _mark(axes: Axes, text: str, across: float, up: float) -> None:
-    axes.plot(across, up, "o", color=_INK, markersize=3.5)
-    axes.annotate(text, (across, up), (0, 7), textcoords="offset points", ha="center")
+def _mark(axes: Axes, text: str, x: float, y: float) -> None:
+    axes.plot(x, y, "o", color=_INK, markersize=3.5)
+    axes.annotate(text, (x, y), (0, 7), textcoords="offset points", ha="center")
 
 
-def _label(axes: Axes, title: str, across: str, up: str) -> None:
-    # A unit such as "$/h$" is the user's text, not TeX.
+def _label(axes: Axes, title: str, x_label: str, y_label: str) -> None:
     axes.set_title(title, loc="left", size=11)
-    axes.set_xlabel(across, color=_MUTED, parse_math=False)
-    axes.set_ylabel(up, color=_MUTED, parse_math=False)
+    # Without parse_math=False, a user's unit such as "$/h$" would be read as TeX.
+    axes.set_xlabel(x_label, color=_MUTED, parse_math=False)
+    axes.set_ylabel(y_label, color=_MUTED, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)

@@ -6,32 +6,32 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hushwave_client.analyst.render import formatting
-from hushwave_client.analyst.render.formatting import table, with_unit
+from hushwave_client.analyst.render.formatting import MOST_PEAKS, table, with_unit
 from hushwave_shared import results
-from hushwave_shared.durations import (
-    DAY,
-    WEEKDAYS,
-    duration_in_prose,
-)
+from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS, duration_in_prose
 
-_WIDTH = 80
-_BAR_WIDTH = 20
-_EIGHTHS = " ▁▂▃▄▅▆▇█"
-_DAY = DAY
-_TELLING_SECONDS = (3600, 6 * 3600, 12 * 3600, _DAY, 7 * _DAY, 28 * _DAY, 364 * _DAY)
-_TELLING_LAGS = (5, 10, 20, 50, 100)
-_MOST_PEAKS = 5
+_LINE_WIDTH = 80
+_BAR_WIDTH = 20  # the characters in the bar of a correlation of 1
+_BLOCKS = " ▁▂▃▄▅▆▇█"  # by height, in eighths of a line
+_SECONDS_PER_COLUMN = 30 * MINUTE
+# A summary lists the first lags, and then those at which human routines repeat. A stream whose
+# slots fit none of those gets round numbers.
+_FIRST_LAGS = (1, 2, 3)
+_ROUTINE_SECONDS = (HOUR, 6 * HOUR, 12 * HOUR, DAY, WEEK, 4 * WEEK, 52 * WEEK)
+_ROUND_LAGS = (5, 10, 20, 50, 100)
 _ASSUMPTIONS = {"gaussian": "Gaussian readings", "none": "no particular distribution"}
 
 
 def of_estimate(estimate: results.Estimate) -> str:
-    how = f"Method: {estimate.method}, assuming {_ASSUMPTIONS[estimate.model]}."
+    method_note = f"Method: {estimate.method}, assuming {_ASSUMPTIONS[estimate.model]}."
     if estimate.within_device:
-        how += " Each device's own level is taken out."
+        method_note += " Each device's own level is taken out."
     rows = [*_moment_rows(estimate), *_lag_rows(estimate), *_histogram_rows(estimate)]
     if not rows:
-        return _report(estimate)
-    return _report(estimate, _cycles(estimate), _interval_table(estimate, rows), _wrapped(how))
+        return _summary(estimate)
+    return _summary(
+        estimate, _cycles(estimate), _interval_table(estimate, rows), _wrapped(method_note)
+    )
 
 
 def _moment_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
@@ -41,25 +41,35 @@ def _moment_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
         ("  share between devices", estimate.between_devices),
     ):
         if interval is not None:
-            yield name, *formatting.cells(interval)
+            yield name, *formatting.interval_cells(interval)
 
 
 def _lag_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
-    band, slot = estimate.autocorrelation, estimate.interval_seconds
+    band = estimate.autocorrelation
     if band is None or band.lag.size < 2:
         return
-    on_clock = [span // slot for span in _TELLING_SECONDS if slot and span % slot == 0]
-    lags = {1, 2, 3, *([lag for lag in on_clock if lag < band.lag.size] or _TELLING_LAGS)}
-    yield from ((), ("Autocorrelation",))
-    shown = sorted(lags.intersection(band.lag.tolist()))
-    for lag, cells in zip(shown, formatting.cells_at(band, shown), strict=True):
-        yield f"  {_lag_name(lag, slot)}", *cells, _bar(band.value[lag])
+    yield ()
+    yield ("Autocorrelation",)
+    lags = _lags_to_list(band, estimate.interval_seconds)
+    for lag, cells in zip(lags, formatting.band_cells(band, lags), strict=True):
+        yield f"  {_lag_name(lag, estimate.interval_seconds)}", *cells, _bar(band.value[lag])
+
+
+def _lags_to_list(band: results.Autocorrelation, interval_seconds: int | None) -> list[int]:
+    available = set(band.lag.tolist())
+    routine_lags = available & {
+        seconds // interval_seconds
+        for seconds in _ROUTINE_SECONDS
+        if interval_seconds and seconds % interval_seconds == 0
+    }
+    return sorted(available & {*_FIRST_LAGS, *(routine_lags or _ROUND_LAGS)})
 
 
 def _histogram_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
     if (band := estimate.histogram) is not None:
-        yield from ((), ("Share of readings at the ends",))
-        lowest, highest = formatting.cells_at(band, [0, -1])
+        yield ()
+        yield ("Share of readings at the ends",)
+        lowest, highest = formatting.band_cells(band, [0, -1])
         yield f"  below {band.edges[1]:.4g}", *lowest
         yield f"  above {band.edges[-2]:.4g}", *highest
 
@@ -70,35 +80,41 @@ def _cycles(estimate: results.Estimate) -> str | None:
     labels = [peak.label for peak in estimate.spectrum.peaks]
     if not labels:
         return "No cycle stands out from the noise."
-    more = f", and {len(labels) - _MOST_PEAKS} more" if len(labels) > _MOST_PEAKS else ""
-    return _wrapped(f"Spectral peaks, strongest first: {', '.join(labels[:_MOST_PEAKS])}{more}")
+    more = f", and {len(labels) - MOST_PEAKS} more" if len(labels) > MOST_PEAKS else ""
+    return _wrapped(f"Spectral peaks, strongest first: {', '.join(labels[:MOST_PEAKS])}{more}")
 
 
 def of_profile(profile: results.Profile) -> str:
     curve = profile.mean
     if curve is None or np.isnan(curve.value).all():
-        return _report(profile)
+        return _summary(profile)
     top, bottom = int(np.nanargmax(curve.value)), int(np.nanargmin(curve.value))
-    highest, lowest = formatting.cells_at(curve, [top, bottom])
+    highest, lowest = formatting.band_cells(curve, [top, bottom])
     rows = [
         (f"Highest at {curve.label[top]}", *highest),
         (f"Lowest at {curve.label[bottom]}", *lowest),
     ]
     title = f"{with_unit('Mean', profile.unit)} by time of {profile.period}, {profile.timezone}"
-    return _report(profile, title, _chart(curve, profile.period), _interval_table(profile, rows))
+    return _summary(
+        profile, title, _profile_chart(curve, profile.period), _interval_table(profile, rows)
+    )
 
 
-def _chart(curve: results.ProfileCurve, period: str) -> str:
-    """A column for each half hour, from the lowest mean to the highest; a week has a row a day."""
+def _profile_chart(curve: results.ProfileCurve, period: str) -> str:
+    """A bar chart with a column for each half hour. A week has one line for each day.
+
+    Bars run from an eighth of a line, for the lowest mean, to the full height, for the highest.
+    """
     days = WEEKDAYS if period == "week" else ("",)
-    height = 1 if period == "week" else 6
-    bins = np.searchsorted(curve.seconds, np.arange(0, len(days) * _DAY, 1800), "right") - 1
-    ends = np.nanmin(curve.value), np.nanmax(curve.value)
-    eighths = np.nan_to_num(np.interp(curve.value[bins], ends, (1, 8 * height))).round().astype(int)
+    lines_per_day = 1 if period == "week" else 6
+    column_starts = np.arange(0, len(days) * DAY, _SECONDS_PER_COLUMN)
+    means = curve.value[np.searchsorted(curve.seconds, column_starts, "right") - 1]
+    extremes = np.nanmin(curve.value), np.nanmax(curve.value)
+    eighths = np.nan_to_num(np.interp(means, extremes, (1, 8 * lines_per_day))).round().astype(int)
     lines = [
-        f"{day:4}" + "".join(_EIGHTHS[each] for each in np.clip(columns - 8 * row, 0, 8))
-        for day, columns in zip(days, eighths.reshape(len(days), -1), strict=True)
-        for row in reversed(range(height))
+        f"{day:4}" + "".join(_BLOCKS[height] for height in np.clip(heights - 8 * line, 0, 8))
+        for day, heights in zip(days, eighths.reshape(len(days), -1), strict=True)
+        for line in reversed(range(lines_per_day))
     ]
     axis = " " * 4 + "".join(f"{f'{hour:02}:00':12}" for hour in range(0, 25, 6))
     return "\n".join(line.rstrip() for line in [*lines, axis])
@@ -106,16 +122,16 @@ def _chart(curve: results.ProfileCurve, period: str) -> str:
 
 def of_lag_test(test: results.LagTest) -> str:
     if test.estimate is None:
-        return _report(test)
+        return _summary(test)
     subject = f"{test.quantity} at {_lag_name(test.lag, test.interval_seconds)}"
     rows = [
-        (subject.capitalize(), *formatting.cells(test.estimate)),
+        (subject.capitalize(), *formatting.interval_cells(test.estimate)),
         ("Stated value", f"{test.stated:g}"),
     ]
     if test.detectable is not None:
         rows.append(("Smallest difference detectable", f"{test.detectable:.2g}"))
     side = "at least" if test.decision else "below"
-    return _report(
+    return _summary(
         test,
         _verdict(test, f"the {subject} differs from {test.stated:g}"),
         _interval_table(test, rows),
@@ -127,16 +143,16 @@ def of_independence_test(test: results.IndependenceTest) -> str:
     claim = (
         f"readings depend on earlier ones, up to {_lag_name(test.max_lag, test.interval_seconds)}"
     )
-    return _report(test, _verdict(test, claim))
+    return _summary(test, _verdict(test, claim))
 
 
 def _verdict(test: results.LagTest | results.IndependenceTest, claim: str) -> str | None:
     if test.p_value is None:
         return None
-    chance = "p < 0.0001" if test.p_value < 0.0001 else f"p = {test.p_value:.2g}"
-    finding = "Evidence" if test.rejected else "No evidence"
+    p_value = "p < 0.0001" if test.p_value < 0.0001 else f"p = {test.p_value:.2g}"
+    evidence = "Evidence" if test.rejected else "No evidence"
     level = formatting.percent(1 - test.level)
-    return _wrapped(f"{finding} at the {level} level ({chance}) that {claim}.")
+    return _wrapped(f"{evidence} at the {level} level ({p_value}) that {claim}.")
 
 
 def of_plan(plan: results.Plan) -> str:
@@ -155,13 +171,15 @@ def of_plan(plan: results.Plan) -> str:
     return f"{title}\n\n{table([('kernel', 'reports', 'margin', 'assumes'), *rows], '<>><')}"
 
 
-def _report(answer: results.Answer, *sections: str | None) -> str:
-    parts = [formatting.basis(answer), _wrapped(answer.reason or ""), *sections]
+def _summary(answer: results.Answer, *sections: str | None) -> str:
+    """The counts, the server's reason if it gave one, and each section that is not empty."""
+    parts = [formatting.report_counts(answer), _wrapped(answer.reason or ""), *sections]
     return "\n\n".join(filter(None, parts))
 
 
 def _interval_table(answer: results.Answer, rows: Sequence[tuple[str, ...]]) -> str:
-    has_intervals = any(row[2:3] not in ((), ("",)) for row in rows)
+    """A row holds a name, a value, an interval and a bar, and may stop after any of them."""
+    has_intervals = any(len(row) > 2 and row[2] for row in rows)
     interval = f"{formatting.percent(answer.level)} interval" if has_intervals else ""
     return table([("", "estimate", interval), *rows], "<>><")
 
@@ -178,4 +196,4 @@ def _bar(correlation: float) -> str:
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False)
+    return textwrap.fill(text, _LINE_WIDTH, break_on_hyphens=False, break_long_words=False)

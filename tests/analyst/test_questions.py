@@ -143,4 +143,4 @@ def test_a_unit_stays_text_in_a_figure(analyst, homes, texts_of):
 )
 def test_numbers_keep_the_digits_that_their_interval_supports(numbers, cells):
     value, low, high = numbers
-    assert formatting.cells(Interval(value=value, low=low, high=high)) == cells
+    assert formatting.interval_cells(Interval(value=value, low=low, high=high)) == cells
