@@ -1,4 +1,4 @@
-"""Alembic runs this on the connection that `hushwave_server.storage.migrate` hands it."""
+"""Alembic runs this on the connection that `hushwave_server.storage.db.migrate` hands it."""
 
 from alembic import context
 

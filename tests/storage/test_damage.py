@@ -39,9 +39,9 @@ def test_verify_finds_wrong_sums_and_repairs_them_on_request(store, filled, tabl
         with store.database.write() as writer:
             writer.execute(delete(table))
 
-    (finding,) = store.verify(stored)
-    assert f"of {table.name} differ" in finding
-    assert store.verify(stored, repair=True) == [finding]
+    (difference,) = store.verify(stored)
+    assert f"of {table.name} differ" in difference
+    assert store.verify(stored, repair=True) == [difference]
     assert store.verify(stored) == []
     assert_array_equal(stored_sums(store, stored).table, reports.sums(stored.parameters).table)
 
@@ -69,21 +69,21 @@ def test_a_damaged_tile_stalls_no_other_stream_and_repair_frees_its_own(store, f
 
 def test_a_damaged_inbox_row_is_set_aside_and_the_rest_is_folded(store):
     stored = create(store)
-    with store.database.hold(stored.key):
+    with store.database.lock(stored.key):
         append(store, stored, ("m", [0, 1], 0, 0), ("m", 2, 0, 0))
         flip_a_bit(store, stored, schema.inbox)
 
     info = store.describe(stored)
     assert (info.reports, info.pending) == (1, 2)
-    (finding,) = store.verify(stored, repair=True)
-    assert "its 2 reports are lost" in finding
+    (difference,) = store.verify(stored, repair=True)
+    assert "its 2 reports are lost" in difference
     assert store.describe(stored).pending == 0
 
 
 def test_a_full_backlog_refuses_its_own_stream_until_it_is_folded(store, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BACKLOG_REPORTS", 100)
     stored, other = create(store), create(store, name="other")
-    with store.database.hold(stored.key):
+    with store.database.lock(stored.key):
         append(store, stored, ("m", range(100), 0, 0))
         wait_until(lambda: store.backlog() >= 100)
         with pytest.raises(Backlogged):

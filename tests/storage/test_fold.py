@@ -97,10 +97,10 @@ def test_the_first_report_for_a_slot_stands(store, fold_between):
 def test_a_fleet_that_reports_slot_by_slot_may_be_late_and_repeat_itself(store, kernel):
     stored = create(store, kernel, max_lag=20)
     reports, rival = (fleet_reports(stored.parameters, 900, 12, first=250, seed=s) for s in (0, 1))
-    ticks = [(reports, slot) for slot in (251, 250, 252, 257, 253, 256, 255, 261)]
-    ticks += [(rival, 252), (reports, 258), (rival, 258), (reports, 259), (reports, 260)]
-    with store.database.hold(stored.key):
-        append(store, stored, *(each.take(each.index == slot) for each, slot in ticks))
+    fleet_batches = [(reports, slot) for slot in (251, 250, 252, 257, 253, 256, 255, 261)]
+    fleet_batches += [(rival, 252), (reports, 258), (rival, 258), (reports, 259), (reports, 260)]
+    with store.database.lock(stored.key):
+        append(store, stored, *(each.take(each.index == slot) for each, slot in fleet_batches))
     expected = reports.take(reports.index != 254)
 
     assert exported_rows(store, stored) == expected.rows()

@@ -14,7 +14,7 @@ from tests.support.server import free_port
 
 
 def find_programs():
-    """The folder of initdb and pg_ctl, or None."""
+    """The directory of initdb and pg_ctl, or None."""
     on_path = shutil.which("initdb")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     return Path(on_path).resolve().parent if on_path else debian[-1].parent if debian else None
@@ -34,19 +34,19 @@ class Cluster:
         self._user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="hushwave-postgres-"))
+        self.directory = Path(tempfile.mkdtemp(prefix="hushwave-postgres-"))
         if self._user is not None:
-            os.chown(self.folder, self._user, -1)
+            os.chown(self.directory, self._user, -1)
         self._run("initdb", "--no-sync", "--auth=trust", "--username=hushwave", "--encoding=UTF8")
-        with (self.folder / "data/postgresql.conf").open("a") as conf:
+        with (self.directory / "data/postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = '{value}'\n" for name, value in self.settings.items())
         self.start()
         return self
 
     def __exit__(self, *_):
-        if (self.folder / "data/postmaster.pid").exists():
+        if (self.directory / "data/postmaster.pid").exists():
             self.crash()
-        shutil.rmtree(self.folder)
+        shutil.rmtree(self.directory)
 
     def start(self):
         self._run("pg_ctl", "start", "--wait", "--log", "log")
@@ -65,6 +65,11 @@ class Cluster:
     def _run(self, program, *arguments):
         command = [self.programs / program, "--pgdata", "data", *arguments]
         done = subprocess.run(
-            command, cwd=self.folder, user=self._user, capture_output=True, text=True, check=False
+            command,
+            cwd=self.directory,
+            user=self._user,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert done.returncode == 0, done.stdout + done.stderr

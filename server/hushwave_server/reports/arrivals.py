@@ -1,4 +1,7 @@
-"""From runs of reports, in their order of arrival, to rows."""
+"""Lay out runs of reports, given in their order of arrival, as `ReportRows`.
+
+A run is one device's reports for consecutive slots. A piece is the part of a run in one stretch.
+"""
 
 import math
 from collections.abc import Iterator
@@ -18,47 +21,54 @@ ROWS_AT_ONCE = 4096
 
 @dataclass(frozen=True)
 class Arrivals:
-    """Reports in their order of arrival, with what it takes to lay them out."""
+    """Reports in their order of arrival, each with its position in the rows that it will fill."""
 
     keys: Integers
-    cells: Integers  # each report's place in the rows of `keys`, flattened
+    positions: Integers  # row * STRETCH_SLOTS + column, with rows numbered as in `keys`
     codes: Codes
 
-    def sheet(self) -> ReportRows:
-        """The first report for each slot."""
+    def to_rows(self) -> ReportRows:
+        """The rows, with the first report to arrive for each slot."""
         codes = np.zeros((self.keys.size, STRETCH_SLOTS), dtype=self.codes.dtype)
         flat = codes.reshape(-1)
-        flat[self.cells] = self.codes
-        # numpy does not promise which of two writes to one cell wins.
-        if np.count_nonzero(flat) < self.cells.size:
-            cells, first = np.unique(self.cells, return_index=True)
-            flat[cells] = self.codes[first]
+        flat[self.positions] = self.codes
+        # Some slot came twice, and numpy does not promise which of two writes to it wins.
+        if np.count_nonzero(flat) < self.positions.size:
+            positions, first = np.unique(self.positions, return_index=True)
+            flat[positions] = self.codes[first]
         return ReportRows(self.keys, codes)
 
 
 def arrange(
     devices: Integers, starts: Integers, lengths: Integers, codes: Codes
 ) -> Iterator[Arrivals]:
-    """Split runs of consecutive reports into parts of at most ROWS_AT_ONCE rows, in key order."""
-    devices, firsts, sizes = _cut_at_stretches(devices, starts, lengths)
-    keys, rows = _find_rows(devices, firsts // STRETCH_SLOTS)
-    targets = rows * STRETCH_SLOTS + (firsts & (STRETCH_SLOTS - 1))
-    sources = np.cumsum(sizes) - sizes
+    """Split runs into parts of at most ROWS_AT_ONCE rows, in the order of their keys.
+
+    Each run has a device number, a first index and a length. `codes` has all runs' reports, end
+    to end.
+    """
+    devices, starts, lengths = _cut_at_stretches(devices, starts, lengths)
+    keys, rows = _find_rows(devices, starts // STRETCH_SLOTS)
+    targets = rows * STRETCH_SLOTS + (starts & (STRETCH_SLOTS - 1))
+    sources = np.cumsum(lengths) - lengths
     parts = rows // ROWS_AT_ONCE
     # A stable sort keeps the order of arrival; on 8 or 16 bits it is a radix sort.
     order = np.argsort(parts.astype(np.min_scalar_type(parts.max())), kind="stable")
     for part, pieces in enumerate(np.split(order, np.cumsum(np.bincount(parts))[:-1])):
         first_row = part * ROWS_AT_ONCE
-        cells, picked = targets.take(pieces) - first_row * STRETCH_SLOTS, pieces
-        if sizes.size < codes.size:
-            cells, picked = (expand_runs(at, sizes[pieces]) for at in (cells, sources[pieces]))
-        yield Arrivals(keys[first_row : first_row + ROWS_AT_ONCE], cells, codes.take(picked))
+        positions = targets.take(pieces) - first_row * STRETCH_SLOTS
+        if lengths.size == codes.size:  # every piece is a single report
+            picked = pieces
+        else:
+            positions = expand_runs(positions, lengths[pieces])
+            picked = expand_runs(sources[pieces], lengths[pieces])
+        yield Arrivals(keys[first_row : first_row + ROWS_AT_ONCE], positions, codes.take(picked))
 
 
 def _cut_at_stretches(
     devices: Integers, starts: Integers, lengths: Integers
 ) -> tuple[Integers, Integers, Integers]:
-    """The same runs, cut so that each lies in one row."""
+    """The devices, starts and lengths of the runs' pieces."""
     if ((starts & (STRETCH_SLOTS - 1)) + lengths).max() <= STRETCH_SLOTS:
         return devices, starts, lengths
     stretches, stops = starts // STRETCH_SLOTS, starts + lengths
@@ -71,13 +81,15 @@ def _cut_at_stretches(
 
 def _find_rows(devices: Integers, stretches: Integers) -> tuple[Integers, Integers]:
     """The keys of the rows, ascending, and the row of each piece."""
-    places, earliest = devices & (2**PLACE_BITS - 1), int(stretches.min())
-    shape = GROUPS, int(places.max()) + 1, int(stretches.max()) - earliest + 1
+    ordinals = devices & (2**PLACE_BITS - 1)
+    earliest = int(stretches.min())
+    shape = GROUPS, int(ordinals.max()) + 1, int(stretches.max()) - earliest + 1
     if math.prod(shape) > devices.size:
         return np.unique(stretch_keys(devices, stretches), return_inverse=True)
-    # A fleet that reports slot by slot has few rows for its pieces, and a table beats sorting.
-    cells = ((devices >> PLACE_BITS) * shape[1] + places) * shape[2] + (stretches - earliest)
-    is_used = np.bincount(cells, minlength=math.prod(shape)) > 0
-    groups, places, stretches = is_used.reshape(shape).nonzero()
-    keys = stretch_keys(groups << PLACE_BITS | places, stretches + earliest)
-    return keys, (np.cumsum(is_used) - 1).take(cells)
+    # There are no more possible rows than pieces, as when a fleet reports slot by slot. Marking
+    # those in use in a table of them all is then faster than sorting the pieces.
+    entries = ((devices >> PLACE_BITS) * shape[1] + ordinals) * shape[2] + (stretches - earliest)
+    is_used = np.bincount(entries, minlength=math.prod(shape)) > 0
+    groups, ordinals, stretches = is_used.reshape(shape).nonzero()
+    keys = stretch_keys(groups << PLACE_BITS | ordinals, stretches + earliest)
+    return keys, (np.cumsum(is_used) - 1).take(entries)

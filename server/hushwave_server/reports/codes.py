@@ -12,13 +12,18 @@ Codes = NDArray[np.unsignedinteger[Any]]
 
 
 class Coding:
+    """Converts between a kernel's reports, in whole steps of its axes, and their codes.
+
+    With one-byte steps that start at 0, z1 = 3 and z2 = 0 have the code 0x0301.
+    """
+
     def __init__(self, mechanism: Mechanism) -> None:
         self._z1, self._z2 = mechanism.z1, mechanism.z2
         self.half_bits = 8 * mechanism.step_type.itemsize
         self.dtype: np.dtype[Any] = np.dtype(f"<u{2 * mechanism.step_type.itemsize}")
 
     def pack(self, z1: Steps, z2: Steps) -> Codes:
-        """Steps beyond the kernel's ends are clamped. z2 counts from 1, so no report is 0."""
+        """Steps beyond the kernel's ends are clamped. z2 counts from 1, so no code is 0."""
         high = z1.clip(self._z1.lowest, self._z1.highest).astype(np.int32) - self._z1.lowest
         low = z2.clip(self._z2.lowest, self._z2.highest).astype(np.int32) + (1 - self._z2.lowest)
         codes: Codes = high.astype(self.dtype) << self.half_bits | low.astype(self.dtype)

@@ -10,24 +10,28 @@ from hushwave_shared.limits import STRETCH_SLOTS
 GROUPS = 32
 GROUP_SLOTS = 1024
 
-# A device's number is its hash group, then its place in that group. A row's key is its device's
-# number, then its stretch; the last stretches are beyond MAX_INDEX, so no lag crosses devices.
+# A device's number is `hash group << PLACE_BITS | ordinal`, where ordinals count the devices of a
+# hash group from 0. A row's key is `device number << STRETCH_BITS | stretch`. The highest stretches
+# lie beyond MAX_INDEX and stay empty, so stepping back from a key never finds another device's row.
 PLACE_BITS = 24
 STRETCH_BITS = 34
 
 
 def hash_group(name: bytes) -> int:
+    """The group, from 0 to GROUPS - 1, of the device with this UTF-8 name."""
     return zlib.crc32(name) % GROUPS
 
 
 def stretch_keys(devices: Integers, stretches: Integers) -> Integers:
+    """The row keys for these device numbers and stretches (index // STRETCH_SLOTS)."""
     return devices << STRETCH_BITS | stretches
 
 
 def split_keys(keys: Integers) -> tuple[Integers, Integers]:
-    """(device numbers, stretches)"""
+    """The device numbers and the stretches of these row keys."""
     return keys >> STRETCH_BITS, keys & (2**STRETCH_BITS - 1)
 
 
 def stretches_within(max_lag: int) -> int:
+    """How many stretches back a lag of `max_lag` slots can reach: 1 for 256, and 2 for 257."""
     return -(-max_lag // STRETCH_SLOTS)

@@ -16,16 +16,24 @@ from hushwave_shared.limits import STRETCH_SLOTS
 
 Score = Callable[[Codes], Floats]
 
-# Keeps a strip's scores in cache, and its sums of 11-bit scores exact through the FFT.
-_STRIP_CELLS = 2**17
-# Up to this many new slots, a matrix product beats the FFT.
+# The slots in one strip, over all its rows. With this many its scores stay in the processor's
+# cache, and the FFT's rounding error stays small enough for sums of 11-bit scores to be exact.
+_STRIP_SLOTS = 2**17
+# The next three choose between methods with the same result, so they affect speed alone.
+# For a single row, direct convolution is used below this many multiplications.
+_LARGEST_CONVOLUTION = 2**19
+# For rows up to this many slots wide, a matrix product is used in place of the FFT.
 _WIDEST_PRODUCT = 64
-# Fewer rows than this do not repay the overhead of a strip of their own.
-_FLEET_ROWS = 24
+# Rows that start at the same slot get a strip of their own if there are at least this many.
+_FEWEST_ALIGNED_ROWS = 24
 
 
 class Strip(NamedTuple):
-    """Rows of one group. `earlier` ends at the same slot as `later`, and starts no later."""
+    """Rows of one jackknife group, cut to the slots in use, each beside its own recent past.
+
+    Row i of `later` and of `earlier` belongs to `devices[i]`. Both end at the same slot, and
+    `earlier` starts up to the longest lag sooner.
+    """
 
     group: int
     devices: Integers
@@ -40,11 +48,11 @@ def strips(later: ReportRows, earlier: ReportRows, max_lag: int) -> Iterator[Str
     reach = stretches_within(max_lag)
     sources, found = earlier.find(later.keys[:, None] + np.arange(-reach, 1))
     groups, devices = later.groups, later.devices
-    order, edges = _sort_alike(later, groups)
-    height = max(_STRIP_CELLS // (STRETCH_SLOTS + max_lag), 1)
-    for first_alike, end_alike in pairwise(edges):
-        for start in range(first_alike, end_alike, height):
-            rows = order[start : min(start + height, end_alike)]
+    order, edges = _sort_by_group_and_start(later, groups)
+    height = max(_STRIP_SLOTS // (STRETCH_SLOTS + max_lag), 1)
+    for first_row, end_row in pairwise(edges):
+        for start in range(first_row, end_row, height):
+            rows = order[start : min(start + height, end_row)]
             codes = later.codes[rows]
             (columns,) = codes.max(axis=0).nonzero()
             if not columns.size:
@@ -64,28 +72,35 @@ def strips(later: ReportRows, earlier: ReportRows, max_lag: int) -> Iterator[Str
             )
 
 
-def _sort_alike(sheet: ReportRows, groups: Integers) -> tuple[NDArray[np.intp], list[int]]:
-    """An order of the rows, and where to cut it: between groups, and around a fleet's rows.
+def _sort_by_group_and_start(
+    rows: ReportRows, groups: Integers
+) -> tuple[NDArray[np.intp], list[int]]:
+    """An order of the rows, and where to cut it: between groups, and around aligned rows.
 
-    Rows that start at the same slot mostly have the same gaps, which makes their strip cheap.
+    Rows that start at the same slot mostly have the same gaps, and `pair_sums` is faster on those.
     """
-    starts = sheet.first_indices + (sheet.codes != 0).argmax(axis=1)
+    starts = rows.first_indices + (rows.codes != 0).argmax(axis=1)
     order = np.lexsort((starts, groups))
     edges = run_edges(starts[order] * GROUPS + groups[order])
-    is_fleet = np.diff(edges) >= _FLEET_ROWS
-    cuts = [run_edges(groups[order]), edges[:-1][is_fleet], edges[1:][is_fleet]]
+    is_aligned = np.diff(edges) >= _FEWEST_ALIGNED_ROWS
+    cuts = [run_edges(groups[order]), edges[:-1][is_aligned], edges[1:][is_aligned]]
     return order, distinct(np.concatenate(cuts)).tolist()
 
 
 def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
-    """For each lag h from 0, the sum over rows and slots t of later[t] * earlier[t - h]."""
+    """For each lag h from 0, the sum over rows and slots t of later[t] * earlier[t - h].
+
+    The last columns of both arrays are the same slot. For `later` [[3, 4]], `earlier` [[2, 3, 4]]
+    and `max_lag` 1, the result is [3·3 + 4·4, 3·2 + 4·3].
+    """
     width, span = later.shape[1], earlier.shape[1]
     lags = min(max_lag, span - 1) + 1
     sums = np.zeros(max_lag + 1)
-    if later.shape[0] == 1 and width * span < 2**19:
+    if later.shape[0] == 1 and width * span < _LARGEST_CONVOLUTION:
         sums[:lags] = np.convolve(later[0], earlier[0, ::-1])[width - 1 : width - 1 + lags]
     elif width <= _WIDEST_PRODUCT:
-        # Read back with rows one shorter, the diagonals of the product become columns.
+        # Each lag is one diagonal of the product. Reading the padded matrix with rows one element
+        # shorter shifts each row by one more than the last, which turns diagonals into columns.
         skewed = np.zeros((width, span + width))
         skewed[:, :span] = (later.T @ earlier)[:, ::-1]
         diagonals = skewed.reshape(-1)[:-width].reshape(width, -1).sum(axis=0)

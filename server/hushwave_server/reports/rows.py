@@ -1,4 +1,4 @@
-"""Reports laid out for arithmetic: one row for each stretch of 256 slots that holds any.
+"""Reports laid out for arithmetic: one row for each stretch of 256 slots that has any.
 
 Memory follows the number of reports, never the span of their indices.
 """
@@ -21,12 +21,19 @@ from hushwave_server.reports.keys import (
 from hushwave_shared.arrays import Integers, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
-# Successive sheets of a scan never step back by this many devices.
+# A scan goes tile by tile, and a tile has up to this many devices. So a chunk of a scan may return
+# to a lower device number than the chunk before it reached, but by less than this.
 DEVICE_DISORDER = 64
 
 
 @dataclass(frozen=True)
 class ReportRows:
+    """Reports as a matrix of codes, with 0 where a slot has none.
+
+    `codes[i, j]` is the report of device `devices[i]` for index `first_indices[i] + j`. Indexing
+    selects rows, as in numpy.
+    """
+
     keys: Integers  # ascending, without repeats
     codes: Codes  # one row of STRETCH_SLOTS for each key
 
@@ -47,10 +54,14 @@ class ReportRows:
 
     @property
     def groups(self) -> Integers:
+        """The jackknife group of each row."""
         return ((self.devices >> PLACE_BITS) + self.first_indices // GROUP_SLOTS) % GROUPS
 
     def find(self, keys: Integers) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        """The row of each key, and whether it is there at all. The sheet must not be empty."""
+        """The row of each key, and whether it is there at all. There must be at least one row.
+
+        A missing key gets the next row after it, or else the last row.
+        """
         rows = np.minimum(np.searchsorted(self.keys, keys), self.keys.size - 1)
         return rows, self.keys[rows] == keys
 
@@ -61,7 +72,7 @@ class ReportRows:
         return int((starts + present.argmax(axis=1)).min()), int(lasts.max())
 
     def occupied(self) -> "ReportRows":
-        """Without its empty rows."""
+        """The rows that have at least one report."""
         has_reports = self.codes.max(axis=1, initial=0) != 0
         return self if has_reports.all() else self[has_reports]
 
@@ -76,25 +87,41 @@ class ReportRows:
         codes[cut] *= (indices >= start) & (indices < stop)
         return ReportRows(self.keys, codes).occupied()
 
+    def following(self, changed: "ReportRows", max_lag: int) -> "ReportRows":
+        """The rows that may have a report up to `max_lag` slots after one of `changed`."""
+        reach = stretches_within(max_lag)
+        nearest, _ = changed.find(self.keys - reach)
+        distance = self.keys - changed.keys[nearest]
+        follows = (distance > 0) & (distance <= reach)
+        # A row that itself changes counts only if it has a report after its first changed slot.
+        (same,) = (distance == 0).nonzero()
+        present = self.codes[same] != 0
+        first_changed = (changed.codes != 0).argmax(axis=1)[nearest[same]]
+        columns = np.arange(STRETCH_SLOTS, dtype=np.uint8)
+        follows[same] = (present & (columns > first_changed.astype(np.uint8)[:, None])).any(axis=1)
+        return self[follows].occupied()
 
-def join_rows(sheets: list[ReportRows]) -> ReportRows:
-    """Join sheets that share no key."""
+
+def join_rows(chunks: list[ReportRows]) -> ReportRows:
+    """Join chunks that share no key."""
     joined = ReportRows(
-        *map(np.concatenate, zip(*((s.keys, s.codes) for s in sheets), strict=True))
+        np.concatenate([chunk.keys for chunk in chunks]),
+        np.concatenate([chunk.codes for chunk in chunks]),
     )
     is_sorted = (joined.keys[1:] > joined.keys[:-1]).all()
     return joined if is_sorted else joined[np.argsort(joined.keys)]
 
 
 def with_history(
-    sheets: Iterable[ReportRows], max_lag: int
+    chunks: Iterable[ReportRows], max_lag: int
 ) -> Iterator[tuple[ReportRows, ReportRows]]:
-    """Each sheet of a scan, then the same sheet joined with the earlier rows within `max_lag`."""
+    """Each chunk of a scan, paired with itself joined to the earlier rows within `max_lag`."""
     reach = stretches_within(max_lag)
     carried: list[ReportRows] = []
-    for sheet in sheets:
-        joined = join_rows([*carried, sheet]) if carried else sheet
-        yield sheet, joined
+    for chunk in chunks:
+        joined = join_rows([*carried, chunk]) if carried else chunk
+        yield chunk, joined
+        # Carry on only the last rows of each device that a later chunk may still continue.
         devices = joined.devices
         edges = run_edges(devices)
         latest = np.repeat(joined.keys[edges[1:] - 1], np.diff(edges))

@@ -10,8 +10,8 @@ from hushwave_server.reports.arrivals import arrange
 from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.keys import GROUPS, PLACE_BITS, hash_group
 from hushwave_server.reports.rows import ReportRows
-from hushwave_server.reports.scores import scoring_for
-from hushwave_server.reports.sums import Sums, sum_rows
+from hushwave_server.reports.summaries import nothing_stored, summarize
+from hushwave_server.reports.sums import Sums
 from hushwave_shared import Stream
 from hushwave_shared.batch import batch_of_columns
 
@@ -27,18 +27,20 @@ class Reports(Protocol):
         """Up to the stream's longest lag. For a whole stored stream this needs no scan."""
 
     def scan(self) -> Iterator[ReportRows]:
-        """Scan the reports, as often as needed.
+        """All the reports, a chunk of rows at a time. Each call starts a new scan.
 
-        No sheet or row is empty. Each device's stretches come in ascending order, and so do the
+        No chunk or row is empty. Each device's stretches come in ascending order, and so do the
         devices, to within DEVICE_DISORDER.
         """
 
 
 class ArrayReports:
-    """Reports held in arrays, in the units of the JSON form.
+    """Reports in memory, in the units of the JSON form.
 
     `index` defaults to 0, 1, 2, ... Two-dimensional z1 and z2 are devices by slots: `device` then
     names the rows and `index` the columns. As on the server, the first report for a slot stands.
+
+    `ArrayReports(stream, *stream.privatize(readings))` is one device's reports from index 0.
     """
 
     def __init__(
@@ -54,27 +56,28 @@ class ArrayReports:
             index, z1, z2 = np.tile(np.asarray(index), len(z1)), z1.ravel(), z2.ravel()
         mechanism = stream.mechanism
         batch = batch_of_columns(mechanism, "0" if device is None else device, index, z1, z2)
-        self._sheets: list[ReportRows] = []
+        self._chunks: list[ReportRows] = []
         if batch.reports:
             steps = (np.frombuffer(z, mechanism.step_type) for z in (batch.z1, batch.z2))
             codes = Coding(mechanism).pack(*steps)
             devices = np.array(_number_devices(batch.run_names()))
             parts = arrange(devices, batch.run_starts(), batch.run_lengths(), codes)
-            self._sheets = [part.sheet() for part in parts]
+            self._chunks = [part.to_rows() for part in parts]
 
     @cached_property
     def sums(self) -> Sums:
-        return sum_rows(self._sheets, scoring_for(self.stream), self.stream.max_lag)[0]
+        return summarize(self.stream, self._chunks).total(nothing_stored)
 
     def scan(self) -> Iterator[ReportRows]:
-        return iter(self._sheets)
+        return iter(self._chunks)
 
 
 def _number_devices(names: list[str]) -> list[int]:
-    upcoming = [group << PLACE_BITS for group in range(GROUPS)]
+    """Number devices in the store's way: by hash group, and counting up within each."""
+    next_numbers = [group << PLACE_BITS for group in range(GROUPS)]
     numbers = {}
     for name in dict.fromkeys(names):
         group = hash_group(name.encode())
-        numbers[name] = upcoming[group]
-        upcoming[group] += 1
+        numbers[name] = next_numbers[group]
+        next_numbers[group] += 1
     return [numbers[name] for name in names]

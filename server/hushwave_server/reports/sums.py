@@ -1,26 +1,29 @@
 """The running sums from which estimates are made.
 
-All are integers, so they are the same whatever the order or the batching of the reports.
+All are integers, so they are the same whatever the order or the batching of the reports. In the
+formulas, s is a report's score, a and b are the scores of a pair, and n is a device's reports.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from hushwave_server.reports.keys import GROUPS, PLACE_BITS
 from hushwave_server.reports.pair_sums import pair_sums, strips
-from hushwave_server.reports.rows import ReportRows, with_history
+from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scores import Scoring
 from hushwave_shared.arrays import Integers, run_edges
 
-DEVICE_TOTALS = 3
-FLEET_TERMS = 5
+DEVICE_TOTALS = 3  # n, Σs and Σs²
+FLEET_TERMS = 5  # see `fleet_terms`
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Each array has one row for each group. A pair belongs to the group of its later report."""
+    """Each array has one row for each jackknife group. A pair is in its later report's group.
+
+    `sums.products[:, 1].sum()` is Σab over all pairs of neighbouring slots.
+    """
 
     table: Integers  # GROUPS rows: the arrays below, side by side
     max_lag: int
@@ -52,7 +55,7 @@ class Sums:
 
     @property
     def counts(self) -> Integers:
-        """The number of reports in each of the scoring's cells."""
+        """The number of reports in each of the scoring's categories."""
         return self.table[:, FLEET_TERMS + 3 * (self.max_lag + 1) :]
 
     @property
@@ -73,22 +76,24 @@ class Sums:
             sums = np.rint(pair_sums(strip, scoring.score, self.max_lag)).astype(np.int64)
             self.table[strip.group, FLEET_TERMS : FLEET_TERMS + sums.size] += sums.reshape(-1)
 
-    def add_reports(self, sheet: ReportRows, scoring: Scoring) -> tuple[Integers, Integers]:
-        """Count the reports' cells. Return the devices, and the count, Σs and Σs² of each."""
-        present = sheet.codes != 0
+    def add_reports(self, rows: ReportRows, scoring: Scoring) -> tuple[Integers, Integers]:
+        """Count the reports by category. Return the devices, and the n, Σs and Σs² of each."""
+        present = rows.codes != 0
         sizes = present.view(np.uint8).sum(axis=1, dtype=np.uint16).astype(np.int64)
-        codes = sheet.codes[present]
-        cells = scoring.category(codes) + np.repeat(sheet.groups * scoring.category_count, sizes)
-        counts = np.bincount(cells, minlength=GROUPS * scoring.category_count)
+        codes = rows.codes[present]
+        categories = scoring.category(codes) + np.repeat(
+            rows.groups * scoring.category_count, sizes
+        )
+        counts = np.bincount(categories, minlength=GROUPS * scoring.category_count)
         self.counts[:] += counts.reshape(GROUPS, -1)
-        devices = sheet.devices
+        devices = rows.devices
         first_rows = run_edges(devices)[:-1]
-        firsts = (np.cumsum(sizes) - sizes)[first_rows]
+        starts = (np.cumsum(sizes) - sizes)[first_rows]
         scores = scoring.score(codes)
         totals = [
             np.add.reduceat(sizes, first_rows),
-            np.add.reduceat(scores, firsts),
-            np.add.reduceat(scores * scores, firsts),
+            np.add.reduceat(scores, starts),
+            np.add.reduceat(scores * scores, starts),
         ]
         return devices[first_rows], np.stack(totals, axis=1).astype(np.int64)
 
@@ -108,7 +113,7 @@ def fleet_terms(totals: Integers) -> Integers:
 
 
 class DeviceTotals:
-    """The count, Σs and Σs² of each device, gathered from the sheets of a scan."""
+    """The count, Σs and Σs² of each device, added up over several chunks of rows."""
 
     def __init__(self) -> None:
         self._devices = [np.zeros(0, dtype=np.int64)]
@@ -122,18 +127,5 @@ class DeviceTotals:
         """The devices, ascending, and their totals."""
         devices = np.concatenate(self._devices)
         order = np.argsort(devices, kind="stable")
-        firsts = run_edges(devices[order])[:-1]
-        return devices[order[firsts]], np.add.reduceat(np.concatenate(self._totals)[order], firsts)
-
-
-def sum_rows(
-    sheets: Iterable[ReportRows], scoring: Scoring, max_lag: int
-) -> tuple[Sums, Integers, Integers]:
-    """The sums of a scan, with its devices and the count, Σs and Σs² of each."""
-    sums, gathered = Sums.zeros(scoring, max_lag), DeviceTotals()
-    for sheet, history in with_history(sheets, max_lag):
-        sums.add_pairs(sheet, history, scoring)
-        gathered.add(*sums.add_reports(sheet, scoring))
-    devices, totals = gathered.result()
-    sums.change_devices(devices, np.zeros_like(totals), totals)
-    return sums, devices, totals
+        starts = run_edges(devices[order])[:-1]
+        return devices[order[starts]], np.add.reduceat(np.concatenate(self._totals)[order], starts)

@@ -1,4 +1,11 @@
-"""Inbox, fold, tiles and sums, on SQLite or PostgreSQL. No web."""
+"""Keeps reports durably, on SQLite or PostgreSQL. `Store` is the way in.
+
+Each layer imports only those to its left:
+
+    errors < db < formats < catalog < ingest, scan < fold < maintenance < store
+
+Storage may import `hushwave_server.reports`, but neither estimation nor anything of the web.
+"""
 
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.errors import (

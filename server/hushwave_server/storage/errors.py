@@ -18,7 +18,7 @@ class Backlogged(HushwaveError):
 
 
 class TooManyScans(HushwaveError):
-    """Every place for a scan is taken. A retry will succeed."""
+    """As many scans are running as the server allows. A retry will succeed."""
 
 
 class Unavailable(HushwaveError):
@@ -26,7 +26,7 @@ class Unavailable(HushwaveError):
 
 
 class StreamLocked(Unavailable):
-    """Another thread or replica holds the stream for longer than the caller would wait."""
+    """Another thread or replica has the stream locked for longer than the caller would wait."""
 
 
 class Damaged(HushwaveError):

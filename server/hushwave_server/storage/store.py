@@ -21,24 +21,31 @@ from hushwave_shared import Stream, StreamInfo, limits
 from hushwave_shared.batch import Batch
 from hushwave_shared.queries import EVERYTHING, Selection
 
-# Most scans are short, and one dashboard may start several at once.
+# How long a scan waits for its turn. Most are short, and one dashboard may start several at once.
 _SCAN_PATIENCE_SECONDS = 2.0
 
 
 class Store:
-    """Every method but `append` blocks, and may be called from any thread."""
+    """A database of streams, with the threads that commit and fold its reports.
+
+    Every method but `append` blocks, and may be called from any thread.
+
+        with Store("sqlite:///hushwave.db") as store:
+            with store.reports(store.stream("homes")) as reports:
+                print(reports.sums.reports)
+    """
 
     def __init__(self, url: str) -> None:
-        # Told the reports and the seconds of each fold.
+        # Called after each fold, with its number of reports and its duration in seconds.
         self.on_fold: Callable[[int, float], None] = lambda reports, seconds: None
         self._scans = threading.Semaphore(limits.MAX_CONCURRENT_SCANS)
         with ExitStack() as resources:
             self.database = Database(url)
             resources.callback(self.database.close)
             migrate(self.database)
-            self._folder = FoldScheduler(self.database, lambda *fold: self.on_fold(*fold))
-            resources.callback(self._folder.close)
-            self._commits = GroupCommit(self.database, self._folder.note_appended)
+            self._scheduler = FoldScheduler(self.database, lambda *fold: self.on_fold(*fold))
+            resources.callback(self._scheduler.close)
+            self._commits = GroupCommit(self.database, self._scheduler.note_appended)
             resources.callback(self._commits.close)
             self._resources = resources.pop_all()
 
@@ -60,24 +67,25 @@ class Store:
             return streams.find(connection, name)
 
     def list_streams(self) -> list[StreamInfo]:
-        """By name, as last folded: `pending` counts the rest."""
+        """All streams, by name. Nothing is folded first: `pending` counts what still waits."""
         with self.database.read() as connection:
             return [streams.describe(row) for row in streams.read_rows(connection)]
 
     def describe(self, stream: StoredStream) -> StreamInfo:
-        self._folder.catch_up(stream)
+        """The stream's parameters and counts, after folding what waits."""
+        self._scheduler.catch_up(stream)
         with self.database.read() as connection:
             return streams.describe(streams.read_row(connection, stream))
 
     def delete_stream(self, name: str) -> None:
         stream = self.stream(name)
-        with self.database.hold(stream.key), self.database.write() as writer:
+        with self.database.lock(stream.key), self.database.write() as writer:
             streams.remove(writer, stream.key)
-        self._folder.numbers.forget(stream)
+        self._scheduler.device_numbers.forget(stream)
 
     async def append(self, stream: StoredStream, batch: Batch) -> None:
         """Return once the batch is durable."""
-        if self._folder.backlogs.get(stream.key, 0) >= limits.MAX_BACKLOG_REPORTS:
+        if self._scheduler.backlogs.get(stream.key, 0) >= limits.MAX_BACKLOG_REPORTS:
             raise Backlogged(
                 "the stream has too many reports waiting; send the batch again shortly"
             )
@@ -86,7 +94,7 @@ class Store:
 
     def backlog(self) -> int:
         """The reports waiting in all streams, as of some seconds ago."""
-        return sum(self._folder.backlogs.copy().values())
+        return sum(self._scheduler.backlogs.copy().values())
 
     def version(self, stream: StoredStream) -> str:
         """Changes whenever an answer about the stream could."""
@@ -97,11 +105,12 @@ class Store:
     def reports(
         self, stream: StoredStream, selection: Selection = EVERYTHING
     ) -> Iterator[StoredReports]:
-        self._folder.catch_up(stream)
+        """Fold what waits, then give one snapshot of the selected reports."""
+        self._scheduler.catch_up(stream)
         with ExitStack() as resources:
 
             @cache
-            def take_a_place_to_scan() -> None:
+            def wait_for_turn_to_scan() -> None:
                 if not self._scans.acquire(timeout=_SCAN_PATIENCE_SECONDS):
                     raise TooManyScans(
                         f"{limits.MAX_CONCURRENT_SCANS} scans are running; ask again shortly"
@@ -109,35 +118,35 @@ class Store:
                 resources.callback(self._scans.release)
 
             connection = resources.enter_context(self.database.read())
-            yield StoredReports(connection, stream, selection, take_a_place_to_scan)
+            yield StoredReports(connection, stream, selection, wait_for_turn_to_scan)
 
     def export(
         self, stream: StoredStream, selection: Selection = EVERYTHING
     ) -> Generator[ReportColumns, None, None]:
-        """Every report acknowledged so far: a file has no `pending` to say what it lacks."""
-        with self.database.hold(stream.key) as connection:
-            self._folder.drain(connection, stream)
+        """Fold all that waits, however long it takes: a file cannot say that some is `pending`."""
+        with self.database.lock(stream.key) as connection:
+            self._scheduler.drain(connection, stream)
         return scan.export(self.database.read, stream, selection)
 
     def erase_device(self, stream: StoredStream, name: str) -> int:
         """Erase the device's reports, name and tokens, and drop whatever it sends later."""
-        with self.database.hold(stream.key) as connection:
-            self._folder.drain(connection, stream)
-            erasure.bar_device(self.database, stream, name)
+        with self.database.lock(stream.key) as connection:
+            self._scheduler.drain(connection, stream)
+            erasure.refuse_device(self.database, stream, name)
             erased = erasure.erase(self.database, connection, stream, Selection(device=name))
-        self._folder.numbers.forget(stream)
+        self._scheduler.device_numbers.forget(stream)
         return erased
 
     def erase_before(self, stream: StoredStream, index: int) -> int:
         """Erase the reports before `index`, and drop those that come later."""
         index = min(index, EVERYTHING.stop)
-        with self.database.hold(stream.key) as connection:
-            self._folder.drain(connection, stream)
-            erasure.bar_before(self.database, stream, index)
+        with self.database.lock(stream.key) as connection:
+            self._scheduler.drain(connection, stream)
+            erasure.refuse_before(self.database, stream, index)
             return erasure.erase(self.database, connection, stream, Selection(stop=index))
 
     def verify(self, stream: StoredStream, repair: bool = False) -> list[str]:
-        """How the stream differs from what its tiles give. Only a repair holds up its folds."""
-        self._folder.catch_up(stream)
-        with self.database.hold(stream.key) if repair else self.database.read() as connection:
+        """Describe how the stream differs from what its tiles give. Only a repair locks it."""
+        self._scheduler.catch_up(stream)
+        with self.database.lock(stream.key) if repair else self.database.read() as connection:
             return verify(self.database, connection, stream, repair)

@@ -21,8 +21,8 @@ from tests.support.server import RunningServer
 CLOCK = {"origin": "2024-01-01T00:00:00Z", "interval_seconds": 1800, "timezone": "Europe/London"}
 
 
-def make(folder):
-    url = f"sqlite:///{folder / 'live.db'}"
+def make(directory):
+    url = f"sqlite:///{directory / 'live.db'}"
     with RunningServer(url) as server:
         streams = [
             server.create_stream(name=name, alpha=4.0, kernel=kernel, max_lag=4, **CLOCK)
@@ -46,8 +46,8 @@ def make(folder):
     with closing(Database(url)) as database, database.write() as writer:
         for key, batch in unfolded.items():
             inbox.append(writer, key, [batch])
-    back_up(url, folder / "frozen.db")
-    return (folder / "frozen.db").read_bytes(), json.dumps(contents).encode()
+    back_up(url, directory / "frozen.db")
+    return (directory / "frozen.db").read_bytes(), json.dumps(contents).encode()
 
 
 if __name__ == "__main__":

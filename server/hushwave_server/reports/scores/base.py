@@ -10,6 +10,8 @@ from hushwave_server.reports.codes import Codes, Coding
 from hushwave_shared.arrays import Floats
 from hushwave_shared.kernels import Mechanism
 
+# Scores are scaled to this size and rounded: fine enough to lose next to nothing, and small enough
+# for sums of their products to be exact. Part of the stored format.
 LARGEST_SCORE = 1024
 
 
@@ -42,5 +44,5 @@ def by_code(mechanism: Mechanism, table: NDArray[Any]) -> NDArray[Any]:
 
 
 def portable_exp(power: float) -> float:
-    """The same to the last bit on every platform, which math.exp is not."""
+    """e ** power, the same to the last bit on every platform, which math.exp is not."""
     return float(Context(prec=30).exp(Decimal(power)))

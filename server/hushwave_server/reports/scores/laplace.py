@@ -1,7 +1,7 @@
-"""Scores for the paper's reports, each weighed by how much it says.
+"""Scores for `laplace`, the paper's kernel.
 
-Beyond the two values that Laplace noise may have been added to, a report says no more about which
-it was, so the best score is flat there. That also bounds what one report can do to an estimate.
+z2 is a value within ±1 plus Laplace noise. Beyond ±1 the likelihood ratio of any two such values
+is constant, so the best score is constant there too. That also bounds one report's influence.
 """
 
 import numpy as np
@@ -24,9 +24,10 @@ class LaplaceScoring(Scoring):
         odds = np.array([portable_exp(2 * step * size) for size in range(STEPS_PER_UNIT + 1)])
         tanh = (odds - 1) / (odds + 1)
         sizes = np.rint(LARGEST_SCORE * tanh / tanh[-1])
-        # Both run from the lowest step: the first of z2, the second of z1.
+        # Both tables count from the lowest step. Scores are looked up by z2, and categories by z1.
         self.score_by_step = np.sign(outputs) * sizes[np.abs(outputs).clip(max=STEPS_PER_UNIT)]
         self.category_by_step = outputs.clip(0, STEPS_PER_UNIT)
+        # The low half of a code is z2's step plus one, and 0 for no report.
         self._scores = np.concatenate([[0], self.score_by_step])
 
     def score(self, codes: Codes) -> Floats:

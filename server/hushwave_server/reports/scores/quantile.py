@@ -1,4 +1,4 @@
-"""Scores for `quantile`: the mean of a standard normal law within the cell that was answered."""
+"""Scores for `quantile`: the mean of a standard normal law within the bin that was answered."""
 
 import numpy as np
 
@@ -11,8 +11,8 @@ class QuantileScoring(Scoring):
 
     def __init__(self, mechanism: QuantileMechanism) -> None:
         edges = np.array(mechanism.standard_edges)
-        # These depend on the number of cells alone, and none lies near a half, so rounding gives
-        # the same scores on every platform.
+        # These depend on the number of bins alone. No scaled centroid is close to halfway between
+        # two whole numbers, so rounding gives the same scores on every platform.
         centroids = -np.diff(np.exp(-0.5 * edges**2), prepend=0, append=0)
         self.table = table = np.zeros((mechanism.z1.highest + 1, mechanism.cells))  # by z1 and z2
         table[CELL_QUESTION] = np.rint(LARGEST_SCORE * centroids / centroids[-1])

@@ -7,7 +7,8 @@ import numpy as np
 from hushwave_server.reports.scores.base import LARGEST_SCORE, Scoring, by_code, portable_exp
 from hushwave_shared.kernels.range import DITHERS, RangeMechanism
 
-# Neighbouring dithers share a category, as long as this many thresholds are left over the range.
+# Each dither and level marks a threshold within the range. To keep the counts small, neighbouring
+# dithers share a category, as long as this many thresholds remain. Part of the stored format.
 _THRESHOLDS = 256
 
 
@@ -21,13 +22,14 @@ class RangeScoring(Scoring):
     def __init__(self, mechanism: RangeMechanism, alpha: float) -> None:
         levels = mechanism.levels
         dither, level = np.indices((DITHERS, levels))
+        # Randomized response shrinks the mean level towards the middle by this factor.
         gain = 1 - levels / (portable_exp(alpha) + levels - 1)
-        # A whole number of points for each half level keeps the score exactly linear.
+        # Half a level is worth a whole score, so rounding does not bend the score's linearity.
         self.half_level = half_level = math.floor(LARGEST_SCORE / (levels - 1 + gain))
         dither_points = np.rint(half_level * gain * (2 * dither + 1 - DITHERS) / DITHERS)
         self.table = half_level * (2 * level + 1 - levels) - dither_points  # by z1 and z2
         self._scores = by_code(mechanism, self.table)
 
-        sharing = 2 ** ((DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1)
-        self._categories = by_code(mechanism, dither // sharing * levels + level)
-        self.category_count = DITHERS // sharing * levels
+        dithers_per_category = 2 ** ((DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1)
+        self._categories = by_code(mechanism, dither // dithers_per_category * levels + level)
+        self.category_count = DITHERS // dithers_per_category * levels

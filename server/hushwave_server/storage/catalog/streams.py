@@ -40,8 +40,8 @@ _change_if_unchanged = update(streams).where(
 class StoredStream:
     """What never changes about a stream."""
 
-    key: int
-    id: str
+    key: int  # stands for the stream in the other tables
+    id: str  # random and public: tells it from an earlier stream of the same name
     parameters: Stream
 
 
@@ -56,15 +56,20 @@ def create(connection: Connection, stream: Stream) -> StreamInfo:
 
 
 def find(connection: Connection, name: str) -> StoredStream:
-    # PostgreSQL refuses even to compare text that holds NUL.
+    # PostgreSQL refuses even to compare text that contains NUL.
     query = select(streams).where(streams.c.name == name)
     row = connection.execute(query).first() if name.isprintable() else None
     if row is None:
         raise UnknownStream(name)
-    return stored_stream(row)
+    return _stored_stream(row)
 
 
-def stored_stream(row: StreamRow) -> StoredStream:
+def find_by_key(connection: Connection, key: int) -> StoredStream | None:
+    row = connection.execute(select(streams).where(streams.c.key == key)).first()
+    return None if row is None else _stored_stream(row)
+
+
+def _stored_stream(row: StreamRow) -> StoredStream:
     return StoredStream(row.key, row.id, Stream.model_validate(row.parameters))
 
 
@@ -87,7 +92,11 @@ def read_progress(connection: Connection, stream: StoredStream) -> StreamRow:
 def change_row(
     connection: Connection, stream: StoredStream, seen_revision: int, **columns: object
 ) -> None:
-    """A replica that lost its hold with its connection must not overwrite its successor's work."""
+    """Set columns, or raise StreamLocked if the revision is no longer `seen_revision`.
+
+    A replica loses its lock when its connection drops, perhaps without noticing. This check keeps
+    it from overwriting the work of the replica that took the lock next.
+    """
     values = {"seen_key": stream.key, "seen_revision": seen_revision, **columns}
     if not connection.execute(_change_if_unchanged, values).rowcount:
         raise StreamLocked("the stream changed meanwhile; try again")

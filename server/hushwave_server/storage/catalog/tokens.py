@@ -1,4 +1,4 @@
-"""Tokens. The table holds a hash of each, which is enough to recognize it and not to use it."""
+"""Tokens. Only a hash of each is stored: enough to recognize it, but not to use it."""
 
 import hashlib
 import hmac
@@ -30,11 +30,10 @@ _GRANTS = (
 _HOLDERS = _GRANTS.add_columns(streams.c.id, tokens.c.digest).where(
     tokens.c.id.in_(bindparam("ids", expanding=True))
 )
-# Well under either database's limit on the parameters of a statement.
 
 
 class Holder(NamedTuple):
-    """What a token's holder may do: a `Grant`, tied to one stream and not only to its name."""
+    """What a token allows: a `Grant`, with the id of its stream, since a name can be reused."""
 
     role: Literal["admin", "read", "ingest"]
     stream: str | None = None
@@ -61,7 +60,7 @@ class Tokens:
         return DeviceTokens(device=devices, id=list(issued), token=list(issued.values()))
 
     def holders(self, presented: list[bytes]) -> dict[bytes, Holder]:
-        """Those of the presented tokens that are in force."""
+        """What each presented token allows. Malformed, unknown and revoked ones are left out."""
         id_of = {each: match[1].decode() for each in presented if (match := _TOKEN.fullmatch(each))}
         known: dict[str, tuple[bytes, Holder]] = {}
         for ids in in_chunks(list(id_of.values())):
@@ -77,6 +76,7 @@ class Tokens:
     def page(
         self, stream: StoredStream | None, device: str | None, after: str | None, limit: int
     ) -> TokenPage:
+        """Up to `limit` tokens, oldest first, from the one that follows the id `after`."""
         query = _GRANTS.add_columns(tokens.c.label, tokens.c.created)
         query = query.where(tokens.c.id > (after or ""))
         if stream is not None:
@@ -89,7 +89,7 @@ class Tokens:
         return TokenPage(tokens=listed, next=listed[-1].id if len(rows) > limit else None)
 
     def revoke(self, id: str) -> bool:
-        """Say whether there was such a token."""
+        """Delete the token with this id. Return whether there was one."""
         if not re.fullmatch(TOKEN_ID, id):
             return False
         with self._database.write() as connection:
@@ -99,9 +99,9 @@ class Tokens:
         self, grant: Grant, stream: StoredStream | None, devices: Sequence[str | None], created: int
     ) -> dict[str, str]:
         """Make a token for each device, and return them by id."""
-        # Ids rise with time, so lists come oldest first and new rows go to the index's end.
+        # Ids rise with time, so a listing is oldest first and new rows go to the index's end.
         first = (time.time_ns() // 1000 << 40) + secrets.randbits(39)
-        ids = (f"{first + place:024x}" for place in range(len(devices)))
+        ids = (f"{first + offset:024x}" for offset in range(len(devices)))
         issued = {id: f"hw_{id}_{secrets.token_hex(16)}" for id in ids}
         shared = dict(grant, stream=stream and stream.key, created=created)
         rows = [

@@ -1,0 +1,4 @@
+"""Connections, locks, tables and migrations, on SQLite or PostgreSQL.
+
+The lowest layer of storage: it imports only `storage.errors`.
+"""

@@ -32,6 +32,8 @@ _SQLITE_WRITER_PRAGMAS = (
 
 
 class Database:
+    """An open database. A SQLite file stays locked against other processes until `close`."""
+
     def __init__(self, url: str) -> None:
         self.url = parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -42,15 +44,15 @@ class Database:
         self._writer, self._reader = engines(self.url)
         self._resources.callback(self._writer.dispose)
         self._resources.callback(self._reader.dispose)
-        self._holds: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
-        self._holds_guard = threading.Lock()
+        self._locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._locks_guard = threading.Lock()
 
     def close(self) -> None:
         self._resources.close()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One snapshot. It holds up no writer."""
+        """A connection that sees one snapshot, and blocks no writer."""
         with _translated_errors(), self._reader.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -65,13 +67,14 @@ class Database:
             yield connection
 
     @contextmanager
-    def hold(self, key: int, patience: float | None = None) -> Iterator[Connection]:
-        """Lock `key` on every replica, or raise StreamLocked after `patience` seconds.
+    def lock(self, key: int, patience: float | None = None) -> Iterator[Connection]:
+        """Lock a stream's key against all other threads and replicas.
 
-        The connection is for reading, and sees each commit as it is made.
+        Raise StreamLocked after `patience` seconds; None waits for ever. The connection is for
+        reading, and sees each commit as it is made.
         """
-        with self._holds_guard:
-            lock = self._holds.setdefault(key, threading.Lock())
+        with self._locks_guard:
+            lock = self._locks.setdefault(key, threading.Lock())
         if not lock.acquire(timeout=-1 if patience is None else patience):
             raise StreamLocked("the stream is busy; try again")
         try:
@@ -137,12 +140,12 @@ def _sqlite_engines(url: URL) -> tuple[Engine, Engine]:
 
 
 def _postgres_engines(url: URL) -> tuple[Engine, Engine]:
-    # A database that vanishes without a word must become a 503, not a request that never ends.
+    # Without these, a database that stops answering would hang requests rather than give a 503.
     timeouts = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "20000"}
     url = url.set(query={**timeouts, **url.query})
     options: dict[str, Any] = {"hide_parameters": True, "pool_pre_ping": True}
     try:
-        # Apart, so that a fold that holds a reader can always get a writer.
+        # Writers have their own pool, so a fold that has a reader can always get a writer too.
         writer = create_engine(url, pool_size=3, max_overflow=3, **options)
     except ImportError:
         raise CannotOpen(

@@ -8,17 +8,18 @@ from alembic.script import ScriptDirectory
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.errors import CannotOpen, Damaged, Unavailable
 
-# Streams count from 1, so this is no stream's lock.
+# Stream keys count from 1, so this is no stream's lock.
 _MIGRATION_LOCK = 0
 
 
 def migrate(database: Database) -> None:
+    """Run the migrations that are due. Raise CannotOpen for a schema this release does not know."""
     config = Config()
     config.set_main_option("script_location", "hushwave_migrations:.")
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     try:
         # Alembic takes no lock of its own, and replicas start together.
-        with database.hold(_MIGRATION_LOCK), database.write() as connection:
+        with database.lock(_MIGRATION_LOCK), database.write() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
             if revision is not None and revision not in known:
                 raise CannotOpen(

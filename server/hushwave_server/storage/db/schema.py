@@ -43,20 +43,22 @@ streams = Table(
     Column("id", Text, nullable=False),
     Column("name", Text, nullable=False, unique=True),
     Column("parameters", JSON, nullable=False),
-    # Goes up with each change to the tiles or the sums.
+    # Goes up with each change to the tiles or the summary.
     _count("revision"),
     _count("reports"),
     _count("devices"),
+    # Reports for a slot that already had one, and those of them that differed from it.
     _count("repeats"),
     _count("conflicts"),
     # Reports that a large fold has already merged, from inbox rows that it has yet to delete.
     _count("merged_early"),
     Column("first_index", BigInteger),
     Column("last_index", BigInteger),
-    # How many device numbers each hash group has given out.
+    # For each hash group, the ordinal that its next new device gets.
     Column("places", JSON, nullable=False),
     # Goes up when devices lose their numbers, so that every replica forgets those it knows.
     _count("erasures"),
+    # Reports with a lower index were erased, and later ones like them are dropped.
     _count("erased_before"),
     sqlite_autoincrement=True,
 )
@@ -75,9 +77,8 @@ inbox = Table(
 
 # By the row key of the tile's first device and first stretch.
 tiles = _blobs("tiles")
-# By jackknife group.
+# The two sections of a stream's summary, which decides what their keys mean.
 sums = _blobs("sums")
-# By the number of the first of 256 devices.
 device_totals = _blobs("device_totals")
 
 devices = Table(

@@ -19,25 +19,26 @@ def in_chunks(values: list[_Value]) -> Iterator[list[_Value]]:
     return (values[at : at + step] for at in range(0, len(values), step))
 
 
-class _Listed(FunctionElement[bool]):
+class _InNumbers(FunctionElement[bool]):
     type = Boolean()
     inherit_cache = True
 
 
-def is_listed(column: ColumnElement[Any]) -> ColumnElement[bool]:
-    """IN, for the whole numbers given to `listed`.
+def is_in_numbers(column: ColumnElement[Any]) -> ColumnElement[bool]:
+    """`column IN (...)`, for whole numbers that `bind_numbers` supplies when the statement is run.
 
-    They travel as one value, so the statement is prepared once and has no limit on their count.
+    They travel as one value, so the statement is prepared once and has no limit on their count:
+    `connection.execute(select(table).where(is_in_numbers(table.c.key)), bind_numbers([1, 2]))`.
     """
-    return _Listed(column, bindparam("listed", type_=Text)).as_comparison(1, 2)
+    return _InNumbers(column, bindparam("numbers", type_=Text)).as_comparison(1, 2)
 
 
-def listed(numbers: Iterable[int]) -> dict[str, str]:
-    return {"listed": ",".join(map(str, numbers))}
+def bind_numbers(numbers: Iterable[int]) -> dict[str, str]:
+    return {"numbers": ",".join(map(str, numbers))}
 
 
-@compiles(_Listed)
-def _compile(element: _Listed, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(_InNumbers)
+def _compile(element: _InNumbers, compiler: SQLCompiler, **options: Any) -> str:
     column, numbers = (compiler.process(clause, **options) for clause in element.clauses)
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each('[' || {numbers} || ']'))"

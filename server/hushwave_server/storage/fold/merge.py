@@ -1,4 +1,4 @@
-"""The fold: from the inbox into tiles and sums, exactly once."""
+"""The fold: from the inbox into tiles and the summary, exactly once."""
 
 import logging
 from functools import partial
@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 class Runs(NamedTuple):
+    """Each run's device number, first index and length, and all their reports end to end."""
+
     devices: Integers
     starts: Integers
     lengths: Integers
@@ -35,7 +37,7 @@ def fold(
     stream: StoredStream,
     ids: list[int],
 ) -> None:
-    """Merge these inbox rows of a held stream, and delete them in the same transaction.
+    """Merge these inbox rows of a locked stream, and delete them in the same transaction.
 
     A very large change is saved in parts before that. Merging a report twice changes nothing, so
     after a crash the rows are simply folded again.
@@ -51,26 +53,29 @@ def fold(
     names, name_of_run = _names(batches)
     devices = numbers.number(connection, stream, row, names)[name_of_run]
     runs = _without_erased(_runs(stream, devices, batches), row.erased_before)
-    del batches, names, name_of_run
+    del batches, names, name_of_run  # free their memory before the tiles are decoded
 
-    edit = TileWriter(database, connection, stream, row)
-    merged, conflicts, bounds = row.merged_early, 0, {}
+    tile_writer = TileWriter(database, connection, stream, row)
+    merged = row.merged_early
+    conflicts = 0
+    bounds = {}
     if runs.codes.size:
         ends = [int(runs.starts.min()), int((runs.starts + runs.lengths).max()) - 1]
         ends += [end for end in (row.first_index, row.last_index) if end is not None]
         bounds = {"first_index": min(ends), "last_index": max(ends)}
         for arrivals in arrange(*runs):
-            sheet = arrivals.sheet()
-            for rows in edit.steps(sheet):
-                sheet.codes[rows] = edit.add(sheet[rows])
-                if edit.is_large:
-                    merged += edit.unsaved_reports
-                    edit.commit(None, merged_early=merged, **bounds)
-            standing = sheet.codes.reshape(-1).take(arrivals.cells)
-            conflicts += int(np.count_nonzero(standing != arrivals.codes))
-    edit.commit(
+            rows = arrivals.to_rows()
+            for part in tile_writer.split(rows):
+                rows.codes[part] = tile_writer.add(rows[part])
+                if tile_writer.should_commit:
+                    merged += tile_writer.unsaved_reports
+                    tile_writer.commit(None, merged_early=merged, **bounds)
+            # `rows` now has what is stored. A report that differs from it lost to an earlier one.
+            stored = rows.codes.reshape(-1).take(arrivals.positions)
+            conflicts += int(np.count_nonzero(stored != arrivals.codes))
+    tile_writer.commit(
         partial(inbox.remove, ids=sorted(set(ids) - set(damaged))),
-        repeats=row.repeats + runs.codes.size - merged - edit.unsaved_reports,
+        repeats=row.repeats + runs.codes.size - merged - tile_writer.unsaved_reports,
         conflicts=row.conflicts + conflicts,
         merged_early=0,
         **bounds,
@@ -78,16 +83,21 @@ def fold(
 
 
 def _names(batches: list[Batch]) -> tuple[list[bytes], Integers]:
-    """Names, and each run's place among them. A list sent many times is split once."""
-    columns: dict[bytes, int] = {}
-    column_of_batch = [columns.setdefault(batch.names, len(columns)) for batch in batches]
-    sizes = np.array([column.count(b"\n") + 1 for column in columns])
-    offsets = (np.cumsum(sizes) - sizes)[column_of_batch]
-    runs, names = np.array([batch.runs for batch in batches]), sizes[column_of_batch]
-    places = expand_runs(offsets, names)
-    if (runs != names).any():
-        places = np.repeat(places, np.repeat(runs // names, names))
-    return b"\n".join(columns).split(b"\n"), places
+    """Device names, and the position of each run's name among them.
+
+    A gateway sends the same list of names in every batch, so each distinct list is split once.
+    """
+    name_lists: dict[bytes, int] = {}
+    list_of_batch = [name_lists.setdefault(batch.names, len(name_lists)) for batch in batches]
+    sizes = np.array([names.count(b"\n") + 1 for names in name_lists])
+    offsets = (np.cumsum(sizes) - sizes)[list_of_batch]
+    name_counts = sizes[list_of_batch]
+    run_counts = np.array([batch.runs for batch in batches])
+    positions = expand_runs(offsets, name_counts)
+    if (run_counts != name_counts).any():
+        # Some batches give one name for all their runs.
+        positions = np.repeat(positions, np.repeat(run_counts // name_counts, name_counts))
+    return b"\n".join(name_lists).split(b"\n"), positions
 
 
 def _runs(stream: StoredStream, devices: Integers, batches: list[Batch]) -> Runs:
@@ -105,17 +115,23 @@ def _runs(stream: StoredStream, devices: Integers, batches: list[Batch]) -> Runs
 def _one_for_each_run(
     columns: tuple[bytes, ...], runs: tuple[int, ...], dtype: np.dtype[np.integer]
 ) -> Integers:
+    """Join the batches' columns, repeating a value that a batch gives once for all its runs."""
     size = dtype.itemsize
-    filled = [c * n if len(c) == size else c for c, n in zip(columns, runs, strict=True)]
+    filled = [
+        column * count if len(column) == size else column
+        for column, count in zip(columns, runs, strict=True)
+    ]
     return np.frombuffer(b"".join(filled), dtype).astype(np.int64, copy=False)
 
 
 def _without_erased(runs: Runs, erased_before: int) -> Runs:
-    """A late retry must not bring back what was erased."""
+    """Drop reports of erased devices and times, so that a late retry cannot bring them back."""
     devices, starts, lengths, codes = runs
     if devices.min() != ERASED and starts.min() >= erased_before:
         return runs
-    cut = np.where(devices == ERASED, lengths, np.clip(erased_before - starts, 0, lengths))
-    kept = expand_runs(np.cumsum(lengths) - lengths + cut, lengths - cut)
-    left = cut < lengths
-    return Runs(devices[left], (starts + cut)[left], (lengths - cut)[left], codes[kept])
+    dropped = np.where(devices == ERASED, lengths, np.clip(erased_before - starts, 0, lengths))
+    kept = expand_runs(np.cumsum(lengths) - lengths + dropped, lengths - dropped)
+    survives = dropped < lengths
+    return Runs(
+        devices[survives], (starts + dropped)[survives], (lengths - dropped)[survives], codes[kept]
+    )

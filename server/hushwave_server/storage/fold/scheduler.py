@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.devices import DeviceNumbers
 from hushwave_server.storage.catalog.streams import StoredStream
-from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.errors import Damaged, StreamLocked, Unavailable, UnknownStream
 from hushwave_server.storage.fold.merge import fold
@@ -19,27 +18,32 @@ from hushwave_server.storage.ingest import inbox
 
 logger = logging.getLogger(__name__)
 
-# A fold costs much the same for few reports as for many, so let them gather.
+# A fold costs much the same for few reports as for many, so the background thread pauses between
+# rounds to let them gather. The pause, in seconds, grows with the last round's duration: a longer
+# one leaves more of the processor to ingest, and more for a question to fold first.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 10.0
 _PAUSE_PER_SECOND_OF_WORK = 8
-# So many reports for each second of the pause end it early.
+# A pause ends early once a stream's backlog reaches this many reports for each of its seconds.
 _URGENT_REPORTS = 1_000_000
 # Past this, an answer goes out with `pending` rather than keep the analyst waiting.
 _CATCH_UP_SECONDS = 10.0
-# Large folds take turns, to bound memory. Small ones never wait for them.
+# To bound memory, only _LARGE_FOLDS folds of more than _LARGE_REPORTS reports run at once. Smaller
+# folds never wait for them.
 _LARGE_REPORTS = 100_000
 _LARGE_FOLDS = 2
 
 
 class FoldScheduler:
+    """Folds every stream's inbox on a background thread, and one stream's on demand."""
+
     def __init__(self, database: Database, on_fold: Callable[[int, float], None]) -> None:
-        self.numbers = DeviceNumbers(database)
-        # By stream: what the database last said, plus what this process has appended since.
+        self.device_numbers = DeviceNumbers(database)
+        # Reports waiting, by stream key: the database's last count, plus this process's appends.
         self.backlogs: dict[int, int] = {}
         self._database = database
         self._on_fold = on_fold
         self._large_folds = threading.Semaphore(_LARGE_FOLDS)
-        self._troubles: dict[int | None, str] = {}
+        self._last_errors: dict[int | None, str] = {}
         self._wake = threading.Event()
         self._urgent_reports = float(_URGENT_REPORTS)
         self._is_closing = False
@@ -66,14 +70,14 @@ class FoldScheduler:
         # With a full disk or a damaged tile, the analyst still gets what is already folded.
         with (
             suppress(Unavailable, Damaged),
-            self._database.hold(stream.key, _CATCH_UP_SECONDS) as connection,
+            self._database.lock(stream.key, _CATCH_UP_SECONDS) as connection,
         ):
             self.drain(connection, stream, deadline)
 
     def drain(
         self, connection: Connection, stream: StoredStream, deadline: float = float("inf")
     ) -> None:
-        """Fold what the inbox of a held stream has now, and not for ever what follows it."""
+        """Fold what a locked stream's inbox has now, stopping even if more keeps arriving."""
         remaining = streams.read_progress(connection, stream).pending
         while True:
             portion = self._fold_once(connection, stream)
@@ -86,7 +90,7 @@ class FoldScheduler:
         if portion.ids:
             with self._large_folds if portion.reports > _LARGE_REPORTS else nullcontext():
                 started = time.perf_counter()
-                fold(self._database, connection, self.numbers, stream, portion.ids)
+                fold(self._database, connection, self.device_numbers, stream, portion.ids)
                 self._on_fold(portion.reports, time.perf_counter() - started)
             self.backlogs[stream.key] = max(self.backlogs.get(stream.key, 0) - portion.reports, 0)
         return portion
@@ -95,7 +99,7 @@ class FoldScheduler:
         while not self._is_closing:
             self._wake.clear()
             started = time.monotonic()
-            with self._logging_trouble(None):
+            with self._logging_errors(None):
                 self._fold_all()
             pause = _PAUSE_PER_SECOND_OF_WORK * (time.monotonic() - started)
             pause = min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
@@ -108,33 +112,32 @@ class FoldScheduler:
             self.backlogs = inbox.backlogs(connection)
         for key in list(self.backlogs):
             if not self._is_closing:
-                with self._logging_trouble(key):
+                with self._logging_errors(key):
                     self._fold_stream(key)
 
     def _fold_stream(self, key: int) -> None:
         with (
             suppress(StreamLocked, UnknownStream),
-            self._database.hold(key, patience=0) as connection,
+            self._database.lock(key, patience=0) as connection,
         ):
-            query = select(schema.streams).where(schema.streams.c.key == key)
-            row = connection.execute(query).first()
-            if row is None:
-                # An append and the stream's deletion can cross in PostgreSQL.
+            stream = streams.find_by_key(connection, key)
+            if stream is None:
+                # In PostgreSQL an append can commit just after its stream was deleted.
                 with self._database.write() as writer:
                     streams.remove(writer, key)
-            elif not self._fold_once(connection, streams.stored_stream(row)).is_all:
+            elif not self._fold_once(connection, stream).is_all:
                 self._wake.set()
 
     @contextmanager
-    def _logging_trouble(self, key: int | None) -> Iterator[None]:
-        """One stream's trouble stops no other, and is logged once rather than every second."""
+    def _logging_errors(self, key: int | None) -> Iterator[None]:
+        """Keep one stream's error from stopping the others, and log it once, not every round."""
         try:
             yield
         except Exception as error:
-            if self._troubles.get(key) != str(error):
+            if self._last_errors.get(key) != str(error):
                 what = "streams" if key is None else f"the stream with key {key}"
                 is_bug = not isinstance(error, Unavailable | Damaged)
                 logger.error("cannot fold %s for now: %s", what, error, exc_info=is_bug)
-            self._troubles[key] = str(error)
+            self._last_errors[key] = str(error)
         else:
-            self._troubles.pop(key, None)
+            self._last_errors.pop(key, None)

@@ -1,4 +1,4 @@
-"""The envelope of every stored blob, and the tables that hold one blob for each key."""
+"""The envelope of every stored blob, and the tables that have one blob for each key."""
 
 import struct
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import xxhash
 from sqlalchemy import Connection, Executable, Table, bindparam, delete, select
 
 from hushwave_server.storage.db.database import insert_for
-from hushwave_server.storage.db.statements import is_listed, listed
+from hushwave_server.storage.db.statements import bind_numbers, is_in_numbers
 from hushwave_server.storage.errors import Damaged
 
 _VERSION = 1
@@ -19,6 +19,7 @@ ENVELOPE_BYTES = _ENVELOPE.size
 
 
 def seal(*parts: bytes) -> bytes:
+    """A blob: the envelope, then the parts joined as its payload."""
     payload = b"".join(parts)
     return _ENVELOPE.pack(_VERSION, _checksum(payload)) + payload
 
@@ -35,14 +36,15 @@ def _checksum(payload: bytes | memoryview) -> int:
 def fetch_blobs(
     connection: Connection, table: Table, stream: int, keys: Iterable[int]
 ) -> dict[int, bytes]:
-    """Those of the keys that exist, unchecked."""
+    """The stream's blobs for those keys that exist, without checking them."""
     statement = _statements(table, connection.dialect.name).fetch
-    return dict(connection.execute(statement, {"owner": stream, **listed(keys)}).all())
+    return dict(connection.execute(statement, {"owner": stream, **bind_numbers(keys)}).all())
 
 
 def read_blobs(
     connection: Connection, table: Table, stream: int, keys: Iterable[int]
 ) -> dict[int, bytes]:
+    """Like `fetch_blobs`, but raise Damaged for a blob that fails its checksum."""
     blobs = fetch_blobs(connection, table, stream, keys)
     for key, blob in blobs.items():
         if not is_intact(blob):
@@ -51,14 +53,14 @@ def read_blobs(
 
 
 def write_blobs(connection: Connection, table: Table, stream: int, blobs: dict[int, bytes]) -> None:
-    """An empty blob deletes its row."""
+    """Insert or replace the stream's blobs. An empty blob deletes its row."""
     statements = _statements(table, connection.dialect.name)
     if rows := [
         {"stream": stream, "key": key, "blob": blob} for key, blob in blobs.items() if blob
     ]:
         connection.execute(statements.upsert, rows)
     if emptied := [key for key, blob in blobs.items() if not blob]:
-        connection.execute(statements.delete, {"owner": stream, **listed(emptied)})
+        connection.execute(statements.delete, {"owner": stream, **bind_numbers(emptied)})
 
 
 class _Statements(NamedTuple):
@@ -69,8 +71,8 @@ class _Statements(NamedTuple):
 
 @cache
 def _statements(table: Table, dialect: str) -> _Statements:
-    """Building a statement takes longer than running it."""
-    chosen = table.c.stream == bindparam("owner"), is_listed(table.c.key)
+    """Cached, because building a statement takes longer than running it."""
+    chosen = table.c.stream == bindparam("owner"), is_in_numbers(table.c.key)
     insert = insert_for(dialect, table)
     return _Statements(
         select(table.c.key, table.c.blob).where(*chosen),

@@ -12,8 +12,10 @@ from hushwave_server.storage.errors import UnknownStream
 from hushwave_server.storage.ingest import inbox
 from hushwave_shared.batch import Batch
 
+# The most that waiting for further requests adds to a request's latency.
 _LONGEST_GATHERING_SECONDS = 0.005
-# The event loop reads a request in one turn, and runs it in the next.
+# The event loop reads a request in one turn and runs it in the next, so this many turns without a
+# new batch mean that none is on its way.
 _TURNS_TO_ARRIVE = 2
 
 
@@ -38,6 +40,7 @@ class GroupCommit:
         self._thread.shutdown()
 
     def submit(self, stream: StoredStream, batch: Batch) -> asyncio.Future[None]:
+        """Queue a batch. The future is done once it is durable, or fails with the reason."""
         loop = asyncio.get_running_loop()
         waiting = self._waiting.get(stream.key)
         if waiting is None:
@@ -69,7 +72,7 @@ class GroupCommit:
                         request.set_exception(failure)
 
     async def _gather(self) -> None:
-        """Wait while requests keep coming: a commit would fight them for the interpreter."""
+        """Wait while requests keep coming, since the commit thread would compete for the GIL."""
         deadline, idle_turns = time.monotonic() + _LONGEST_GATHERING_SECONDS, 0
         while idle_turns < _TURNS_TO_ARRIVE and time.monotonic() < deadline:
             seen = self._submitted

@@ -17,15 +17,15 @@ from sqlalchemy import (
 )
 
 from hushwave_server.storage.db.schema import inbox, streams
-from hushwave_server.storage.db.statements import is_listed, listed
+from hushwave_server.storage.db.statements import bind_numbers, is_in_numbers
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, is_intact, seal
-from hushwave_server.storage.ingest.fleet_batches import join_ticks
+from hushwave_server.storage.ingest.fleet_batches import join_fleet_batches
 from hushwave_shared.batch import Batch
 from hushwave_shared.wire import pack_batch, unpack_batch
 
 # A fold takes whole rows, so batches share a row only up to this size.
 _ROW_BYTES = 2**20
-# What one fold takes. Scattered reports need about 100 bytes each while they are arranged.
+# The most that one fold takes. Scattered reports need about 100 bytes each to be arranged.
 FOLD_REPORTS = 4_000_000
 _FOLD_BYTES = 32 * 2**20
 
@@ -47,9 +47,10 @@ _waiting = (
     .where(inbox.c.stream == bindparam("key"), ~inbox.c.damaged)
     .order_by(inbox.c.id)
 )
-_read = select(inbox.c.id, inbox.c.blob).where(is_listed(inbox.c.id))
-# By id and not by a watermark: in PostgreSQL, ids do not commit in order.
-_remove = delete(inbox).where(is_listed(inbox.c.id))
+_read = select(inbox.c.id, inbox.c.blob).where(is_in_numbers(inbox.c.id))
+# Delete exactly the rows that were read. In PostgreSQL a lower id may commit after a higher one, so
+# deleting all up to some id could lose a batch.
+_remove = delete(inbox).where(is_in_numbers(inbox.c.id))
 _backlogs = (
     select(inbox.c.stream, func.sum(inbox.c.reports))
     .where(~inbox.c.damaged)
@@ -62,18 +63,19 @@ class Portion(NamedTuple):
 
     ids: list[int]
     reports: int
-    is_all: bool
+    is_all: bool  # no other rows are waiting
 
 
 def append(connection: Connection, stream: int, batches: list[Batch]) -> bool:
-    """False if the stream is gone."""
+    """Add batches to the stream with this key. Return False if it has been deleted."""
     return all(
         connection.execute(_append, {"key": stream, "reports": reports, "blob": blob}).rowcount
-        for reports, blob in _rows(join_ticks(batches))
+        for reports, blob in _rows(join_fleet_batches(batches))
     )
 
 
 def _rows(batches: list[Batch]) -> Iterator[tuple[int, bytes]]:
+    """The number of reports and the blob of each inbox row that these batches fill."""
     packed: list[bytes] = []
     reports = size = 0
     for count, batch in enumerate(batches, 1):
@@ -105,7 +107,7 @@ def oldest(connection: Connection, stream: int) -> Portion:
 def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]]:
     """The batches of these rows in their order of arrival, and the rows that are damaged."""
     batches, damaged = [], []
-    for row_id, blob in sorted(connection.execute(_read, listed(ids)).all()):
+    for row_id, blob in sorted(connection.execute(_read, bind_numbers(ids)).all()):
         if not is_intact(blob):
             damaged.append(row_id)
             continue
@@ -113,12 +115,15 @@ def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]
         while offset < len(blob):
             batch, offset = unpack_batch(blob, offset)
             batches.append(batch)
-    return join_ticks(batches), damaged
+    return join_fleet_batches(batches), damaged
 
 
 def set_aside(connection: Connection, ids: list[int]) -> None:
-    connection.execute(update(inbox).where(is_listed(inbox.c.id)).values(damaged=True), listed(ids))
+    """Mark rows as damaged, so that folds skip them until a repair."""
+    connection.execute(
+        update(inbox).where(is_in_numbers(inbox.c.id)).values(damaged=True), bind_numbers(ids)
+    )
 
 
 def remove(connection: Connection, ids: list[int]) -> None:
-    connection.execute(_remove, listed(ids))
+    connection.execute(_remove, bind_numbers(ids))

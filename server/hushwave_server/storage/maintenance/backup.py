@@ -13,11 +13,13 @@ from hushwave_server.storage.db.migrate import migrate
 from hushwave_server.storage.db.schema import STREAM_TABLES, inbox, streams, tokens
 from hushwave_server.storage.errors import CannotOpen
 
+# Rows copied at once, to keep memory flat. A row with a blob can be a megabyte or more.
 _BLOBS_PER_STEP = 32
 _ROWS_PER_STEP = 10_000
 
 
 def sqlite_file(url: str) -> Path | None:
+    """The file that a database URL names, or None for PostgreSQL."""
     parsed = parse_url(url)
     return Path(str(parsed.database)) if parsed.get_backend_name() == "sqlite" else None
 
@@ -67,10 +69,15 @@ def copy_database(source_url: str, target_url: str) -> int:
 
 
 def _snapshot(file: Path, draft: Path) -> None:
-    """Needs no lock, sees what is still in the log, and leaves erased data's free pages behind."""
+    """Copy a SQLite file that may be in use.
+
+    VACUUM INTO includes commits that are still in the write-ahead log, and leaves out the file's
+    free space, where erased data may linger.
+    """
     draft.touch(mode=0o600)
     try:
         with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as source:
+            # Fails unless this is a Hushwave database.
             source.execute("SELECT erased_before FROM streams LIMIT 0")
             source.execute("VACUUM INTO ?", [str(draft.resolve())])
     except sqlite3.Error as error:

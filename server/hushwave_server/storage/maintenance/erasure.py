@@ -16,46 +16,46 @@ from hushwave_shared.queries import Selection
 _columns = schema.streams.c
 
 
-def bar_device(database: Database, stream: StoredStream, name: str) -> None:
-    """From now on, folds drop this device's reports, once it has lost its number."""
+def refuse_device(database: Database, stream: StoredStream, name: str) -> None:
+    """Make folds drop this device's reports. It takes effect once `erase` has removed its name."""
     values = {"stream": stream.key, "digest": digest(stream, name.encode())}
     with database.write() as writer:
         insert = insert_for(writer.dialect.name, schema.erased_devices)
         writer.execute(insert.on_conflict_do_nothing(), values)
 
 
-def bar_before(database: Database, stream: StoredStream, index: int) -> None:
-    """From now on, folds drop reports before this index."""
-    later = (_columns.key == stream.key) & (_columns.erased_before < index)
+def refuse_before(database: Database, stream: StoredStream, index: int) -> None:
+    """Make folds drop reports before this index."""
+    moves_forward = (_columns.key == stream.key) & (_columns.erased_before < index)
     with database.write() as writer:
-        writer.execute(update(schema.streams).where(later).values(erased_before=index))
+        writer.execute(update(schema.streams).where(moves_forward).values(erased_before=index))
 
 
 def erase(
     database: Database, connection: Connection, stream: StoredStream, selection: Selection
 ) -> int:
-    """Remove the selected reports of a held stream. If interrupted, it can be run again."""
+    """Remove and count a locked stream's selected reports. If interrupted, it can be run again."""
     row = streams.read_row(connection, stream)
-    edit = TileWriter(database, connection, stream, row)
-    for sheet in scan(lambda: nullcontext(connection), stream, selection):
-        for rows in edit.steps(sheet):
-            edit.remove(sheet[rows])
-            if edit.is_large:
-                edit.commit()
-    edit.commit()
-    left = streams.read_row(connection, stream)
+    tile_writer = TileWriter(database, connection, stream, row)
+    for rows in scan(lambda: nullcontext(connection), stream, selection):
+        for part in tile_writer.split(rows):
+            tile_writer.remove(rows[part])
+            if tile_writer.should_commit:
+                tile_writer.commit()
+    tile_writer.commit()
+    row_after = streams.read_row(connection, stream)
     first = row.first_index if selection.device else max(row.first_index or 0, selection.stop)
     bounds = _index_bounds(connection, stream, (first, row.last_index))
     with database.write() as writer:
-        counts = {"revision": left.revision + 1, "erasures": left.erasures + 1}
-        streams.change_row(writer, stream, left.revision, **counts, **bounds)
+        counts = {"revision": row_after.revision + 1, "erasures": row_after.erasures + 1}
+        streams.change_row(writer, stream, row_after.revision, **counts, **bounds)
         if selection.device is not None:
             _drop_name(writer, stream, selection.device)
-    return int(row.reports - left.reports)
+    return int(row.reports - row_after.reports)
 
 
 def _drop_name(writer: Connection, stream: StoredStream, name: str) -> None:
-    """A device is numbered before its first report is merged, so it may have had none."""
+    """Delete the device's tokens, and its name, which is still there if it never had a report."""
     for table, is_named in (
         (schema.devices, schema.devices.c.name == name.encode()),
         (schema.tokens, schema.tokens.c.device == name),
@@ -66,10 +66,13 @@ def _drop_name(writer: Connection, stream: StoredStream, name: str) -> None:
 def _index_bounds(
     connection: Connection, stream: StoredStream, widest: tuple[int | None, int | None]
 ) -> dict[str, int | None]:
-    """The first and last index. The scan stops once they reach the `widest` that they can be."""
+    """The first and last index of the remaining reports.
+
+    They cannot lie outside `widest`, so the scan stops as soon as it has met both of those.
+    """
     ends: list[int] = []
-    for sheet in scan(lambda: nullcontext(connection), stream, Selection()):
-        ends = [*ends, *sheet.index_range()]
+    for rows in scan(lambda: nullcontext(connection), stream, Selection()):
+        ends = [*ends, *rows.index_range()]
         ends = [min(ends), max(ends)]
         if tuple(ends) == widest:
             break
