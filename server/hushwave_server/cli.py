@@ -11,7 +11,9 @@ from hushwave_shared.errors import HushwaveError
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-class _Commands(click.Group):
+class _ServerCommands(click.Group):
+    """Imports the demo only when it is asked for, and prints errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, "demo"]
 
@@ -33,7 +35,7 @@ class _Commands(click.Group):
         raise SystemExit(f"Error: {cause}")
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_ServerCommands)
 @click.version_option(package_name="hushwave")
 def main() -> None:
     """Run and look after a Hushwave server.
@@ -69,7 +71,7 @@ def verify(names: tuple[str, ...], repair: bool) -> None:
     from hushwave_server.settings import existing_database_url
     from hushwave_server.storage import Store
 
-    is_sound = True
+    all_intact = True
     with Store(existing_database_url()) as store:
         for name in names or [stream.name for stream in store.list_streams()]:
             differences = store.verify(store.stream(name), repair)
@@ -78,8 +80,8 @@ def verify(names: tuple[str, ...], repair: bool) -> None:
             if repair or not differences:
                 click.echo(f"{name}: {'repaired' if differences else 'ok'}")
             else:
-                is_sound = False
-    if not is_sound:
+                all_intact = False
+    if not all_intact:
         raise HushwaveError("differences were found; restore a backup, or add --repair")
 
 

@@ -8,9 +8,11 @@ import signal
 import socket
 import ssl
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -19,8 +21,8 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from hushwave_server.api.app import create_app
-from hushwave_server.api.metrics import SHARED_DIRECTORY_VARIABLE
-from hushwave_server.api.protocol import Connection
+from hushwave_server.api.http.connection import HttpConnection
+from hushwave_server.service.metrics import SHARED_DIRECTORY_VARIABLE
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
 from hushwave_server.storage.maintenance.backup import sqlite_file
@@ -31,7 +33,16 @@ logger = logging.getLogger(__name__)
 _SHORTEST_PUBLIC_ADMIN_TOKEN = 16
 # Longer than the minute for which proxies keep an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
+# Time for the requests under way to finish, after SIGTERM.
 _SHUTDOWN_SECONDS = 20
+# The supervisor replaces a worker that stays silent for this long. A busy one must not seem dead.
+_WORKER_HEALTHCHECK_SECONDS = 60
+# How long a thread may keep the interpreter's lock while the event loop waits for it. Python's
+# default is ten times longer; shorter trades the speed of folds and scans for that of requests.
+_THREAD_SWITCH_SECONDS = 0.0005
+# New objects between garbage collections. At Python's default, the objects of requests that wait
+# for a commit would be examined several times each.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -59,30 +70,16 @@ def serve(
         check_exposure(listener.getsockname()[0], settings, is_encrypted=certificate is not None)
         # Opened here first, so that a fault is one plain message and not one for each worker.
         store = Store(settings.database_url)
-        config = uvicorn.Config(
+        config = uvicorn_config(
             partial(_start_worker, settings, store if workers == 1 else None),
-            factory=True,
             workers=workers,
-            http=Connection,
-            ws="none",
-            lifespan="on",
             log_config=_LOGGING,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-            timeout_worker_healthcheck=60,
             ssl_certfile=certificate,
             ssl_keyfile=key,
         )
-        url = "{}://{}:{}".format(
-            "https" if certificate else "http",
-            f"[{host}]" if ":" in host else host,
-            listener.getsockname()[1],
-        )
-        print(f"Hushwave is serving {url}")
+        scheme = "https" if certificate else "http"
+        url_host = f"[{host}]" if ":" in host else host
+        print(f"Hushwave is serving {scheme}://{url_host}:{listener.getsockname()[1]}")
         print(f"The admin token is in {settings.admin_token_source}", flush=True)
         if workers == 1:
             _run_here(config, listener)
@@ -91,8 +88,30 @@ def serve(
             _run_workers(config, listener)
 
 
+def uvicorn_config(
+    make_app: Callable[[], ASGIApp], shutdown_seconds: int = _SHUTDOWN_SECONDS, **options: Any
+) -> uvicorn.Config:
+    """How every Hushwave server sets up uvicorn. `options` are further arguments of its Config."""
+    return uvicorn.Config(
+        make_app,
+        factory=True,
+        http=HttpConnection,
+        ws="none",
+        lifespan="on",
+        log_level="error",
+        # No client's address may reach a log.
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=shutdown_seconds,
+        timeout_worker_healthcheck=_WORKER_HEALTHCHECK_SECONDS,
+        **options,
+    )
+
+
 def _run_here(config: uvicorn.Config, listener: socket.socket) -> None:
-    # After shutting down, uvicorn raises the signal again; a stop that was asked for is no failure.
+    # uvicorn raises the signal again once it has shut down. Exit with status 0 then.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
     uvicorn.Server(config).run([listener])
@@ -108,15 +127,14 @@ def _run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
 
 
 def _start_worker(settings: Settings, store: Store | None) -> ASGIApp:
+    """Tune this process for serving, and make its app. Without a `store`, open one."""
     # The matrices are small, and BLAS threads would spin on the cores that requests need.
     threadpool_limits(1)
-    # The event loop waits this long for the interpreter each time a fold or a scan has it.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     app = create_app(store or Store(settings.database_url), settings)
     # Otherwise each full collection walks every imported module, and requests wait for it.
     gc.freeze()
-    # Requests that wait for a commit would each live through several collections.
-    gc.set_threshold(100_000)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     return app
 
 
@@ -147,6 +165,7 @@ def _check_tls(certificate: Path | None, key: Path | None) -> None:
 
 
 def check_exposure(address: str, settings: Settings, *, is_encrypted: bool) -> None:
+    """If other machines can reach `address`, refuse a short admin token and warn of plain HTTP."""
     if ipaddress.ip_address(address).is_loopback:
         return
     if len(settings.admin_token) < _SHORTEST_PUBLIC_ADMIN_TOKEN:

@@ -22,6 +22,7 @@ _ORIGIN = re.compile(r"\*|https?://[^/\s]+")
 class Settings:
     database_url: str = field(repr=False)
     admin_token: str = field(repr=False)
+    # Where the token came from, for messages: a variable's name or a file's path.
     admin_token_source: str
     cors_origins: tuple[str, ...]
 
@@ -33,7 +34,8 @@ class Settings:
         token = os.environ.get(source, "").strip()
         if not token:
             path = Path(os.environ.get("HUSHWAVE_ADMIN_TOKEN_FILE") or _default_token_file(url))
-            source, token = str(path.absolute()), _read_or_make_token(path)
+            source = str(path.absolute())
+            token = _read_or_make_token(path)
         if not _TOKEN.fullmatch(token):
             raise InvalidInput(source, "must hold one token: printable ASCII, with no spaces")
         return cls(url, token, source, _cors_origins())
@@ -44,7 +46,7 @@ def database_url() -> str:
 
 
 def existing_database_url() -> str:
-    """For commands that would otherwise report success on a new, empty file."""
+    """The database's URL. Refuses a missing SQLite file, which opening would create empty."""
     file = sqlite_file(database_url())
     if file is not None and not file.exists():
         raise InvalidInput("HUSHWAVE_DATABASE_URL", f"there is no database at {file.absolute()}")
@@ -58,7 +60,8 @@ def _default_token_file(url: str) -> Path:
 def _read_or_make_token(path: Path) -> str:
     try:
         if not path.exists():
-            # Linked into place whole, so servers that start together agree on the first one.
+            # Write a draft, then link it into place. Linking fails if the file exists, so servers
+            # that start together all read the same token, and never a half-written one.
             with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
                 print(f"hw_{secrets.token_hex(24)}", file=draft, flush=True)
                 os.fsync(draft.fileno())

@@ -49,6 +49,8 @@ class Grant(BaseModel):
 
 
 class TokenInfo(Grant):
+    """A token in force, without its secret."""
+
     model_config = ConfigDict(extra="ignore", frozen=True)
 
     id: str
@@ -56,22 +58,28 @@ class TokenInfo(Grant):
 
 
 class IssuedToken(TokenInfo):
+    """A new token, with its secret."""
+
     token: str = Field(repr=False, description="Shown this once; the server keeps only its hash.")
 
 
 class TokenPage(BaseModel):
+    """One page of the list of tokens."""
+
     tokens: list[TokenInfo]
     next: str | None = Field(description="Pass it as `after` for the next page; null on the last.")
 
 
-class Devices(BaseModel):
+class DeviceTokenRequest(BaseModel):
+    """The devices to issue a token each for."""
+
     model_config = ConfigDict(extra="forbid")
 
     devices: list[DeviceName] = Field(max_length=limits.MAX_BULK_TOKENS, fail_fast=True)
 
 
 class DeviceTokens(BaseModel):
-    """Columns, in the order of the devices asked for."""
+    """The tokens issued, as three lists in the order of the devices asked for."""
 
     device: list[str]
     id: list[str]

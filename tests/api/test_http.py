@@ -1,5 +1,6 @@
 import pytest
 
+from hushwave_server.demo.hosting import temporary_server
 from hushwave_shared import limits
 from tests.api.calls import REPORT, assert_problem, connect, path, read_response, report
 
@@ -55,3 +56,9 @@ def test_answers_and_errors_are_neither_stored_nor_sniffed_nor_framed(server):
         assert response.headers["x-content-type-options"] == "nosniff"
         assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
         assert "server" not in response.headers
+
+
+def test_the_demos_server_limits_heads_too():
+    with temporary_server(0) as hosted, connect(hosted) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nPadding: ".ljust(limits.MAX_HEAD_BYTES + 1, b"x"))
+        assert_problem(read_response(connection), 400, "malformed")

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from hushwave_server import cli, settings
-from hushwave_server.api.metrics import Metrics
+from hushwave_server.api.http.problems import ProblemType
 from hushwave_server.api.openapi import operations
-from hushwave_server.api.problems import Kind
+from hushwave_server.service.metrics import Metrics
 from hushwave_shared import limits
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -33,7 +33,7 @@ def test_every_route_and_problem_is_documented(server):
     document = server.http.get("/openapi.json").json()
     rows = table_rows("api.md")
     assert {f"{method} {path}" for path, method, _ in operations(document)} <= rows.keys()
-    assert {kind.slug: str(kind.status) for kind in Kind}.items() <= rows.items()
+    assert {each.slug: str(each.status) for each in ProblemType}.items() <= rows.items()
 
 
 def test_every_metric_command_and_option_is_documented():

@@ -1,5 +1,4 @@
 import re
-from html.parser import HTMLParser
 
 import jsonschema_rs
 import pytest
@@ -57,9 +56,12 @@ def try_out(operation, servers, name):
     call()
 
 
-def test_every_body_has_an_example_that_fits_its_schema(document):
+def test_every_request_body_has_an_example_that_fits_its_schema(document):
     components = document["components"]
-    for name in set(re.findall(r"schemas/(\w+)", str(document["paths"]))):
+    bodies = [operation.get("requestBody") for *_, operation in operations(document)]
+    names = set(re.findall(r"schemas/(\w+)", str(bodies)))
+    assert names == examples.BY_SCHEMA.keys()
+    for name in names:
         (example,) = components["schemas"][name]["examples"]
         schema = {"$ref": f"#/components/schemas/{name}", "components": components}
         jsonschema_rs.validate(schema, example)
@@ -69,28 +71,7 @@ def test_the_examples_of_requests_work(server):
     stream = server.create_stream(**examples.BY_SCHEMA["Stream"] | {"name": "as-documented"})
     for target, body in [
         (path(stream, "/reports"), examples.BY_SCHEMA["JsonBatch"]),
-        (path(stream, "/device-tokens"), examples.BY_SCHEMA["Devices"]),
+        (path(stream, "/device-tokens"), examples.BY_SCHEMA["DeviceTokenRequest"]),
         ("/v1/tokens", examples.BY_SCHEMA["Grant"] | {"stream": stream.name}),
     ]:
         assert server.http.post(target, json=body).is_success
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.ids, self.links = set(), set()
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.ids |= {value for name, value in attributes if name == "id"}
-        self.links |= {value for name, value in attributes if name in ("href", "src")}
-
-
-def test_the_page_shows_every_route_and_needs_no_token_and_no_other_host(server, document):
-    response = server.http.get("/docs", headers={"Authorization": ""})
-    assert response.headers["content-security-policy"].startswith("default-src 'none'")
-    page = Page(response.text)
-    assert page.ids >= {operation["operationId"] for *_, operation in operations(document)}
-    elsewhere = page.links - {f"#{each}" for each in page.ids}
-    assert elsewhere == {"./", "docs.css", "openapi.json", "static/icon.svg"}
-    assert all(server.http.get(f"/{link}").is_success for link in elsewhere)

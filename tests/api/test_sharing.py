@@ -1,15 +1,15 @@
-"""What concurrent requests share: lookups, answers and room for bodies."""
+"""What concurrent requests share: lookups, answers and the budget for bodies."""
 
 import asyncio
 import threading
 
 import pytest
 
-from hushwave_server.api import lookups
-from hushwave_server.api.bodies import Body, BodyRoom
-from hushwave_server.api.cache import Answer, AnswerCache
-from hushwave_server.api.lookups import Lookup, one_by_one
-from hushwave_server.api.problems import Kind, Refusal
+from hushwave_server.api.http.bodies import BodyBudget, RequestBody
+from hushwave_server.api.http.problems import HttpProblem, ProblemType
+from hushwave_server.service import lookups
+from hushwave_server.service.cache import AnswerCache, TaggedAnswer
+from hushwave_server.service.lookups import Lookup, one_by_one
 from hushwave_shared import limits
 
 
@@ -68,7 +68,7 @@ def test_one_key_failing_or_given_up_leaves_the_others_their_values():
 def counting(computed, size=1):
     async def compute():
         computed.append(f"tag-{len(computed)}")
-        answer = Answer(computed[-1], bytes(size))
+        answer = TaggedAnswer(computed[-1], bytes(size))
         await asyncio.sleep(0)
         return answer
 
@@ -96,7 +96,7 @@ def test_those_who_saw_newer_versions_share_the_next_computation():
 
 def test_the_cache_drops_the_least_recently_asked_to_stay_within_its_bytes():
     async def scenario():
-        cache, computed = AnswerCache(most_bytes=25_000), []
+        cache, computed = AnswerCache(capacity_bytes=25_000), []
         for question, tag in [(b"a", 0), (b"b", 1), (b"a", 0), (b"c", 2), (b"a", 0)]:
             await cache.get(question, f"tag-{tag}", counting(computed, 10_000))
         assert len(computed) == 3
@@ -105,33 +105,33 @@ def test_the_cache_drops_the_least_recently_asked_to_stay_within_its_bytes():
     asyncio.run(scenario())
 
 
-def body_of(room, size, is_whole=True):
+def body_of(budget, size, is_whole=True):
     """A body whose client, unless it is whole, stalls after `size` bytes."""
     messages = asyncio.Queue()
     messages.put_nowait({"type": "http.request", "body": bytes(size), "more_body": not is_whole})
-    return Body(room, {}, messages.get)
+    return RequestBody(budget, {}, messages.get)
 
 
 def test_bodies_in_flight_are_bounded_and_keep_no_small_request_out(monkeypatch):
     monkeypatch.setattr(limits, "MAX_BODY_BYTES_IN_FLIGHT", 2**20)
 
     async def scenario():
-        room = BodyRoom()
-        with body_of(room, 2**20) as first:
+        budget = BodyBudget()
+        with body_of(budget, 2**20) as first:
             await first.decoded(len)
-            with pytest.raises(Refusal) as refused, body_of(room, 2**17) as second:
+            with pytest.raises(HttpProblem) as refused, body_of(budget, 2**17) as second:
                 await second.decoded(len)
-            assert refused.value.kind is Kind.BUSY
-            with body_of(room, 100) as small:
+            assert refused.value.problem_type is ProblemType.BUSY
+            with body_of(budget, 100) as small:
                 assert await small.decoded(len) == 100
-        assert room.held_bytes == 0
+        assert budget.held_bytes == 0
 
     asyncio.run(scenario())
 
 
 def test_a_stalled_upload_is_given_up(monkeypatch):
     monkeypatch.setattr(limits, "MAX_UPLOAD_SECONDS", 0.01)
-    room = BodyRoom()
-    with pytest.raises(Refusal) as refused, body_of(room, 2**17, is_whole=False) as body:
+    budget = BodyBudget()
+    with pytest.raises(HttpProblem) as refused, body_of(budget, 2**17, is_whole=False) as body:
         asyncio.run(body.decoded(len))
-    assert (refused.value.kind, room.held_bytes) == (Kind.TIMEOUT, 0)
+    assert (refused.value.problem_type, budget.held_bytes) == (ProblemType.TIMEOUT, 0)

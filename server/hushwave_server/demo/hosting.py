@@ -16,13 +16,18 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from hushwave_server.api.app import create_app
+from hushwave_server.serving import uvicorn_config
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
 
 _HOST = "127.0.0.1"
+# Short, so that Ctrl-C ends the demo promptly. Its data is thrown away in any case.
+_SHUTDOWN_SECONDS = 3
 
 
 class Hosted(NamedTuple):
+    """How to reach the temporary server."""
+
     port: int
     admin_token: str
 
@@ -37,14 +42,12 @@ def temporary_server(port: int) -> Iterator[Hosted]:
     token = secrets.token_hex(16)
     with (
         _listen(port) as listener,
-        TemporaryDirectory(prefix="hushwave-demo-") as folder,
-        Store(database_url := f"sqlite:///{Path(folder, 'hushwave.db')}") as store,
+        TemporaryDirectory(prefix="hushwave-demo-") as directory,
+        Store(database_url := f"sqlite:///{Path(directory, 'hushwave.db')}") as store,
         threadpool_limits(1),
     ):
         app = create_app(store, Settings(database_url, token, "the demo's output", ()))
-        server = uvicorn.Server(
-            uvicorn.Config(app, ws="none", log_level="error", timeout_graceful_shutdown=3)
-        )
+        server = uvicorn.Server(uvicorn_config(lambda: app, _SHUTDOWN_SECONDS))
         hosted = Hosted(listener.getsockname()[1], token)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

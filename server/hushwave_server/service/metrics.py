@@ -13,10 +13,11 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
-# Set before workers start, it makes prometheus_client keep their values in files there.
+# If this environment variable names a directory when the workers start, prometheus_client keeps
+# their values in files there, so that any worker can report the sum.
 SHARED_DIRECTORY_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
-_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
 class Metrics:
@@ -27,17 +28,20 @@ class Metrics:
             "hushwave_request_seconds",
             "Time to answer a request.",
             ("route", "status"),
-            buckets=_SECONDS,
+            buckets=_BUCKET_SECONDS,
             registry=registry,
         )
-        # Finding a labelled series costs more than counting in it.
+        # Called as requests(route, status). Cached, since `labels` costs more than `observe`.
         self.requests = cache(requests.labels)
         self.accepted = Counter(
             "hushwave_reports_accepted", "Reports acknowledged.", registry=registry
         )
         self._folded = Counter("hushwave_reports_folded", "Reports folded.", registry=registry)
         self._folds = Histogram(
-            "hushwave_fold_seconds", "Time for one fold.", buckets=_SECONDS, registry=registry
+            "hushwave_fold_seconds",
+            "Time for one fold.",
+            buckets=_BUCKET_SECONDS,
+            registry=registry,
         )
         self._backlog = Gauge(
             "hushwave_backlog_reports",
@@ -51,7 +55,7 @@ class Metrics:
         self._folds.observe(seconds)
 
     def exposition(self, backlog: int) -> bytes:
-        """The metrics of every worker of this server."""
+        """The metrics of all this server's workers, in Prometheus's text format."""
         self._backlog.set(backlog)
         if SHARED_DIRECTORY_VARIABLE not in os.environ:
             return generate_latest(self._registry)

@@ -7,32 +7,31 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
 
-from hushwave_server.api.access import Access
-from hushwave_server.api.routing import GuardedRoute, TheService, needs
+from hushwave_server.api.dependencies import ServiceDep, needs
+from hushwave_server.service.authorize import Access
 
-probes = APIRouter(tags=["Operations"])
-router = APIRouter(route_class=GuardedRoute, tags=["Operations"])
+router = APIRouter(tags=["Operations"])
 
 
 class Health(BaseModel):
     status: Literal["ok"]
 
 
-@probes.get("/healthz")
+@router.get("/healthz")
 async def get_liveness() -> Health:
     """The process answers, whatever the state of its database."""
     return Health(status="ok")
 
 
-@probes.get("/readyz")
-async def get_readiness(service: TheService) -> Health:
+@router.get("/readyz")
+async def get_readiness(service: ServiceDep) -> Health:
     """The database answers too."""
-    await service.pings.fresh(None)
+    await service.check_ready()
     return Health(status="ok")
 
 
-@router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs(Access.READ_ALL))
-def get_metrics(service: TheService) -> Response:
+@router.get("/metrics", response_class=PlainTextResponse, dependencies=[needs(Access.READ_ALL)])
+def get_metrics(service: ServiceDep) -> Response:
     """Prometheus metrics, summed over this server's workers."""
     exposition = service.metrics.exposition(service.store.backlog())
     return Response(exposition, media_type=CONTENT_TYPE_PLAIN_0_0_4)

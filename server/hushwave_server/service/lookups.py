@@ -8,18 +8,20 @@ from typing import Generic, TypeVar
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
-# How long a revoked token may still work on another replica.
+# Also how long a revoked token may still work on another replica.
 REMEMBERED_SECONDS = 2.0
-_MOST_REMEMBERED = 50_000
+# Remember at most about this many keys, so that memory stays flat on a large fleet.
+_MAX_REMEMBERED = 50_000
 
-# Gives each key its value, or the error to raise for it.
+# Reads many keys at once, and gives each its value or the error to raise for it.
 ReadMany = Callable[[list[Key]], Mapping[Key, Value | Exception]]
 
 
 class Lookup(Generic[Key, Value]):
-    """Runs one read at a time, off the event loop, for all the keys asked since the last began.
+    """Batches concurrent reads of the database, and remembers their values for a short while.
 
-    So a million devices with a token each cost one query for many requests, not one each.
+    One read runs at a time, in a thread. The keys asked for meanwhile go into the next read
+    together, so many devices with a token each cost one query, and not one each.
     """
 
     def __init__(self, read_many: ReadMany[Key, Value]) -> None:
@@ -36,44 +38,45 @@ class Lookup(Generic[Key, Value]):
 
     def fresh(self, key: Key) -> asyncio.Future[Value]:
         """A value whose read begins after this call."""
-        answer: asyncio.Future[Value] = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(key, []).append(answer)
+        future: asyncio.Future[Value] = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(key, []).append(future)
         if self._reader is None:
             self._reader = asyncio.create_task(self._read_while_asked())
-        return answer
+        return future
 
     def forget(self) -> None:
-        """Remember nothing read so far, nor from a read under way. Safe from any thread."""
+        """Drop all remembered values, and those of a read under way. Safe from any thread."""
         self._forget_at = 0.0
 
     async def _read_while_asked(self) -> None:
         while self._waiting:
             waiting, self._waiting = self._waiting, {}
-            if monotonic() >= self._forget_at or len(self._remembered) >= _MOST_REMEMBERED:
-                self._remembered, self._forget_at = {}, monotonic() + REMEMBERED_SECONDS
+            if monotonic() >= self._forget_at or len(self._remembered) >= _MAX_REMEMBERED:
+                self._remembered = {}
+                self._forget_at = monotonic() + REMEMBERED_SECONDS
             try:
                 outcomes = await asyncio.to_thread(self._read_many, list(waiting))
             except Exception as error:
                 outcomes = dict.fromkeys(waiting, error)
-            for key, answers in waiting.items():
-                self._settle(key, outcomes[key], [each for each in answers if not each.done()])
+            for key, futures in waiting.items():
+                self._settle(key, outcomes[key], [each for each in futures if not each.done()])
         self._reader = None
 
     def _settle(
-        self, key: Key, outcome: Value | Exception, answers: list[asyncio.Future[Value]]
+        self, key: Key, outcome: Value | Exception, futures: list[asyncio.Future[Value]]
     ) -> None:
         if isinstance(outcome, Exception):
             self._remembered.pop(key, None)
-            for answer in answers:
-                answer.set_exception(outcome)
+            for future in futures:
+                future.set_exception(outcome)
         else:
             self._remembered[key] = outcome
-            for answer in answers:
-                answer.set_result(outcome)
+            for future in futures:
+                future.set_result(outcome)
 
 
 def one_by_one(read: Callable[[Key], Value]) -> ReadMany[Key, Value]:
-    """Read each key apart, so that a missing or damaged one fails alone."""
+    """Make a ReadMany from a function of one key. A missing or damaged key fails alone."""
 
     def outcome(key: Key) -> Value | Exception:
         try:

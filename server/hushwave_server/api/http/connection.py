@@ -5,20 +5,21 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from hushwave_server.api.problems import Kind, Refusal, problem_response
+from hushwave_server.api.http.problems import HttpProblem, ProblemType, problem_response
 from hushwave_shared.limits import MAX_HEAD_BYTES
 
 _ACCEPTED = STATUS_LINE[202]
 
 
-class Connection(HttpToolsProtocol):
+class HttpConnection(HttpToolsProtocol):
+    # Received since the parser last handed over a complete head or a piece of a body.
     _unfinished_bytes = 0
 
     def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
         super().connection_made(cast(Transport, _JoiningTransport(transport)))
 
     def data_received(self, data: bytes) -> None:
-        """Bound heads and trailers: the parser would keep them for as long as they came."""
+        """Limit the size of headers and trailers, which the parser would buffer without end."""
         self._unfinished_bytes += len(data)
         super().data_received(data)
         if self._unfinished_bytes > MAX_HEAD_BYTES:
@@ -36,7 +37,7 @@ class Connection(HttpToolsProtocol):
         """Give broken HTTP the same shape of error as everything else."""
         if self.transport.is_closing():
             return
-        problem = problem_response(Refusal(Kind.MALFORMED, msg))
+        problem = problem_response(HttpProblem(ProblemType.MALFORMED, msg))
         headers = b"".join(b"%b: %b\r\n" % header for header in problem.raw_headers)
         self.transport.write(
             b"%b%bconnection: close\r\n\r\n%b" % (STATUS_LINE[400], headers, bytes(problem.body))
@@ -45,7 +46,10 @@ class Connection(HttpToolsProtocol):
 
 
 class _JoiningTransport:
-    """Sends an acknowledgement's head with its body: uvloop would make a packet of each."""
+    """Sends the head of a 202 response and its body in one write.
+
+    uvicorn writes them apart, which costs a second system call and packet for every post.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

@@ -1,4 +1,4 @@
-"""The one shape of every error: an RFC 9457 problem document."""
+"""The one shape of every error, an RFC 9457 problem document, and which exception gets which."""
 
 import logging
 import time
@@ -11,7 +11,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hushwave_server import storage
-from hushwave_shared.errors import HushwaveError, InvalidInput, LimitExceeded
+from hushwave_server.service import errors
+from hushwave_shared.errors import InvalidInput, LimitExceeded
 
 PROBLEM_MEDIA_TYPE = "application/problem+json"
 
@@ -28,7 +29,9 @@ class Problem(BaseModel):
     field: str | None = Field(default=None, description="The part of the request at fault.")
 
 
-class Kind(Enum):
+class ProblemType(Enum):
+    """Each has its status, its title, and a row in docs/api.md."""
+
     MALFORMED = 400, "The request cannot be read"
     UNAUTHORIZED = 401, "A valid token is required"
     FORBIDDEN = 403, "The token does not allow this"
@@ -54,23 +57,27 @@ class Kind(Enum):
         self.slug = self.name.lower().replace("_", "-")
 
 
-class Refusal(HushwaveError):
-    """A problem that arises in the API itself."""
+class HttpProblem(errors.RequestRefused):
+    """A fault in the HTTP request itself, such as a body that is cut short."""
 
-    def __init__(self, kind: Kind, problem: str, field: str | None = None) -> None:
-        super().__init__(f"{field}: {problem}" if field else problem)
-        self.kind = kind
-        self.field = field
+    def __init__(self, problem_type: ProblemType, detail: str, field: str | None = None) -> None:
+        super().__init__(detail, field)
+        self.problem_type = problem_type
 
 
-_KINDS: dict[type, Kind] = {
-    LimitExceeded: Kind.LIMIT_EXCEEDED,
-    InvalidInput: Kind.INVALID_INPUT,
-    storage.UnknownStream: Kind.UNKNOWN_STREAM,
-    storage.StreamExists: Kind.STREAM_EXISTS,
-    storage.Backlogged: Kind.BACKLOGGED,
-    storage.TooManyScans: Kind.BUSY,
-    storage.Damaged: Kind.DAMAGED,
+# The errors whose message is safe to show. A subclass without a row takes its parent's.
+_PROBLEM_TYPES: dict[type, ProblemType] = {
+    errors.InvalidToken: ProblemType.UNAUTHORIZED,
+    errors.AccessDenied: ProblemType.FORBIDDEN,
+    errors.UnknownToken: ProblemType.UNKNOWN_TOKEN,
+    errors.StreamReplaced: ProblemType.STREAM_CHANGED,
+    LimitExceeded: ProblemType.LIMIT_EXCEEDED,
+    InvalidInput: ProblemType.INVALID_INPUT,
+    storage.UnknownStream: ProblemType.UNKNOWN_STREAM,
+    storage.StreamExists: ProblemType.STREAM_EXISTS,
+    storage.Backlogged: ProblemType.BACKLOGGED,
+    storage.TooManyScans: ProblemType.BUSY,
+    storage.Damaged: ProblemType.DAMAGED,
 }
 PROBLEM_HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -80,52 +87,57 @@ PROBLEM_HEADERS = {
 
 
 def problem_response(error: Exception) -> Response:
-    """The answer to any failure. One that nobody foresaw is logged, and not described."""
-    if isinstance(error, Refusal):
-        return _response(error.kind, str(error), error.field)
+    """The response to any error. An unexpected one is logged, and its cause is not shown."""
+    if isinstance(error, HttpProblem):
+        return _response(error.problem_type, str(error), error.field)
     if isinstance(error, storage.Unavailable):
-        # The cause may name the database's host or user, and even /readyz would show it.
+        # The cause may name the database's host or user, and /readyz needs no token: only log it.
         _log_once(str(error), minute=int(time.monotonic() // 60))
-        return _response(Kind.UNAVAILABLE, "try again shortly; the server's log has the cause")
-    for cause in type(error).__mro__:
-        if kind := _KINDS.get(cause):
-            return _response(kind, str(error), getattr(error, "field", None))
+        return _response(
+            ProblemType.UNAVAILABLE, "try again shortly; the server's log has the cause"
+        )
+    for error_class in type(error).__mro__:
+        if problem_type := _PROBLEM_TYPES.get(error_class):
+            return _response(problem_type, str(error), getattr(error, "field", None))
     logger.error("A request failed", exc_info=error)
-    return _response(Kind.INTERNAL, "try again; the server's log has the cause")
+    return _response(ProblemType.INTERNAL, "try again; the server's log has the cause")
 
 
 async def handle_problem(request: Request, error: Exception) -> Response:
-    """FastAPI's hook. Its router is what raises HTTPException, for a path or a method."""
+    """FastAPI's exception handler. HTTPException means an unknown path or a wrong method."""
     if not isinstance(error, HTTPException):
         return problem_response(error)
     if error.status_code != 405:
-        return _response(Kind.NOT_FOUND, "check the path against /docs; a name cannot hold '/'")
-    # The router names only the methods of the first route that it finds on the path.
+        return _response(
+            ProblemType.NOT_FOUND, "check the path against /docs; a name cannot hold '/'"
+        )
+    # Starlette's own Allow header lists only the first route on the path, so gather them all.
     routes = (
         route for route in request.app.routes if route.path_regex.match(request.scope["path"])
     )
     allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
-    response = _response(Kind.METHOD_NOT_ALLOWED, f"use one of {allowed}")
+    response = _response(ProblemType.METHOD_NOT_ALLOWED, f"use one of {allowed}")
     response.headers["Allow"] = allowed
     return response
 
 
 @lru_cache(maxsize=16)
 def _log_once(message: str, minute: int) -> None:
+    """Log a message at most once a minute: the cache skips a call with the same arguments."""
     logger.error(message)
 
 
-def _response(kind: Kind, detail: str, field: str | None = None) -> Response:
+def _response(problem_type: ProblemType, detail: str, field: str | None = None) -> Response:
     problem = Problem(
-        type=f"urn:hushwave:problem:{kind.slug}",
-        title=kind.title,
-        status=kind.status,
+        type=f"urn:hushwave:problem:{problem_type.slug}",
+        title=problem_type.title,
+        status=problem_type.status,
         detail=detail,
         field=field,
     )
     return Response(
         problem.model_dump_json(exclude_none=True),
-        kind.status,
-        PROBLEM_HEADERS.get(kind.status),
+        problem_type.status,
+        PROBLEM_HEADERS.get(problem_type.status),
         PROBLEM_MEDIA_TYPE,
     )

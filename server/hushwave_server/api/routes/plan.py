@@ -1,0 +1,18 @@
+"""The planner, which needs no stream."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from hushwave_server import estimation
+from hushwave_server.api.dependencies import needs
+from hushwave_server.service.authorize import Access
+from hushwave_shared import queries, results
+
+router = APIRouter(tags=["Answers"])
+
+
+@router.get("/v1/plan", dependencies=[needs(Access.READ)])
+def get_plan(query: Annotated[queries.PlanOptions, Query()]) -> results.Plan:
+    """The reports that each kernel needs for a margin of ρ(h), or the margin that reports give."""
+    return estimation.plan(query)

@@ -1,0 +1,75 @@
+"""Answering a question about a stream, computing as seldom as its reports allow."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from typing import Any, NamedTuple
+
+from anyio import to_thread
+from xxhash import xxh3_128_hexdigest
+
+from hushwave_server.reports.source import Reports
+from hushwave_server.service.cache import TaggedAnswer
+from hushwave_server.service.service import Service
+from hushwave_server.storage import Store, StoredStream
+from hushwave_server.storage.catalog.tokens import Holder
+from hushwave_shared.queries import SelectionQuery
+from hushwave_shared.results import Answer
+
+# Part of every tag, since another release may answer differently from the same reports.
+_RELEASE = metadata.version("hushwave")
+
+# Takes the selected reports and the query, which holds the question's options.
+ComputeAnswer = Callable[[Reports, Any], Answer]
+
+
+class AskedQuestion(NamedTuple):
+    compute: ComputeAnswer
+    query: SelectionQuery
+    # Stands for both of the above in the cache, as b"get_estimate?max_lag=48" does.
+    key: bytes
+
+
+class NotModified(NamedTuple):
+    """The answer with this tag, which the caller already has, still stands."""
+
+    etag: str
+
+
+async def answer(
+    service: Service, caller: Holder, stream_name: str, question: AskedQuestion, known_etags: str
+) -> TaggedAnswer | NotModified:
+    """Answer from the reports acknowledged so far. `caller` has been authorized for the query.
+
+    An answer's tag changes with the stream's version. While the version stands, the only work is
+    one small read of it. `known_etags` lists the tags of the answers that the caller holds.
+    """
+
+    async def answer_from(stream: StoredStream) -> TaggedAnswer | NotModified:
+        key = b"%b %b" % (stream.id.encode(), question.key)
+        etag = _etag(key, await service.versions.fresh(stream))
+        if etag in known_etags:
+            return NotModified(etag)
+        # anyio's threads, not asyncio's few: lookups use those, and must not wait behind a scan.
+        compute = partial(to_thread.run_sync, _compute, service.store, stream, question, key)
+        return await service.answers.get(key, etag, compute)
+
+    return await service.with_stream(stream_name, caller, answer_from)
+
+
+def _compute(
+    store: Store, stream: StoredStream, question: AskedQuestion, key: bytes
+) -> TaggedAnswer:
+    with store.reports(stream, question.query.selection(stream.parameters)) as reports:
+        result = question.compute(reports, question.query)
+        result = result.model_copy(update={"pending": reports.pending})
+    # Tag with the version that was really read, which may be newer than the one first seen. If
+    # reports were still waiting to be folded, use a tag that matches no version, so that the next
+    # poll computes again and includes them.
+    version = f"{reports.version} behind" if reports.pending else reports.version
+    return TaggedAnswer(_etag(key, version), result.model_dump_json().encode())
+
+
+def _etag(key: bytes, version: str) -> str:
+    digest = xxh3_128_hexdigest(f"{_RELEASE} {version} ".encode() + key)
+    return f'"{digest}"'
