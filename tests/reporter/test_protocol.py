@@ -66,7 +66,7 @@ def test_the_quantiles_on_the_page_are_the_kernels():
     for alpha in (2.0, 3.5, 4.5, 5.5, 7.5):
         mechanism = Stream(name="s", alpha=alpha, kernel=KERNELS["quantile"]).mechanism
         positive = [f"{edge:.9f}" for edge in mechanism.standard_edges if edge > 0]
-        assert listed[str(mechanism.cells)].split() == positive
+        assert listed[str(mechanism.bins)].split() == positive
 
 
 def test_the_bodies_on_the_page_are_what_the_package_encodes():

@@ -35,7 +35,7 @@ def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_
     for lag in range(max_lag + 1):
         both = mask[:, lag:] & mask[:, : max(slots - lag, 0)]
         a, b = scores[:, lag:][both], scores[:, : max(slots - lag, 0)][both]
-        for found, terms in ((sums.pairs, None), (sums.products, a * b), (sums.ends, a + b)):
+        for found, terms in ((sums.pairs, None), (sums.products, a * b), (sums.score_sums, a + b)):
             assert (found[:, lag] == np.bincount(groups[:, lag:][both], terms, 32)).all()
     assert sums.counts.sum() == sums.reports == sums.fleet[:, 1].sum() == mask.sum()
     assert sums.devices == devices

@@ -64,7 +64,7 @@ def test_laplace_draws_follow_their_table(alpha, reading, far, sign):
 
 
 @pytest.mark.parametrize(
-    ("alpha", "reading", "cells", "far"),
+    ("alpha", "reading", "bins", "far"),
     [
         (1.0, 0.5, {1: 1}, 0),
         (1.0, -1.5, {0: 1}, 1),
@@ -73,15 +73,15 @@ def test_laplace_draws_follow_their_table(alpha, reading, far, sign):
         (6.0, math.inf, {7: 1}, None),
     ],
 )
-def test_quantile_draws_follow_their_table(alpha, reading, cells, far):
+def test_quantile_draws_follow_their_table(alpha, reading, bins, far):
     stream = make_stream("quantile", alpha=alpha)
     mechanism = stream.mechanism
     z1, z2 = draw(stream, reading)
     asks_scale = mechanism.scale_question_probability
-    table = [(1 - asks_scale) * answers(mechanism, cells)]
+    table = [(1 - asks_scale) * answers(mechanism, bins)]
     if far is not None:
         table.append(asks_scale * answers(mechanism, {far: 1}))
-    assert_follows(z1 * mechanism.cells + z2, np.concatenate(table))
+    assert_follows(z1 * mechanism.bins + z2, np.concatenate(table))
 
 
 @pytest.mark.parametrize("alpha", [0.5, 2.0, 6.0])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import GROUPS, PLACE_BITS, stretch_keys
+from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, stretch_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_shared.arrays import Integers, expand_runs
 from hushwave_shared.limits import STRETCH_SLOTS
@@ -81,15 +81,15 @@ def _cut_at_stretches(
 
 def _find_rows(devices: Integers, stretches: Integers) -> tuple[Integers, Integers]:
     """The keys of the rows, ascending, and the row of each piece."""
-    ordinals = devices & (2**PLACE_BITS - 1)
+    ordinals = devices & (2**ORDINAL_BITS - 1)
     earliest = int(stretches.min())
     shape = GROUPS, int(ordinals.max()) + 1, int(stretches.max()) - earliest + 1
     if math.prod(shape) > devices.size:
         return np.unique(stretch_keys(devices, stretches), return_inverse=True)
     # There are no more possible rows than pieces, as when a fleet reports slot by slot. Marking
     # those in use in a table of them all is then faster than sorting the pieces.
-    entries = ((devices >> PLACE_BITS) * shape[1] + ordinals) * shape[2] + (stretches - earliest)
+    entries = ((devices >> ORDINAL_BITS) * shape[1] + ordinals) * shape[2] + (stretches - earliest)
     is_used = np.bincount(entries, minlength=math.prod(shape)) > 0
     groups, ordinals, stretches = is_used.reshape(shape).nonzero()
-    keys = stretch_keys(groups << PLACE_BITS | ordinals, stretches + earliest)
+    keys = stretch_keys(groups << ORDINAL_BITS | ordinals, stretches + earliest)
     return keys, (np.cumsum(is_used) - 1).take(entries)

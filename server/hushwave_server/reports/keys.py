@@ -10,10 +10,10 @@ from hushwave_shared.limits import STRETCH_SLOTS
 GROUPS = 32
 GROUP_SLOTS = 1024
 
-# A device's number is `hash group << PLACE_BITS | ordinal`, where ordinals count the devices of a
+# A device's number is `hash group << ORDINAL_BITS | ordinal`, where ordinals count the devices of a
 # hash group from 0. A row's key is `device number << STRETCH_BITS | stretch`. The highest stretches
 # lie beyond MAX_INDEX and stay empty, so stepping back from a key never finds another device's row.
-PLACE_BITS = 24
+ORDINAL_BITS = 24
 STRETCH_BITS = 34
 
 

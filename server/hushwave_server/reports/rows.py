@@ -14,7 +14,7 @@ from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.keys import (
     GROUP_SLOTS,
     GROUPS,
-    PLACE_BITS,
+    ORDINAL_BITS,
     split_keys,
     stretches_within,
 )
@@ -55,7 +55,7 @@ class ReportRows:
     @property
     def groups(self) -> Integers:
         """The jackknife group of each row."""
-        return ((self.devices >> PLACE_BITS) + self.first_indices // GROUP_SLOTS) % GROUPS
+        return ((self.devices >> ORDINAL_BITS) + self.first_indices // GROUP_SLOTS) % GROUPS
 
     def find(self, keys: Integers) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """The row of each key, and whether it is there at all. There must be at least one row.

@@ -8,7 +8,7 @@ import numpy as np
 
 from hushwave_server.reports.arrivals import arrange
 from hushwave_server.reports.codes import Coding
-from hushwave_server.reports.keys import GROUPS, PLACE_BITS, hash_group
+from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, hash_group
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.summaries import nothing_stored, summarize
 from hushwave_server.reports.sums import Sums
@@ -74,7 +74,7 @@ class ArrayReports:
 
 def _number_devices(names: list[str]) -> list[int]:
     """Number devices in the store's way: by hash group, and counting up within each."""
-    next_numbers = [group << PLACE_BITS for group in range(GROUPS)]
+    next_numbers = [group << ORDINAL_BITS for group in range(GROUPS)]
     numbers = {}
     for name in dict.fromkeys(names):
         group = hash_group(name.encode())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hushwave_server.reports.keys import GROUPS, PLACE_BITS
+from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS
 from hushwave_server.reports.pair_sums import pair_sums, strips
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scores import Scoring
@@ -49,7 +49,7 @@ class Sums:
         return self._by_lag(1)
 
     @property
-    def ends(self) -> Integers:
+    def score_sums(self) -> Integers:
         """By lag, Σ(a + b)."""
         return self._by_lag(2)
 
@@ -99,7 +99,7 @@ class Sums:
 
     def change_devices(self, devices: Integers, before: Integers, after: Integers) -> None:
         """Account for devices whose count, Σs and Σs² go from `before` to `after`."""
-        np.add.at(self.fleet, devices >> PLACE_BITS, fleet_terms(after) - fleet_terms(before))
+        np.add.at(self.fleet, devices >> ORDINAL_BITS, fleet_terms(after) - fleet_terms(before))
 
 
 def fleet_terms(totals: Integers) -> Integers:

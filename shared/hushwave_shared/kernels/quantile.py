@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Scale, Steps
 from hushwave_shared.kernels.noise import RandomBytes, RandomizedResponse
 
-CELL_QUESTION = 0
+BIN_QUESTION = 0
 SCALE_QUESTION = 1
 
 # (least α, bins). More bins say more, but make a lie more likely, so they need a larger α.
@@ -40,13 +40,13 @@ class QuantileMechanism(Mechanism):
 
     def __init__(self, kernel: QuantileKernel, alpha: float) -> None:
         self.kernel = kernel
-        self.cells = next(bins for least, bins in _BINS_BY_ALPHA if alpha >= least)
-        self.response = RandomizedResponse(self.cells, alpha)
-        self.standard_edges = [NormalDist().inv_cdf(j / self.cells) for j in range(1, self.cells)]
-        self._scale_questions = _SCALE_QUESTIONS_IN_128 if self.cells == 2 else 0
+        self.bins = next(bins for least, bins in _BINS_BY_ALPHA if alpha >= least)
+        self.response = RandomizedResponse(self.bins, alpha)
+        self.standard_edges = [NormalDist().inv_cdf(j / self.bins) for j in range(1, self.bins)]
+        self._scale_questions = _SCALE_QUESTIONS_IN_128 if self.bins == 2 else 0
         self.scale_question_probability = self._scale_questions / 128
-        self.z1 = Axis(0, SCALE_QUESTION if self._scale_questions else CELL_QUESTION)
-        self.z2 = Axis(0, self.cells - 1)
+        self.z1 = Axis(0, SCALE_QUESTION if self._scale_questions else BIN_QUESTION)
+        self.z2 = Axis(0, self.bins - 1)
 
     def draw(self, readings: NDArray[np.float64], random_bytes: RandomBytes) -> tuple[Steps, Steps]:
         center, scale = self.kernel.center, self.kernel.scale

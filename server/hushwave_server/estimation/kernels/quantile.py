@@ -7,7 +7,7 @@ from hushwave_server.estimation.kernels.normal_fit import StepStatistics
 from hushwave_server.reports.scores.base import LARGEST_SCORE
 from hushwave_server.reports.scores.quantile import QuantileScoring
 from hushwave_shared import QuantileKernel
-from hushwave_shared.kernels.quantile import CELL_QUESTION, SCALE_QUESTION, QuantileMechanism
+from hushwave_shared.kernels.quantile import BIN_QUESTION, SCALE_QUESTION, QuantileMechanism
 from hushwave_shared.queries import PlanOptions
 
 
@@ -19,7 +19,7 @@ class QuantileModel(GaussianModel):
         scores = QuantileScoring(mechanism).table
 
         # A row for each true answer, and a column for each reported one.
-        answer_chances = np.full((mechanism.cells, mechanism.cells), response.lie_probability)
+        answer_chances = np.full((mechanism.bins, mechanism.bins), response.lie_probability)
         np.fill_diagonal(answer_chances, response.truth_probability)
         if scale_share:
             # The two questions, sign and distance from the center, make four intervals together.
@@ -34,7 +34,7 @@ class QuantileModel(GaussianModel):
         else:
             chances, spreads = answer_chances, (scores / LARGEST_SCORE) ** 2
         steps = StepStatistics(edges, chances @ scores.ravel(), chances @ spreads.ravel())
-        score_variance = (1 - scale_share) * float(np.mean(scores[CELL_QUESTION] ** 2))
+        score_variance = (1 - scale_share) * float(np.mean(scores[BIN_QUESTION] ** 2))
         super().__init__(kernel, steps, spreads.ravel(), score_variance)
 
     @classmethod

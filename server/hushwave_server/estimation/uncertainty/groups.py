@@ -11,7 +11,7 @@ import numpy as np
 
 from hushwave_server.estimation.uncertainty.jackknife import Jackknife
 from hushwave_server.estimation.uncertainty.moments import score_covariances
-from hushwave_server.reports.keys import GROUP_SLOTS, GROUPS, PLACE_BITS
+from hushwave_server.reports.keys import GROUP_SLOTS, GROUPS, ORDINAL_BITS
 from hushwave_server.reports.pair_sums import Strip, pair_sums, strips
 from hushwave_server.reports.rows import ReportRows, with_history
 from hushwave_server.reports.scores import scoring_for
@@ -35,7 +35,7 @@ def groups_of(rows: ReportRows, block: int) -> Integers:
     Where a block covers whole rows the result has one column, which broadcasts over the slots.
     """
     indices = rows.first_indices[:, None] + np.arange(STRETCH_SLOTS if block < STRETCH_SLOTS else 1)
-    return np.asarray(((rows.devices[:, None] >> PLACE_BITS) + indices // block) % GROUPS)
+    return np.asarray(((rows.devices[:, None] >> ORDINAL_BITS) + indices // block) % GROUPS)
 
 
 def longest_block(
@@ -92,7 +92,9 @@ class Grouping:
         sums.fleet[:] = stored.fleet
         for strip in self.strips(stored.max_lag):
             by_lag = np.rint(pair_sums(strip, scoring.score, stored.max_lag)).astype(np.int64)
-            for target, terms in zip((sums.pairs, sums.products, sums.ends), by_lag, strict=True):
+            for target, terms in zip(
+                (sums.pairs, sums.products, sums.score_sums), by_lag, strict=True
+            ):
                 target[strip.group] += terms
             categories = scoring.category(strip.later[strip.later != 0])
             sums.counts[strip.group] += np.bincount(categories, minlength=scoring.category_count)

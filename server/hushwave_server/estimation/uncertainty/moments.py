@@ -44,7 +44,7 @@ class Marginals:
     @classmethod
     def from_sums(cls, sums: Sums) -> Self:
         """Also sets the number of devices and the effect of their levels."""
-        marginals = cls(sums.counts, sums.ends[:, 0] // 2, sums.products[:, 0])
+        marginals = cls(sums.counts, sums.score_sums[:, 0] // 2, sums.products[:, 0])
         jackknife_errors, deviation = (
             marginals.mean_errors,
             np.sqrt(max(marginals.score_variance[0], 0)),
@@ -77,7 +77,7 @@ def _errors_without_levels(sums: Sums, mean: float, deviation: float) -> Floats 
     None if nearly all reports lie in one block, where levels look like chance, or in very many.
     """
     sizes = np.array([sums.pairs[:, 0], sums.fleet[:, 1]])
-    excess = np.array([sums.ends[:, 0] / 2, sums.fleet[:, 2]]) - mean * sizes
+    excess = np.array([sums.score_sums[:, 0] / 2, sums.fleet[:, 2]]) - mean * sizes
     by_group, by_hash = np.stack([excess, deviation * sizes], axis=1) / sums.reports
     mixes = circulant(by_hash[0]), circulant(by_hash[1])
     shares = nnls(np.vstack(mixes), by_group.ravel(), maxiter=100 * GROUPS)[0]
@@ -94,6 +94,6 @@ def _errors_without_levels(sums: Sums, mean: float, deviation: float) -> Floats 
 
 def score_covariances(sums: Sums) -> Floats:
     """Replicates of the scores' covariance at each lag from 0, about the mean of all reports."""
-    pairs, score_sums = replicates(sums.pairs), replicates(sums.ends)
+    pairs, score_sums = replicates(sums.pairs), replicates(sums.score_sums)
     mean = ratio(score_sums[:, :1], 2 * pairs[:, :1])
     return ratio(replicates(sums.products) - mean * score_sums, pairs) + mean**2

@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select
 
-from hushwave_server.reports.keys import PLACE_BITS, hash_group
+from hushwave_server.reports.keys import ORDINAL_BITS, hash_group
 from hushwave_server.storage.catalog.streams import StoredStream, StreamRow, change_row
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.db.schema import devices, erased_devices
@@ -118,7 +118,7 @@ class DeviceNumbers:
             rows = []
             for name in chunk:
                 group = hash_group(name)
-                numbers[name] = group << PLACE_BITS | next_ordinals[group]
+                numbers[name] = group << ORDINAL_BITS | next_ordinals[group]
                 next_ordinals[group] += 1
                 rows.append({"stream": stream.key, "name": name, "number": numbers[name]})
             with self._database.write() as writer:

@@ -103,6 +103,12 @@ def parse_url(url: str) -> URL:
     raise CannotOpen(f"the database URL must have the form {_URL_FORMS}")
 
 
+def sqlite_file(url: str) -> Path | None:
+    """The file that a database URL names, or None for PostgreSQL."""
+    parsed = parse_url(url)
+    return Path(str(parsed.database)) if parsed.get_backend_name() == "sqlite" else None
+
+
 def _claim_file(path: Path) -> FileLock:
     lock = FileLock(f"{path.resolve()}.lock", thread_local=False)
     try:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import PLACE_BITS, split_keys, stretch_keys
+from hushwave_server.reports.keys import ORDINAL_BITS, split_keys, stretch_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, seal
 from hushwave_shared.arrays import Integers, distinct, run_edges
@@ -41,7 +41,7 @@ def tile_keys(row_keys: Integers) -> Integers:
 
 def _shapes(devices: Integers) -> tuple[Integers, Integers]:
     """The first device of each device's tile, and the base-2 logarithm of its stretch count."""
-    ordinals = devices & (2**PLACE_BITS - 1)
+    ordinals = devices & (2**ORDINAL_BITS - 1)
     is_fleet = ordinals >= 8
     first_ordinals = np.where(
         is_fleet, np.maximum(ordinals & -TILE_ROWS, 8), np.minimum(ordinals, 1)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, Table, func, insert, select
 
-from hushwave_server.storage.db.database import Database, parse_url
+from hushwave_server.storage.db.database import Database, sqlite_file
 from hushwave_server.storage.db.migrate import migrate
 from hushwave_server.storage.db.schema import STREAM_TABLES, inbox, streams, tokens
 from hushwave_server.storage.errors import CannotOpen
@@ -16,12 +16,6 @@ from hushwave_server.storage.errors import CannotOpen
 # Rows copied at once, to keep memory flat. A row with a blob can be a megabyte or more.
 _BLOBS_PER_STEP = 32
 _ROWS_PER_STEP = 10_000
-
-
-def sqlite_file(url: str) -> Path | None:
-    """The file that a database URL names, or None for PostgreSQL."""
-    parsed = parse_url(url)
-    return Path(str(parsed.database)) if parsed.get_backend_name() == "sqlite" else None
 
 
 def back_up(url: str, file: Path) -> None:
