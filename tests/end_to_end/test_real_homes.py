@@ -19,7 +19,7 @@ def test_real_homes_give_their_autocorrelation_and_daily_peak(
     stream = server.create_stream(alpha=alpha, interval_seconds=1800).name
     # No setting of the client reaches its noise, so the seed goes in at the system's end.
     monkeypatch.setattr(
-        "hushwave_shared.stream.os", SimpleNamespace(urandom=np.random.default_rng(0).bytes)
+        "hushwave_shared.kernels.base.os", SimpleNamespace(urandom=np.random.default_rng(0).bytes)
     )
 
     with Reporter(
