@@ -89,6 +89,11 @@ def read_progress(connection: Connection, stream: StoredStream) -> StreamRow:
     return row
 
 
+def new_revision() -> int:
+    """Random, because a counter would repeat itself in a database that has come back older."""
+    return secrets.randbits(63)
+
+
 def change_row(
     connection: Connection, stream: StoredStream, seen_revision: int, **columns: object
 ) -> None:
