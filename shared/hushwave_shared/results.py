@@ -27,9 +27,13 @@ Integers = Annotated[
     WithJsonSchema({"type": "array", "items": {"type": "integer"}}),
 ]
 
+# Clients refuse a status that they do not know, so this list never grows. Findings do.
 Status = Annotated[
     Literal["ok", "partial", "insufficient", "empty"],
-    Field(description="partial: some parts are null. insufficient: the dependence is unknown."),
+    Field(
+        description="partial: some parts are null, or a finding changes what they mean. "
+        "insufficient: the main part is null."
+    ),
 ]
 
 
@@ -65,6 +69,9 @@ class Autocorrelation(Autocovariance):
     """ρ(h) = γ(h) / γ(0). `pairs` counts the pairs of reports that lie each lag apart."""
 
     pairs: Integers
+    smoothed: Floats | None = Field(
+        default=None, description="A less noisy ρ(h), which borrows from the other lags."
+    )
 
 
 class Peak(Part):
@@ -97,11 +104,35 @@ class Histogram(Band):
     edges: Floats
 
 
+class Clipped(Part):
+    """The shares of the readings that lie at or beyond each end of the stream's range."""
+
+    below: Interval = Field(description="The share at or below `low`.")
+    above: Interval = Field(description="The share at or above `high`.")
+
+
+class Quantiles(Band):
+    """The readings below which given shares lie. Null where that is beyond the stream's range."""
+
+    probability: Floats = Field(description="The share of readings below each value.")
+
+
+class Finding(Part):
+    """Something that the reader must know to read the numbers rightly."""
+
+    code: str = Field(
+        description="Such as clipped, not-gaussian, assumed-gaussian, regular-gaps, "
+        "slow-dependence or conflicts. Later releases may add others."
+    )
+    message: str = Field(description="What was found, and what to do about it.")
+
+
 class Answer(Part):
     """The fields of every answer about a stream."""
 
     status: Status
     reason: str | None = Field(default=None, description="Why it is not ok, and what would help.")
+    findings: list[Finding] = Field(default_factory=list, description="Show these first.")
     level: float
     reports: int
     devices: int
@@ -126,6 +157,16 @@ class Estimate(Answer):
     autocovariance: Autocovariance | None = None
     spectrum: Spectrum | None = None
     histogram: Histogram | None = None
+    clipped: Clipped | None = None
+    quantiles: Quantiles | None = None
+
+
+class Extreme(Interval):
+    """The highest (or lowest) mean of a curve. The interval allows for its having been picked."""
+
+    bins: list[int] = Field(
+        description="The positions in the curve of all points that may be it, in order."
+    )
 
 
 class ProfileCurve(Band):
@@ -138,6 +179,8 @@ class Profile(Answer):
     period: Literal["day", "week"]
     timezone: str
     mean: ProfileCurve | None = None
+    peak: Extreme | None = Field(default=None, description="Null if none is clear of the noise.")
+    trough: Extreme | None = Field(default=None, description="Null if none is clear of the noise.")
 
 
 class LagTest(Answer):

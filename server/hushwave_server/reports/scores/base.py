@@ -22,12 +22,22 @@ class Scoring:
     """
 
     category_count: int
+    slot_term_count = 2
     _scores: Floats
+    _spreads: Floats
     _categories: NDArray[np.intp]
 
     def score(self, codes: Codes) -> Floats:
         """Whole numbers within ±LARGEST_SCORE, in the shape of `codes`; 0 for no report."""
         return self._scores.take(codes)
+
+    def spread(self, codes: Codes) -> Floats:
+        """Like `score`, but never negative, and larger for readings far from the middle."""
+        return self._spreads.take(codes)
+
+    def slot_terms(self, codes: Codes) -> Floats:
+        """What is summed by slot, for profiles and series: the score and the spread."""
+        return np.stack([self.score(codes), self.spread(codes)])
 
     def category(self, codes: Codes) -> NDArray[np.intp]:
         """From 0 up to `category_count`, for each of a flat array of reports."""

@@ -14,7 +14,10 @@ from hushwave_shared.kernels.laplace import STEPS_PER_UNIT, LaplaceMechanism
 
 
 class LaplaceScoring(Scoring):
-    """The score is tanh(clip(z2, -1, 1) / b), for noise of scale b; the category clip(z1, 0, 1)."""
+    """The score is tanh(clip(z2, -1, 1) / b), for noise of scale b.
+
+    The category and the spread are both clip(z1, 0, 1), in steps.
+    """
 
     category_count = STEPS_PER_UNIT + 1
 
@@ -32,6 +35,9 @@ class LaplaceScoring(Scoring):
 
     def score(self, codes: Codes) -> Floats:
         return self._scores.take(codes & 0xFFFF)
+
+    def spread(self, codes: Codes) -> Floats:
+        return self.category(codes).astype(np.float64)
 
     def category(self, codes: Codes) -> NDArray[np.intp]:
         return self.category_by_step.take(codes >> 16)

@@ -16,7 +16,8 @@ class RangeScoring(Scoring):
     """The score is the debiased level less the dither. The category is the level and the dither.
 
     Taking the known dither away leaves a rounding error of variance 1/12 for any reading, where
-    the level alone has up to 1/4.
+    the level alone has up to 1/4. The spread is the square of the level's distance from the
+    middle, in half levels: the variance of the privacy noise is linear in it.
     """
 
     def __init__(self, mechanism: RangeMechanism, alpha: float) -> None:
@@ -29,6 +30,7 @@ class RangeScoring(Scoring):
         dither_points = np.rint(half_level * gain * (2 * dither + 1 - DITHERS) / DITHERS)
         self.table = half_level * (2 * level + 1 - levels) - dither_points  # by z1 and z2
         self._scores = by_code(mechanism, self.table)
+        self._spreads = by_code(mechanism, (2.0 * level + 1 - levels) ** 2)
 
         dithers_per_category = 2 ** ((DITHERS * (levels - 1) // _THRESHOLDS).bit_length() - 1)
         self._categories = by_code(mechanism, dither // dithers_per_category * levels + level)
