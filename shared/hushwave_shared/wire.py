@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, ValidationError
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, TypeAdapter, ValidationError
 
 from hushwave_shared import limits
 from hushwave_shared.batch import (
@@ -20,8 +21,9 @@ from hushwave_shared.batch import (
     check_on_axis,
     is_within,
 )
-from hushwave_shared.errors import InvalidInput, invalid_input
+from hushwave_shared.errors import InvalidInput, LimitExceeded, invalid_input
 from hushwave_shared.kernels import Mechanism
+from hushwave_shared.long_json import VALUES_PER_PIECE, take_out_lists
 from hushwave_shared.names import check_device_name, check_device_names
 from hushwave_shared.stream import Stream
 
@@ -50,6 +52,31 @@ class JsonBatch(BaseModel):
     index: Annotated[Annotated[int, _One] | Annotated[list[int], _Bounded, _Column], _SHAPE]
     z1: _Z
     z2: _Z
+
+
+_ListNumber = Annotated[list[int], Field(max_length=1), _Column]
+
+
+class _JsonOutline(BaseModel):
+    """A `JsonBatch` after `take_out_lists`."""
+
+    model_config = JsonBatch.model_config
+
+    device: Annotated[Annotated[str, _One] | _ListNumber, _SHAPE]
+    index: Annotated[Annotated[int, _One] | _ListNumber, _SHAPE]
+    z1: Annotated[Annotated[float, _One] | _ListNumber, _SHAPE]
+    z2: Annotated[Annotated[float, _One] | _ListNumber, _SHAPE]
+
+
+_LONGEST_JSON_PARSED_WHOLE = 2**18
+_STRICT = JsonBatch.model_config
+_Z_PARSER: TypeAdapter[Any] = TypeAdapter(Annotated[list[float], _Bounded], config=_STRICT)
+_COLUMN_PARSERS: dict[str, TypeAdapter[Any]] = {
+    "device": TypeAdapter(Annotated[list[str], _Bounded], config=_STRICT),
+    "index": TypeAdapter(Annotated[list[int], _Bounded], config=_STRICT),
+    "z1": _Z_PARSER,
+    "z2": _Z_PARSER,
+}
 
 
 def encode_batch(stream: Stream, device: Any, index: Any, z1: Any, z2: Any) -> bytes:
@@ -113,15 +140,55 @@ def decode_batch(mechanism: Mechanism, body: bytes) -> Batch:
 
 def decode_json_batch(mechanism: Mechanism, body: bytes) -> Batch:
     """Check a JSON body in full."""
-    try:
-        columns = JsonBatch.model_validate_json(body)
-    except ValidationError as error:
-        raise invalid_input(error) from None
-    if batch := _plain_report(mechanism, columns):
-        return batch
-    batch = batch_of_columns(mechanism, columns.device, columns.index, columns.z1, columns.z2)
+    if len(body) > _LONGEST_JSON_PARSED_WHOLE:
+        columns = _parse_in_pieces(body)
+    else:
+        parsed = _parse_json(body)
+        if batch := _plain_report(mechanism, parsed):
+            return batch
+        columns = dict(parsed)
+    batch = batch_of_columns(mechanism, **columns)
     check_batch_limits(batch)
     return batch
+
+
+def _parse_json(body: bytes) -> JsonBatch:
+    try:
+        return JsonBatch.model_validate_json(body)
+    except ValidationError as error:
+        raise invalid_input(error) from None
+
+
+def _parse_in_pieces(body: bytes) -> dict[str, Any]:
+    """The same columns as `_parse_json` gives, with lists as arrays, in a fifth of the memory."""
+    outline, lists = take_out_lists(body)
+    try:
+        columns = dict(_JsonOutline.model_validate_json(outline))
+    except ValidationError as error:
+        raise invalid_input(error) from None
+    for field, value in columns.items():
+        if isinstance(value, list):
+            columns[field] = _parse_column(field, body, lists[value[0]])
+    return columns
+
+
+def _parse_column(field: str, body: bytes, pieces: list[slice]) -> NDArray[Any]:
+    if (len(pieces) - 1) * VALUES_PER_PIECE >= limits.MAX_BATCH_REPORTS:
+        raise LimitExceeded(
+            field, f"a batch holds at most {limits.MAX_BATCH_REPORTS} reports; split it"
+        )
+    arrays = []
+    for number, piece in enumerate(pieces):
+        try:
+            values = _COLUMN_PARSERS[field].validate_json(b"[%b]" % body[piece])
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            rows = [str(number * VALUES_PER_PIECE + int(row)) for row in fault["loc"]]
+            raise InvalidInput(".".join([field, *rows]), fault["msg"]) from None
+        if number and not values:
+            raise InvalidInput(field, "Invalid JSON: trailing comma")
+        arrays.append(np.array(values, dtype=object if field == "device" else None))
+    return np.concatenate(arrays)
 
 
 def _plain_report(mechanism: Mechanism, columns: JsonBatch) -> Batch | None:
