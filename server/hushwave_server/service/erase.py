@@ -1,14 +1,22 @@
 """Removing streams, reports and tokens, together with what this process remembers of them."""
 
 from datetime import UTC, datetime
+from itertools import accumulate
+
+import numpy as np
 
 from hushwave_server.service.errors import UnknownToken
 from hushwave_server.service.service import Service
-from hushwave_server.storage import StoredStream
+from hushwave_server.storage import Store, StoredStream
 from hushwave_shared.errors import InvalidInput
+from hushwave_shared.limits import STRETCH_SLOTS
 from hushwave_shared.names import check_device_name
-from hushwave_shared.queries import index_from
-from hushwave_shared.stream import StreamInfo
+from hushwave_shared.queries import Selection, index_from
+
+# On a stream with no clock, the latest reports may be strays. Fewer than this many, or than this
+# share of all, are no sign that the stream has come so far.
+_MOST_STRAYS = 100
+_STRAY_SHARE = 0.01
 
 
 def delete_stream(service: Service, stream: StoredStream) -> None:
@@ -28,7 +36,7 @@ def erase_device(service: Service, stream: StoredStream, device: str) -> int:
 def erase_before(service: Service, stream: StoredStream, before: str) -> int:
     """Erase the slots before an index ("48") or a time ("2024-01-31"), and count their reports."""
     index = max(index_from(stream.parameters, before, "before"), 0)
-    _check_in_the_past(service.store.describe(stream), index)
+    _check_in_the_past(service.store, stream, index)
     return service.store.erase_before(stream, index)
 
 
@@ -39,17 +47,43 @@ def revoke_token(service: Service, token_id: str) -> None:
     service.authenticator.forget()
 
 
-def _check_in_the_past(stream: StreamInfo, before: int) -> None:
+def _check_in_the_past(store: Store, stream: StoredStream, before: int) -> None:
     """Refuse to erase slots yet to come, since their reports would be dropped on arrival.
 
-    A date typed as 20240101 reads as an index, and would silence the stream for centuries.
+    A mistyped year would erase everything and silence the stream, as would a date typed as
+    20240101, which reads as an index. Only the clock is trusted to say what is past, since any
+    device can misdate a report.
     """
-    latest = 0 if stream.last_index is None else stream.last_index + 1
-    if stream.interval_seconds is not None:
-        latest = max(latest, index_from(stream, datetime.now(UTC), "before"))
-    if before > latest:
+    if stream.parameters.interval_seconds is not None:
+        if before > index_from(stream.parameters, datetime.now(UTC), "before"):
+            raise InvalidInput(
+                "before",
+                "lies in the future, so reports still to come would be dropped too. Give a past "
+                "time, written as 2024-01-31; to be rid of everything, delete the stream",
+            )
+    elif before and not _reports_reach(store, stream, before):
         raise InvalidInput(
             "before",
-            "lies beyond the reports so far, so those still to come would be dropped too. Give an "
-            f"index of at most {latest} or, on a timed stream, a past time written as 2024-01-31",
+            "lies beyond the run of reports so far, so those still to come would be dropped too. "
+            "Give one more than the index of the last report to erase",
         )
+
+
+def _reports_reach(store: Store, stream: StoredStream, index: int) -> bool:
+    """Whether reports run right up to `index`, or more than a few strays lie beyond it."""
+    info = store.describe(stream)
+    if info.first_index is None or info.last_index is None or index > info.last_index + 1:
+        return False
+    if index <= info.first_index:
+        return True
+    just_before = Selection(max(index - STRETCH_SLOTS, 0), index)
+    strays = max(_MOST_STRAYS, _STRAY_SHARE * (info.reports or 0))
+    return _holds_over(0, store, stream, just_before) or _holds_over(
+        strays, store, stream, Selection(index)
+    )
+
+
+def _holds_over(count: float, store: Store, stream: StoredStream, selection: Selection) -> bool:
+    with store.reports(stream, selection) as reports:
+        counted = accumulate(int(np.count_nonzero(rows.codes)) for rows in reports.scan())
+        return any(so_far > count for so_far in counted)

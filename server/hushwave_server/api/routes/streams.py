@@ -65,8 +65,8 @@ def erase_reports(
 ) -> Erased:
     """Erase the reports of all slots that start before a time.
 
-    Reports that come later for those slots are dropped. A time beyond the last report is therefore
-    refused, unless it has already passed.
+    Reports that come later for those slots are dropped. A time in the future is therefore
+    refused, as is an index beyond the reports of a stream with no clock.
     """
     return Erased(erased=erase.erase_before(service, stream, query.before))
 
