@@ -1,9 +1,11 @@
 """Running the API under uvicorn, in one process or several."""
 
+import ctypes
 import gc
 import ipaddress
 import logging
 import os
+import platform
 import signal
 import socket
 import ssl
@@ -43,6 +45,7 @@ _THREAD_SWITCH_SECONDS = 0.0005
 # New objects between garbage collections. At Python's default, the objects of requests that wait
 # for a commit would be examined several times each.
 _ALLOCATIONS_PER_COLLECTION = 100_000
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -66,6 +69,7 @@ def serve(
             "--workers", "one process owns a SQLite file; set HUSHWAVE_DATABASE_URL to PostgreSQL"
         )
     _check_tls(certificate, key)
+    _share_one_heap()
     with _listen(host, port) as listener:
         check_exposure(listener.getsockname()[0], settings, is_encrypted=certificate is not None)
         # Opened here first, so that a fault is one plain message and not one for each worker.
@@ -130,12 +134,19 @@ def _start_worker(settings: Settings, store: Store | None) -> ASGIApp:
     """Tune this process for serving, and make its app. Without a `store`, open one."""
     # The matrices are small, and BLAS threads would spin on the cores that requests need.
     threadpool_limits(1)
+    _share_one_heap()  # as in `serve`, for a worker that is a new process
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     app = create_app(store or Store(settings.database_url), settings)
     # Otherwise each full collection walks every imported module, and requests wait for it.
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     return app
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, whose freed memory no other thread can use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -44,14 +44,34 @@ MAX_CONCURRENT_SCANS = 4
 # A request line and its headers. Hushwave's own clients send a few hundred bytes.
 MAX_HEAD_BYTES = 64 * 2**10
 
-# Parsing JSON takes about 80 bytes a value. This is a million reports with room to spare.
+# A JSON batch is parsed in pieces. This is a million reports with room to spare.
 MAX_JSON_VALUES = 5_000_000
+# Any other JSON body is parsed whole, at about 100 bytes a value.
+MAX_OTHER_JSON_VALUES = 500_000
 
 # All the bodies that one server process holds at once. Past it, a large request answers 429.
-MAX_BODY_BYTES_IN_FLIGHT = 256 * 2**20
+MAX_BODY_BYTES_IN_FLIGHT = 128 * 2**20
 
 # How long a large body may take to arrive, since it holds memory meanwhile.
 MAX_UPLOAD_SECONDS = 300
+
+# An export holds about 15 MB until its client has read it all. Past it, an export answers 429.
+MAX_CONCURRENT_EXPORTS = 6
+
+# A transfer that has stalled for longer is cut off, if another needs its room. An upload can be
+# sent again at little cost; an export starts from the beginning, so it is given longer.
+MAX_UPLOAD_STALL_SECONDS = 2
+MAX_EXPORT_STALL_SECONDS = 30
+
+# Each may buffer a head or a small body. Past it, the idlest are closed to make room.
+MAX_CONNECTIONS = 2048
+
+# What a device's own token may report on a timed stream. It bounds how far one dishonest device
+# can move a fleet's answers. The lead allows for a clock that runs fast. The history, counted back
+# from the token's issue, is the shorter of the two: enough for a supplier's export of two years.
+MAX_DEVICE_LEAD_SECONDS = 3600
+MAX_DEVICE_HISTORY_DAYS = 800
+MAX_DEVICE_HISTORY_SLOTS = 80_000
 
 # Tokens issued or listed by one request. A million meters take ten.
 MAX_BULK_TOKENS = 100_000

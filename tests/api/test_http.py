@@ -1,8 +1,20 @@
+import json
+
 import pytest
 
 from hushwave_server.demo.hosting import temporary_server
 from hushwave_shared import limits
-from tests.api.calls import REPORT, assert_problem, connect, path, read_response, report
+from tests.api.calls import (
+    JSON,
+    REPORT,
+    assert_problem,
+    bearer,
+    connect,
+    head,
+    path,
+    read_response,
+    report,
+)
 
 
 def test_unknown_routes_and_methods_get_the_same_shape_of_error(server):
@@ -61,4 +73,27 @@ def test_answers_and_errors_are_neither_stored_nor_sniffed_nor_framed(server):
 def test_the_demos_server_limits_heads_too():
     with temporary_server(0) as hosted, connect(hosted) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nPadding: ".ljust(limits.MAX_HEAD_BYTES + 1, b"x"))
+        assert_problem(read_response(connection), 400, "malformed")
+
+
+@pytest.mark.parametrize("is_chunked", [False, True])
+@pytest.mark.parametrize("protocol", ["h2c", "websocket"])
+def test_an_offer_to_upgrade_is_declined_and_the_body_is_kept(server, protocol, is_chunked):
+    stream, body = server.create_stream(), json.dumps(REPORT).encode()
+    headers = bearer(server.admin_token) | JSON
+    headers |= {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": protocol}
+    headers |= {"Transfer-Encoding": "chunked"} if is_chunked else {"Content-Length": len(body)}
+    if is_chunked:
+        body = b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+    request = head(path(stream, "/reports"), headers) + body
+    with connect(server) as connection:
+        for cut in (len(request), len(request) - len(body), 20):
+            connection.sendall(request[:cut])
+            connection.sendall(request[cut:])
+            assert read_response(connection).json() == {"accepted": 1}
+
+
+def test_the_server_is_no_proxy(server):
+    with connect(server) as connection:
+        connection.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\n\r\n" % server.port)
         assert_problem(read_response(connection), 400, "malformed")

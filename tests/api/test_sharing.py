@@ -124,7 +124,7 @@ def test_bodies_in_flight_are_bounded_and_keep_no_small_request_out(monkeypatch)
             assert refused.value.problem_type is ProblemType.BUSY
             with body_of(budget, 100) as small:
                 assert await small.decoded(len) == 100
-        assert budget.held_bytes == 0
+        assert budget.bytes.free == limits.MAX_BODY_BYTES_IN_FLIGHT
 
     asyncio.run(scenario())
 
@@ -134,4 +134,7 @@ def test_a_stalled_upload_is_given_up(monkeypatch):
     budget = BodyBudget()
     with pytest.raises(HttpProblem) as refused, body_of(budget, 2**17, is_whole=False) as body:
         asyncio.run(body.decoded(len))
-    assert (refused.value.problem_type, budget.held_bytes) == (ProblemType.TIMEOUT, 0)
+    assert (refused.value.problem_type, budget.bytes.free) == (
+        ProblemType.TIMEOUT,
+        limits.MAX_BODY_BYTES_IN_FLIGHT,
+    )

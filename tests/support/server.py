@@ -45,7 +45,8 @@ def wait_until(condition, what="the condition"):
 class RunningServer:
     """Runs from `with` to its end. `http` is a client that holds the admin token."""
 
-    def __init__(self, database_url, workers=1, env=None):
+    def __init__(self, database_url, workers=1, env=None, launcher=()):
+        self._launcher = launcher
         self.database_url = database_url
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -90,7 +91,7 @@ class RunningServer:
         options = ["--port", str(self.port), "--workers", str(self._workers)]
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
-                [*SERVER_COMMAND, "serve", *options],
+                [*self._launcher, *SERVER_COMMAND, "serve", *options],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -15,10 +15,12 @@ from hushwave_server.api.http.bodies import BodyBudget
 from hushwave_server.api.http.fast_path import REPORTS_PATH, serve_reports
 from hushwave_server.api.http.problems import handle_problem
 from hushwave_server.api.http.security import SECURITY_HEADERS, CrossOriginMiddleware
+from hushwave_server.api.http.transfers import Capacity
 from hushwave_server.api.routes import ROUTERS
 from hushwave_server.service import Service
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
+from hushwave_shared import limits
 from hushwave_shared.errors import HushwaveError
 
 
@@ -34,6 +36,7 @@ class Dispatcher:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._body_budget = BodyBudget()
+        self._exports = Capacity(limits.MAX_CONCURRENT_EXPORTS, limits.MAX_EXPORT_STALL_SECONDS)
         self._fastapi = FastAPI(
             openapi_url=None,
             redirect_slashes=False,
@@ -74,7 +77,9 @@ class Dispatcher:
             await send(message)
 
         # Routes find these in `request.state`.
-        scope.setdefault("state", {}).update(service=self._service, body_budget=self._body_budget)
+        scope.setdefault("state", {}).update(
+            service=self._service, body_budget=self._body_budget, exports=self._exports
+        )
         try:
             await self._fastapi(scope, receive, send_with_security_headers)
         except Exception:

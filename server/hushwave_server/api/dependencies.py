@@ -27,6 +27,7 @@ from hushwave_server.service import Service
 from hushwave_server.service.authorize import Access
 from hushwave_server.storage import StoredStream
 from hushwave_server.storage.catalog.tokens import Holder
+from hushwave_shared import limits
 from hushwave_shared.errors import invalid_input
 from hushwave_shared.queries import Query
 
@@ -65,7 +66,9 @@ class JsonBody:
 
     def _parse(self, content: bytes) -> BaseModel:
         try:
-            return self.model.model_validate_json(screen_json(content))
+            return self.model.model_validate_json(
+                screen_json(content, limits.MAX_OTHER_JSON_VALUES)
+            )
         except ValidationError as error:
             raise invalid_input(error) from None
 

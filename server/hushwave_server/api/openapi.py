@@ -35,7 +35,12 @@ _TAGS = ("Streams", "Reports", "Answers", "Tokens", "Operations")
 # By route: the problems that `_problem_types` cannot tell from its path, guard and body.
 _OWN_PROBLEMS = {
     "create_stream": [ProblemType.STREAM_EXISTS],
-    "send_reports": [ProblemType.STREAM_CHANGED, ProblemType.BACKLOGGED],
+    "send_reports": [
+        ProblemType.STREAM_CHANGED,
+        ProblemType.SLOT_NOT_ALLOWED,
+        ProblemType.BACKLOGGED,
+    ],
+    "export_reports": [ProblemType.BUSY],
     "create_token": [ProblemType.UNKNOWN_STREAM],
     "list_tokens": [ProblemType.UNKNOWN_STREAM],
     "revoke_token": [ProblemType.UNKNOWN_TOKEN],

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from importlib import metadata
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from xxhash import xxh3_128_hexdigest
 
 from hushwave_server.reports.source import Reports
@@ -13,11 +14,16 @@ from hushwave_server.service.cache import TaggedAnswer
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
 from hushwave_server.storage.catalog.tokens import Holder
-from hushwave_shared.queries import SelectionQuery
+from hushwave_shared.queries import EVERYTHING, Selection, SelectionQuery
 from hushwave_shared.results import Answer
 
 # Part of every tag, since another release may answer differently from the same reports.
 _RELEASE = metadata.version("hushwave")
+
+# Answers queue in lanes: for each stream, one for its selections and one for the whole of it. So a
+# crowd of slow questions holds up no other lane, and leaves the interpreter some time for ingest.
+_THREADS_PER_LANE = 2
+_lanes: WeakValueDictionary[tuple[str, bool], CapacityLimiter] = WeakValueDictionary()
 
 # Takes the selected reports and the query, which holds the question's options.
 ComputeAnswer = Callable[[Reports, Any], Answer]
@@ -50,17 +56,25 @@ async def answer(
         etag = _etag(key, await service.versions.fresh(stream))
         if etag in known_etags:
             return NotModified(etag)
-        # anyio's threads, not asyncio's few: lookups use those, and must not wait behind a scan.
-        compute = partial(to_thread.run_sync, _compute, service.store, stream, question, key)
+
+        async def compute() -> TaggedAnswer:
+            selection = question.query.selection(stream.parameters)
+            lane = _lanes.setdefault(
+                (stream.id, selection == EVERYTHING), CapacityLimiter(_THREADS_PER_LANE)
+            )
+            # anyio's threads, not asyncio's few: lookups use those, and must not wait for a scan.
+            work = partial(_compute, service.store, stream, selection, question, key)
+            return await to_thread.run_sync(work, limiter=lane)
+
         return await service.answers.get(key, etag, compute)
 
     return await service.with_stream(stream_name, caller, answer_from)
 
 
 def _compute(
-    store: Store, stream: StoredStream, question: AskedQuestion, key: bytes
+    store: Store, stream: StoredStream, selection: Selection, question: AskedQuestion, key: bytes
 ) -> TaggedAnswer:
-    with store.reports(stream, question.query.selection(stream.parameters)) as reports:
+    with store.reports(stream, selection) as reports:
         result = question.compute(reports, question.query)
         result = result.model_copy(update={"pending": reports.pending})
     # Tag with the version that was really read, which may be newer than the one first seen. If

@@ -25,3 +25,11 @@ class UnknownToken(RequestRefused):
 
 class StreamReplaced(RequestRefused):
     """The reports were privatized for a deleted stream, whose name a new stream now has."""
+
+
+class SlotNotAllowed(RequestRefused):
+    """A device's own token reported a slot outside `allowed`: one yet to come, or too old."""
+
+    def __init__(self, detail: str, allowed: range) -> None:
+        super().__init__(detail, "index")
+        self.allowed = allowed

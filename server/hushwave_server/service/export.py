@@ -1,6 +1,6 @@
 """A stream's reports as CSV, written in constant memory."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain
 from typing import Any
 
@@ -13,18 +13,19 @@ from hushwave_shared.spreadsheet import quoted_cell
 
 # Formatting holds the interpreter's lock. Fewer rows at a time let other requests run sooner; more
 # make the export faster.
-_ROWS_PER_STEP = 2**12
+_ROWS_PER_STEP = 2**13
 
 
-def export_csv(store: Store, stream: StoredStream, selection: Selection) -> Iterator[bytes]:
+def export_csv(
+    store: Store, stream: StoredStream, selection: Selection
+) -> Generator[bytes, None, None]:
     """The parts of a UTF-8 file with the columns `device,index,z1,z2`.
 
-    The first part is read before this returns, so that an early failure is raised while the caller
-    can still answer with an error.
+    The first part holds reports too, so that an early failure comes before any of the file.
     """
-    parts = (b"".join(_lines(chunk)) for chunk in store.export(stream, selection))
-    first = b"device,index,z1,z2\n" + next(parts, b"")
-    return chain([first], parts)
+    parts = chain.from_iterable(map(_lines, store.export(stream, selection)))
+    yield b"device,index,z1,z2\n" + next(parts, b"")
+    yield from parts
 
 
 def _lines(chunk: ReportColumns) -> Iterator[bytes]:

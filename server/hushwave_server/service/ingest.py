@@ -1,12 +1,15 @@
 """Checking a batch of reports against its stream and its sender, and storing it."""
 
+import time
 from collections.abc import Awaitable, Callable
 
-from hushwave_server.service.errors import AccessDenied, StreamReplaced
+from hushwave_server.service.errors import AccessDenied, SlotNotAllowed, StreamReplaced
 from hushwave_server.service.service import Service
 from hushwave_server.storage import StoredStream
 from hushwave_server.storage.catalog.tokens import Holder
+from hushwave_shared import Stream, limits
 from hushwave_shared.batch import Batch
+from hushwave_shared.durations import DAY
 from hushwave_shared.kernels import Mechanism
 from hushwave_shared.wire import STREAM_ID_HEADER
 
@@ -34,6 +37,7 @@ async def ingest(
         batch = await read_batch(stream.parameters.mechanism)
         if caller.device is not None and batch.reports:
             _check_all_from(caller.device, batch)
+            _check_slots(stream.parameters, caller.issued, batch)
         await service.store.append(stream, batch)
         return batch.reports
 
@@ -45,3 +49,32 @@ async def ingest(
 def _check_all_from(device: str, batch: Batch) -> None:
     if set(batch.names.split(b"\n")) != {device.encode()}:
         raise AccessDenied("the token may write only as its own device", "device")
+
+
+def _check_slots(stream: Stream, issued: int, batch: Batch) -> None:
+    """Hold a device's token, issued at this Unix time, to slots that it can have measured.
+
+    The history counts back from the token's issue, not from now, so that no outage is too long.
+    """
+    if stream.origin is None or stream.interval_seconds is None:
+        return
+    origin, interval = stream.origin.timestamp(), stream.interval_seconds
+    history = min(limits.MAX_DEVICE_HISTORY_DAYS * DAY, limits.MAX_DEVICE_HISTORY_SLOTS * interval)
+    allowed = range(
+        max(int((issued - history - origin) // interval), 0),
+        int((time.time() + limits.MAX_DEVICE_LEAD_SECONDS - origin) // interval) + 1,
+    )
+    starts = batch.run_starts()
+    if (starts + batch.run_lengths()).max() > allowed.stop:
+        raise SlotNotAllowed(
+            "a slot has not begun yet; check the device's clock, or use a gateway's token (one "
+            "made without --device) for a simulation",
+            allowed,
+        )
+    if starts.min() < allowed.start:
+        raise SlotNotAllowed(
+            f"a slot lies more than {history / DAY:.3g} days before the token was issued; check "
+            "the device's clock, or send old history with a gateway's token (one made without "
+            "--device)",
+            allowed,
+        )

@@ -13,6 +13,7 @@ from starlette.types import Receive
 
 from hushwave_server.api.http.problems import HttpProblem, ProblemType
 from hushwave_server.api.http.requests import RawHeaders
+from hushwave_server.api.http.transfers import Capacity, Transfer
 from hushwave_shared import limits
 from hushwave_shared.errors import InvalidInput, LimitExceeded
 
@@ -35,7 +36,7 @@ class BodyBudget:
     """The memory that large bodies hold in one process, and the thread that decodes them."""
 
     def __init__(self) -> None:
-        self.held_bytes = 0
+        self.bytes = Capacity(limits.MAX_BODY_BYTES_IN_FLIGHT, limits.MAX_UPLOAD_STALL_SECONDS)
         # A single thread, since decoding needs several times the body's size in memory.
         self.decoder = ThreadPoolExecutor(1, "hushwave-decode")
 
@@ -47,14 +48,16 @@ class RequestBody:
         self._budget = budget
         self._headers = headers
         self._receive = receive
-        self._held_bytes = 0
+        self._transfer = Transfer(budget.bytes)
         self._content: bytes | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        self._budget.held_bytes -= self._held_bytes
+        self._transfer.__exit__()
+        # An error's traceback keeps this object alive until the next garbage collection.
+        self._content = None
 
     async def decoded(self, decode: Callable[[bytes], Value]) -> Value:
         """`decode` applied to the whole body, which is read and unzipped on the first call."""
@@ -83,34 +86,38 @@ class RequestBody:
 
     async def _receive_all_in_time(self) -> bytes:
         try:
-            async with asyncio.timeout(limits.MAX_UPLOAD_SECONDS):
+            async with self._transfer.waiting_for_client(limits.MAX_UPLOAD_SECONDS):
                 return await self._receive_all()
         except TimeoutError:
-            detail = f"must arrive within {limits.MAX_UPLOAD_SECONDS} s; send smaller batches"
+            detail = (
+                f"must arrive within {limits.MAX_UPLOAD_SECONDS} s, and without stalling while the "
+                "server is busy; send smaller batches"
+            )
             raise HttpProblem(ProblemType.TIMEOUT, detail, "body") from None
 
     async def _receive_all(self) -> bytes:
         chunks, size = [], 0
-        while True:
-            message = await self._receive()
-            if message["type"] == "http.disconnect":
-                raise HttpProblem(
-                    ProblemType.MALFORMED, "is cut short: the connection closed", "body"
-                )
-            chunks.append(message["body"])
-            size += len(chunks[-1])
-            self._charge(size)
-            if not message["more_body"]:
-                return b"".join(chunks)
+        try:
+            while True:
+                message = await self._receive()
+                if message["type"] == "http.disconnect":
+                    raise HttpProblem(
+                        ProblemType.MALFORMED, "is cut short: the connection closed", "body"
+                    )
+                chunks.append(message["body"])
+                size += len(chunks[-1])
+                self._charge(size)
+                if not message["more_body"]:
+                    return b"".join(chunks)
+        finally:
+            chunks.clear()  # or an error's traceback would hold them
 
     def _charge(self, size: int) -> None:
-        """Charge the budget for the bytes received, so that a stalled upload reserves no more."""
+        """Charge for what has come, in steps, so that a byte now and then is no progress."""
         if size <= _SMALL_BYTES:
             return
         _check_size(size)
-        self._budget.held_bytes += size - self._held_bytes
-        self._held_bytes = size
-        if self._budget.held_bytes > limits.MAX_BODY_BYTES_IN_FLIGHT:
+        if size > self._transfer.units + _SMALL_BYTES and not self._transfer.grow_to(size):
             raise HttpProblem(
                 ProblemType.BUSY, "too many large requests are under way; send this one again"
             )
@@ -132,17 +139,15 @@ def for_media_type(headers: RawHeaders, choices: Mapping[str, Value]) -> Value:
     return choice
 
 
-def screen_json(content: bytes) -> bytes:
+def screen_json(content: bytes, most_values: int) -> bytes:
     """Return JSON that is safe to parse, without its byte order mark.
 
     Parsing a large body of tiny values or nested lists can take a hundred times its size in memory,
     so such a body is refused unparsed.
     """
     if len(content) > _SMALL_BYTES:
-        if content.count(b",") >= limits.MAX_JSON_VALUES:
-            raise LimitExceeded(
-                "body", f"JSON holds at most {limits.MAX_JSON_VALUES} values; split it"
-            )
+        if content.count(b",") >= most_values:
+            raise LimitExceeded("body", f"holds at most {most_values} JSON values; split it")
         if sum(map(content.count, b"{[:")) > _MAX_STRUCTURE_MARKS and _TOO_MANY_MARKS.match(
             content
         ):

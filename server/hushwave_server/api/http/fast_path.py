@@ -19,6 +19,7 @@ from hushwave_server.api.http.security import SECURITY_HEADERS
 from hushwave_server.service import Service
 from hushwave_server.service.authorize import Access
 from hushwave_server.service.ingest import ingest
+from hushwave_shared import limits
 from hushwave_shared.batch import Batch
 from hushwave_shared.kernels import Mechanism
 from hushwave_shared.queries import Query
@@ -33,7 +34,9 @@ from hushwave_shared.wire import (
 REPORTS_PATH = re.compile(r"/v1/streams/([^/]+)/reports")
 
 _DECODERS: dict[str, Callable[[Mechanism, bytes], Batch]] = {
-    JSON_MEDIA_TYPE: lambda mechanism, body: decode_json_batch(mechanism, screen_json(body)),
+    JSON_MEDIA_TYPE: lambda mechanism, body: decode_json_batch(
+        mechanism, screen_json(body, limits.MAX_JSON_VALUES)
+    ),
     BATCH_MEDIA_TYPE: decode_batch,
 }
 _RAW_STREAM_ID_HEADER = STREAM_ID_HEADER.lower().encode()

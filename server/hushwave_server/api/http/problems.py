@@ -27,6 +27,12 @@ class Problem(BaseModel):
     status: int
     detail: str = Field(description="The cause and the remedy.")
     field: str | None = Field(default=None, description="The part of the request at fault.")
+    first_index: int | None = Field(
+        default=None, description="With slot-not-allowed: the first slot that the token may report."
+    )
+    last_index: int | None = Field(
+        default=None, description="With slot-not-allowed: the last that it may report for now."
+    )
 
 
 class ProblemType(Enum):
@@ -45,6 +51,7 @@ class ProblemType(Enum):
     LIMIT_EXCEEDED = 413, "The request is too large"
     UNSUPPORTED_MEDIA_TYPE = 415, "The body's type or encoding is not supported"
     INVALID_INPUT = 422, "A field is not valid"
+    SLOT_NOT_ALLOWED = 422, "A device's token may not report this slot"
     BACKLOGGED = 429, "Too many reports are waiting to be folded"
     BUSY = 429, "The server is busy"
     INTERNAL = 500, "The server failed"
@@ -90,6 +97,9 @@ def problem_response(error: Exception) -> Response:
     """The response to any error. An unexpected one is logged, and its cause is not shown."""
     if isinstance(error, HttpProblem):
         return _response(error.problem_type, str(error), error.field)
+    if isinstance(error, errors.SlotNotAllowed):
+        allowed = {"first_index": error.allowed.start, "last_index": error.allowed.stop - 1}
+        return _response(ProblemType.SLOT_NOT_ALLOWED, str(error), error.field, **allowed)
     if isinstance(error, storage.Unavailable):
         # The cause may name the database's host or user, and /readyz needs no token: only log it.
         _log_once(str(error), minute=int(time.monotonic() // 60))
@@ -127,13 +137,16 @@ def _log_once(message: str, minute: int) -> None:
     logger.error(message)
 
 
-def _response(problem_type: ProblemType, detail: str, field: str | None = None) -> Response:
+def _response(
+    problem_type: ProblemType, detail: str, field: str | None = None, **members: int
+) -> Response:
     problem = Problem(
         type=f"urn:hushwave:problem:{problem_type.slug}",
         title=problem_type.title,
         status=problem_type.status,
         detail=detail,
         field=field,
+        **members,
     )
     return Response(
         problem.model_dump_json(exclude_none=True),

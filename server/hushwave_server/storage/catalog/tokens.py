@@ -27,7 +27,7 @@ _GRANTS = (
     # A token issued just as its stream was deleted must not pass for one that covers all streams.
     .where(tokens.c.stream.is_(None) | streams.c.key.is_not(None))
 )
-_HOLDERS = _GRANTS.add_columns(streams.c.id, tokens.c.digest).where(
+_HOLDERS = _GRANTS.add_columns(streams.c.id, tokens.c.created, tokens.c.digest).where(
     tokens.c.id.in_(bindparam("ids", expanding=True))
 )
 
@@ -40,6 +40,7 @@ class Holder(NamedTuple):
     device: str | None = None
     export: bool = False
     stream_id: str | None = None
+    issued: int = 0  # Unix time
 
 
 class Tokens:
