@@ -1,6 +1,6 @@
 """Sums over pairs of slots a given lag apart."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import GROUPS, stretches_within
-from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, stretches_within
+from hushwave_server.reports.rows import ReportRows, with_history
 from hushwave_shared.arrays import Floats, Integers, distinct, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
@@ -70,6 +70,25 @@ def strips(later: ReportRows, earlier: ReportRows, max_lag: int) -> Iterator[Str
                 codes[:, first:stop],
                 history.reshape(rows.size, -1)[:, window],
             )
+
+
+def strips_by_time(scan: Iterable[ReportRows], max_lag: int, starts: Integers) -> Iterator[Strip]:
+    """A scan as strips. Group i has the later reports from `starts[i]` up to the next start."""
+    edges = [*starts.tolist(), 2**62]
+    for rows, history in with_history(scan, max_lag):
+        for group, (start, stop) in enumerate(pairwise(edges)):
+            first = rows.first_indices
+            part = rows[(first < stop) & (first + STRETCH_SLOTS > start)].between(start, stop)
+            yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
+
+
+def strips_by_device(scan: Iterable[ReportRows], max_lag: int) -> Iterator[Strip]:
+    """A scan as strips, whose groups are their devices' hash groups."""
+    for rows, history in with_history(scan, max_lag):
+        groups = rows.devices >> ORDINAL_BITS
+        for group in distinct(groups).tolist():
+            part = rows[groups == group]
+            yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
 
 
 def _sort_by_group_and_start(

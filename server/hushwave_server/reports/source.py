@@ -10,9 +10,11 @@ from hushwave_server.reports.arrivals import arrange
 from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, hash_group
 from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.scanned import ScannedReports
 from hushwave_server.reports.summaries import nothing_stored, summarize
-from hushwave_server.reports.sums import Sums
+from hushwave_server.reports.sums import DeviceLevels, SlotTotals, Sums
 from hushwave_shared import Stream
+from hushwave_shared.arrays import Integers
 from hushwave_shared.batch import batch_of_columns
 
 
@@ -26,6 +28,28 @@ class Reports(Protocol):
     def sums(self) -> Sums:
         """Up to the stream's longest lag. For a whole stored stream this needs no scan."""
 
+    @property
+    def conflicts(self) -> int:
+        """The stream's reports that came for a filled slot, and differed from the one there."""
+
+    def sums_by_time(self) -> Sums:
+        """A row for each piece of time that has reports, in order. A pair is in its later piece.
+
+        Pieces are aligned blocks of a power of two slots. A block is halved while it has more than
+        a 32nd of the reports and more than one slot, so a stray clock moves no other piece.
+        """
+
+    def sums_by_device(self) -> Sums:
+        """A row for each of the GROUPS hash groups of devices, empty or not."""
+
+    def device_levels(self) -> DeviceLevels: ...
+
+    def device_totals(self) -> tuple[Integers, Integers]:
+        """The devices' numbers, ascending, and a row with the count, Σs and Σs² of each."""
+
+    def totals_by_slot(self) -> Iterator[SlotTotals]:
+        """Chunks that add up to each slot's totals. A slot may be in several chunks."""
+
     def scan(self) -> Iterator[ReportRows]:
         """All the reports, a chunk of rows at a time. Each call starts a new scan.
 
@@ -34,7 +58,7 @@ class Reports(Protocol):
         """
 
 
-class ArrayReports:
+class ArrayReports(ScannedReports):
     """Reports in memory, in the units of the JSON form.
 
     `index` defaults to 0, 1, 2, ... Two-dimensional z1 and z2 are devices by slots: `device` then
@@ -57,12 +81,15 @@ class ArrayReports:
         mechanism = stream.mechanism
         batch = batch_of_columns(mechanism, "0" if device is None else device, index, z1, z2)
         self._chunks: list[ReportRows] = []
+        self.conflicts = 0
         if batch.reports:
             steps = (np.frombuffer(z, mechanism.step_type) for z in (batch.z1, batch.z2))
             codes = Coding(mechanism).pack(*steps)
             devices = np.array(_number_devices(batch.run_names()))
-            parts = arrange(devices, batch.run_starts(), batch.run_lengths(), codes)
-            self._chunks = [part.to_rows() for part in parts]
+            for part in arrange(devices, batch.run_starts(), batch.run_lengths(), codes):
+                self._chunks.append(part.to_rows())
+                kept = self._chunks[-1].codes.reshape(-1).take(part.positions)
+                self.conflicts += int(np.count_nonzero(kept != part.codes))
 
     @cached_property
     def sums(self) -> Sums:

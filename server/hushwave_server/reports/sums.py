@@ -4,7 +4,8 @@ All are integers, so they are the same whatever the order or the batching of the
 formulas, s is a report's score, a and b are the scores of a pair, and n is a device's reports.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,9 @@ class Sums:
 
     table: Integers  # GROUPS rows: the arrays below, side by side
     max_lag: int
+    # In sums by time, row i is the block of indices from `starts[i]` up to `stops[i]`.
+    starts: Integers = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    stops: Integers = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
 
     @classmethod
     def zeros(cls, scoring: Scoring, max_lag: int) -> "Sums":
@@ -65,6 +69,14 @@ class Sums:
     @property
     def devices(self) -> int:
         return int(self.fleet[:, 0].sum())
+
+    def merged(self, first_rows: Integers) -> "Sums":
+        """Add up neighbouring rows: each new row runs from one of `first_rows` to the next."""
+        table = np.add.reduceat(self.table, first_rows)
+        if not self.starts.size:
+            return Sums(table, self.max_lag)
+        stops = np.maximum.reduceat(self.stops, first_rows)
+        return Sums(table, self.max_lag, self.starts[first_rows], stops)
 
     def _by_lag(self, which: int) -> Integers:
         start = FLEET_TERMS + which * (self.max_lag + 1)
@@ -110,6 +122,24 @@ def fleet_terms(totals: Integers) -> Integers:
     count, total, squares = totals.T
     shares = np.stack([total.astype(np.float64) ** 2 - squares, total]) / np.maximum(count, 1)
     return np.stack([count > 0, count, total, *np.rint(shares).astype(np.int64)], axis=1)
+
+
+class DeviceLevels(NamedTuple):
+    """Sums over the devices of `fleet_terms`, from which the spread of their levels follows."""
+
+    devices: int
+    reports: int
+    total: int  # Σs
+    cross_products: int  # each device's ((Σs)² - Σs²) / n
+    device_means: int  # each device's Σs / n
+
+
+class SlotTotals(NamedTuple):
+    """Totals over the devices, for some slots that have reports."""
+
+    indices: Integers  # ascending
+    counts: Integers
+    terms: Integers  # a row for each of the scoring's slot terms, and a column for each slot
 
 
 class DeviceTotals:

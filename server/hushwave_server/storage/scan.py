@@ -13,6 +13,7 @@ from sqlalchemy import Connection, select
 from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.keys import STRETCH_BITS, stretch_keys
 from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.scanned import ScannedReports
 from hushwave_server.reports.summaries import nothing_stored, summarize, summary_for
 from hushwave_server.reports.sums import Sums
 from hushwave_server.storage.catalog import devices, streams
@@ -121,7 +122,7 @@ def export(
         streams.read_progress(connection, stream)
 
 
-class StoredReports:
+class StoredReports(ScannedReports):
     """The selected reports in one snapshot of the database, as `Reports` for an estimator."""
 
     def __init__(
@@ -131,7 +132,8 @@ class StoredReports:
         selection: Selection,
         before_scan: Callable[[], None],
     ) -> None:
-        progress = streams.read_progress(connection, stream)
+        progress = streams.read_row(connection, stream)
+        self.conflicts: int = progress.conflicts
         self.stream = stream.parameters
         self.pending: int = progress.pending
         self.version = streams.version(stream, progress)
