@@ -36,11 +36,20 @@ class ScannedReports(ABC):
             elif count:
                 pieces.append((start, stop))
         starts, stops = np.array(pieces, dtype=np.int64).reshape(-1, 2).T
-        sums = self._sum(strips_by_time(self.scan(), self.stream.max_lag, starts), starts.size)
+        sums = self._sum(
+            strips_by_time(self.scan(), self.stream.max_lag, starts),
+            starts.size,
+            self.stream.max_lag,
+        )
         return Sums(sums.table, sums.max_lag, starts, stops)
 
     def sums_by_device(self) -> Sums:
-        return self._sum(strips_by_device(self.scan(), self.stream.max_lag), GROUPS)
+        return self._sum(
+            strips_by_device(self.scan(), self.stream.max_lag), GROUPS, self.stream.max_lag
+        )
+
+    def marginal_sums(self) -> Sums:
+        return self._sum(strips_by_time(self.scan(), 0, np.zeros(1, dtype=np.int64)), 1, 0)
 
     def device_totals(self) -> tuple[Integers, Integers]:
         scoring = scoring_for(self.stream)
@@ -63,8 +72,8 @@ class ScannedReports(ABC):
             terms = np.add.reduceat(scoring.slot_terms(codes), firsts, axis=1, dtype=np.int64)
             yield SlotTotals(indices[counts > 0], counts[counts > 0], terms[:, counts > 0])
 
-    def _sum(self, strips: Iterable[Strip], groups: int) -> Sums:
-        scoring, max_lag = scoring_for(self.stream), self.stream.max_lag
+    def _sum(self, strips: Iterable[Strip], groups: int, max_lag: int) -> Sums:
+        scoring = scoring_for(self.stream)
         width = Sums.zeros(scoring, max_lag).table.shape[1]
         sums = Sums(np.zeros((groups, width), dtype=np.int64), max_lag)
         for strip in strips:

@@ -32,6 +32,13 @@ class Reports(Protocol):
     def conflicts(self) -> int:
         """The stream's reports that came for a filled slot, and differed from the one there."""
 
+    @property
+    def stream_reports(self) -> int:
+        """How many reports the whole stream has, selected or not."""
+
+    def marginal_sums(self) -> Sums:
+        """One row, for all the reports and lag 0 alone. It is quicker than the sums of pairs."""
+
     def sums_by_time(self) -> Sums:
         """A row for each piece of time that has reports, in order. A pair is in its later piece.
 
@@ -81,13 +88,14 @@ class ArrayReports(ScannedReports):
         mechanism = stream.mechanism
         batch = batch_of_columns(mechanism, "0" if device is None else device, index, z1, z2)
         self._chunks: list[ReportRows] = []
-        self.conflicts = 0
+        self.conflicts = self.stream_reports = 0
         if batch.reports:
             steps = (np.frombuffer(z, mechanism.step_type) for z in (batch.z1, batch.z2))
             codes = Coding(mechanism).pack(*steps)
             devices = np.array(_number_devices(batch.run_names()))
             for part in arrange(devices, batch.run_starts(), batch.run_lengths(), codes):
                 self._chunks.append(part.to_rows())
+                self.stream_reports += int(np.count_nonzero(self._chunks[-1].codes))
                 kept = self._chunks[-1].codes.reshape(-1).take(part.positions)
                 self.conflicts += int(np.count_nonzero(kept != part.codes))
 

@@ -133,6 +133,7 @@ class StoredReports(ScannedReports):
         before_scan: Callable[[], None],
     ) -> None:
         progress = streams.read_row(connection, stream)
+        self.stream_reports: int = progress.reports
         self.conflicts: int = progress.conflicts
         self.stream = stream.parameters
         self.pending: int = progress.pending
