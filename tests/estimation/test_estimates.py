@@ -20,7 +20,7 @@ from hushwave_server.estimation import (
 from hushwave_shared import InvalidInput, Stream
 from tests.support.reports import KERNELS, fleet_reports, make_stream
 from tests.support.study.processes import arma
-from tests.support.study.simulate import privatized
+from tests.support.study.simulate import privatized, without_scan
 
 AR = arma([0.6])
 
@@ -41,7 +41,7 @@ def leaves(part):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize(("devices", "slots"), [(70, 300), (2, 900)])
+@pytest.mark.parametrize(("devices", "slots"), [(70, 300), (2, 2000)])
 def test_order_and_repeats_change_no_answer(kernel, devices, slots):
     stream = make_stream(kernel, alpha=9, max_lag=30, interval_seconds=3600)
     columns = fleet_reports(stream, devices, slots, present=0.8)
@@ -59,11 +59,10 @@ def test_order_and_repeats_change_no_answer(kernel, devices, slots):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_long_stream_is_estimated_from_its_sums_alone(kernel):
-    reports = reports_of(kernel, 4, 9000)
-    assert reports.sums.reports == 9000
-    reports.scan = None
-    assert estimate(reports).status == "ok"
+@pytest.mark.parametrize("count", [2000, 9000])
+def test_a_stream_is_estimated_from_its_sums_alone(kernel, count):
+    reports = reports_of(kernel, 6, count)
+    assert estimate(without_scan(reports)).status == "ok"
 
 
 @pytest.mark.parametrize("kernel", [{"name": "laplace", "c0": 1.2}, {"name": "quantile"}])

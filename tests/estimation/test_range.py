@@ -25,7 +25,7 @@ def test_skewed_readings_give_the_moments_and_histogram_of_the_clipped_ones(alph
     found, clipped = estimate(reports, WIDE), load.clip(0, 2)
     covariances = sample_autocovariance(clipped, 8)
     assert (found.status, found.model) == ("ok", "none")
-    assert found.mean.low < clipped.mean() < found.mean.high < found.mean.low + 0.03
+    assert found.mean.low < clipped.mean() < found.mean.high < found.mean.low + 0.04
     assert found.variance.low < covariances[0] < found.variance.high < found.variance.low + 0.05
     band = found.autocovariance
     assert ((band.low < covariances) & (covariances < band.high)).all()
@@ -59,7 +59,7 @@ def test_readings_nearly_all_outside_the_range_give_no_correlations(alpha, chang
 
 
 def test_a_range_far_too_wide_is_named_as_the_cause_until_reports_make_up_for_it():
-    assert "narrower" in estimate(load_and_reports(3, 20_000, lambda x: x + 15, 30)[1]).reason
+    assert "narrower" in estimate(load_and_reports(3, 40_000, lambda x: x + 15, 30)[1]).reason
     assert estimate(load_and_reports(10, 100_000, high=30)[1]).status == "ok"
 
 

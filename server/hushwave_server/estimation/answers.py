@@ -10,7 +10,7 @@ from hushwave_shared.results import Finding
 LEAST_REPORTS = 32
 _NO_REPORTS = "There are no reports: send some, or select others."
 # Findings that leave the status as it is. Any other changes what the numbers mean.
-_REMARKS = frozenset({"assumed-gaussian"})
+_REMARKS = frozenset({"assumed-gaussian", "short-history", "slow-dependence"})
 
 
 def answer_fields(

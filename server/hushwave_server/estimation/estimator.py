@@ -53,10 +53,16 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
         # Lag 0 is the variance, so it shows the variance's own interval.
         for field, value in statistics.variance:
             getattr(autocovariance, field)[0] = np.nan if value is None else value
-    sums, has_estimate = reports.sums, autocorrelation is not None
+    has_estimate = autocorrelation is not None
     return Estimate(
         **answer_fields(
-            stream, sums.reports, sums.devices, level, statistics.reasons, has_estimate
+            stream,
+            statistics.reports,
+            statistics.devices,
+            level,
+            statistics.reasons,
+            has_estimate,
+            statistics.findings,
         ),
         method=options.method,
         model=model_for(stream).assumed_distribution,

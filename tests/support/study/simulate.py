@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,3 +48,14 @@ def privatized(stream: Stream, readings: Floats, rng: np.random.Generator) -> Ar
     rows, index = np.atleast_2d(present).nonzero()
     names = np.array([str(row) for row in range(rows.max(initial=0) + 1)], dtype=object)
     return ArrayReports(stream, z1, z2, index, names[rows])
+
+
+def without_scan(reports: ArrayReports):
+    """The same sums, with no way to read the reports behind them."""
+    by_time, levels = reports.sums_by_time(), reports.device_levels()
+    return SimpleNamespace(
+        stream=reports.stream,
+        conflicts=reports.conflicts,
+        sums_by_time=lambda: by_time,
+        device_levels=lambda: levels,
+    )

@@ -8,19 +8,16 @@ itself includes the variance of the privacy noise, so it is left out and counted
 import numpy as np
 
 from hushwave_server.estimation.kernels.link import Link
-from hushwave_server.estimation.uncertainty.groups import Grouping
+from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import (
-    Jackknife,
     Quantity,
     critical_value,
     ratio,
     replicates,
 )
-from hushwave_server.estimation.uncertainty.moments import Marginals
-from hushwave_server.reports.keys import GROUPS
+from hushwave_server.estimation.uncertainty.moments import GroupSums, Marginals
 from hushwave_server.reports.pair_sums import lagged_products
 from hushwave_server.reports.scores import scoring_for
-from hushwave_server.reports.sums import DeviceTotals, Sums
 from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Interval
 
@@ -33,7 +30,7 @@ _MOST_NEAR_SHARE = 0.6
 
 
 def between_devices(
-    sums: Sums, covariances: Floats, marginals: Marginals, link: Link, level: float
+    sums: GroupSums, covariances: Floats, marginals: Marginals, link: Link, level: float
 ) -> Interval | None:
     """The variance of the devices' means, each weighed by its reports, over that of the readings.
 
@@ -54,7 +51,7 @@ def between_devices(
     )
 
     link_error = marginals.jackknife.quantity(
-        link.align(np.full((GROUPS + 1, 1), covariance))[:, 0]
+        link.align(np.full((len(covariances), 1), covariance))[:, 0]
     )
     error_squares = [
         link_error.standard_error**2,  # the link is itself estimated
@@ -116,7 +113,7 @@ def within_devices(
     within_share = 1 - level_correlations[:, :1]
     correlations = ratio(link.correlations(covariances) - level_correlations, within_share)
     correlations[:, 0] = 1
-    return Jackknife(sums.pairs).quantity(correlations, limits=(-1, 1)), within_share[:, 0]
+    return grouping.jackknife(sums.pairs).quantity(correlations, limits=(-1, 1)), within_share[:, 0]
 
 
 def _centred_sums(grouping: Grouping) -> tuple[Floats, Floats]:
@@ -126,16 +123,13 @@ def _centred_sums(grouping: Grouping) -> tuple[Floats, Floats]:
     """
     reports = grouping.reports
     scoring, max_lag = scoring_for(reports.stream), reports.stream.max_lag
-    scratch, device_totals = Sums.zeros(scoring, 0), DeviceTotals()
-    for rows in reports.scan():
-        device_totals.add(*scratch.add_reports(rows, scoring))
-    devices, totals = device_totals.result()
-    products, self_share = np.zeros((2, GROUPS, max_lag + 1))
-    for strip in grouping.strips(max_lag):
+    devices, totals = reports.device_totals()
+    products, self_share = np.zeros((2, *grouping.parts.pairs.shape))
+    for strip in grouping.strips():
         count, total, _ = totals[np.searchsorted(devices, strip.devices)].T[..., None]
         has_later, has_earlier = strip.later != 0, strip.earlier != 0
         later = scoring.score(strip.later) - has_later * (total / count)
         earlier = scoring.score(strip.earlier) - has_earlier * (total / count)
         products[strip.group] += lagged_products(later, earlier, max_lag)
         self_share[strip.group] += lagged_products(has_later / count, has_earlier * 1.0, max_lag)
-    return products, self_share
+    return grouping.merge(products), grouping.merge(self_share)

@@ -11,12 +11,16 @@ from hushwave_server.estimation.dependence.device_levels import (
     level_model_error,
     within_devices,
 )
-from hushwave_server.estimation.dependence.statistics import NO_PAIRS, Statistics, autocovariance
+from hushwave_server.estimation.dependence.statistics import (
+    NO_PAIRS,
+    Statistics,
+    autocovariance,
+    grouping_findings,
+)
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.base import Fit
-from hushwave_server.estimation.uncertainty.groups import Grouping
+from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import (
-    Jackknife,
     Quantity,
     critical_value,
     ratio,
@@ -44,17 +48,19 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
     With `within_device`, the variance and the correlations are of each reading less the mean of its
     device.
     """
-    model, pairs = model_for(reports.stream), reports.sums.pairs.sum(axis=0)
+    model, pairs = model_for(reports.stream), reports.sums_by_time().pairs.sum(axis=0)
+    devices = reports.device_levels().devices
     if pairs[0] < LEAST_REPORTS:
         needed = _rounded_up(max((model.noise_ratio / _WANTED_ERROR) ** 2, _LEAST_NEEDED))
         reason = f"There are too few reports to tell anything. About {needed:,} more would do."
-        return Statistics(pairs, [reason], needed)
+        return Statistics(pairs, devices, [reason], needed)
 
     grouping = Grouping(reports)
     sums = grouping.sums
-    marginals = Marginals.from_sums(sums)
+    marginals = grouping.marginals()
     fit = model.fit(marginals, level)
-    result = Statistics(pairs, mean=fit.mean, histogram=fit.histogram)
+    result = Statistics(pairs, devices, mean=fit.mean, histogram=fit.histogram)
+    result.findings, result.grouped_by_time = grouping_findings(grouping), grouping.is_by_time
     correlation = None
     # The link's slope is the part of a score's variance that the readings explain. A score variance
     # far below it means that the reports did not come from this kernel.
@@ -65,7 +71,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
             correlation, within_share = within_devices(grouping, covariances, marginals, link)
             fit = _fit_within_devices(fit, within_share, link.slope, marginals, level)
         else:
-            correlation = link.invert(covariances, Jackknife(sums.pairs))
+            correlation = link.invert(covariances, grouping.jackknife(sums.pairs))
             # Non-normal device levels distort a correlation less as it nears 1.
             model_error = level_model_error(marginals, link) * np.sqrt(
                 (1 - correlation.value**2).clip(0)
@@ -73,7 +79,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
             correlation = replace(correlation, model_error=model_error)
     if correlation is not None:
         result.correlation = _mask_noisy_lags(correlation, ratio(fit.noise_ratio, np.sqrt(pairs)))
-    result.variance = fit.variance
+    result.variance, result.noise_ratio = fit.variance, fit.noise_ratio
     if (
         result.correlation is not None
         and (variance := _variance_for_autocovariance(fit, marginals, level)) is not None
@@ -120,10 +126,15 @@ def _variance_for_autocovariance(fit: Fit, marginals: Marginals, level: float) -
     if fit.variances is None or interval is None or interval.low is None or interval.high is None:
         return None
     variance = marginals.jackknife.quantity(fit.variances)
-    margin = critical_value(variance.degrees_of_freedom, level) * variance.standard_error
+    margin = critical_value(variance.degrees_of_freedom, level) * variance.total_error
     middle, half_width = (interval.high + interval.low) / 2, (interval.high - interval.low) / 2
     stretch = half_width / margin if margin > 0 else 1
-    return replace(variance, pivot=np.asarray(middle), errors=variance.errors * stretch)
+    return replace(
+        variance,
+        pivot=np.asarray(middle),
+        errors=variance.errors * stretch,
+        drift=variance.drift * stretch,
+    )
 
 
 def _explain_nulls(result: Statistics, fit: Fit, expects_histogram: bool) -> None:

@@ -7,7 +7,7 @@ from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields
 from hushwave_server.estimation.dependence import efficient, paper
 from hushwave_server.estimation.dependence.statistics import checked_lag
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, critical_value
-from hushwave_server.estimation.uncertainty.moments import score_covariances
+from hushwave_server.estimation.uncertainty.moments import whole_covariances
 from hushwave_server.reports.source import Reports
 from hushwave_shared.queries import IndependenceTestOptions, LagTestOptions
 from hushwave_shared.results import IndependenceTest, LagTest
@@ -31,7 +31,7 @@ def lag_test(reports: Reports, options: LagTestOptions) -> LagTest:
         answer = lag_test(reports, LagTestOptions(lag=48, autocorrelation=0.5))
         answer.rejected, answer.p_value, answer.estimate
     """
-    stream, sums, level = reports.stream, reports.sums, options.level
+    stream, level = reports.stream, options.level
     lag = checked_lag(stream, options.lag, "lag")
     statistics = (paper.statistics if options.method == "paper" else efficient.statistics)(
         reports, level
@@ -53,7 +53,15 @@ def lag_test(reports: Reports, options: LagTestOptions) -> LagTest:
         else:
             reasons = [f"Lag {lag} has too few pairs of reports from one device."]
     return LagTest(
-        **answer_fields(stream, sums.reports, sums.devices, level, reasons, bool(verdict)),
+        **answer_fields(
+            stream,
+            statistics.reports,
+            statistics.devices,
+            level,
+            reasons,
+            bool(verdict),
+            statistics.findings,
+        ),
         method=options.method,
         lag=lag,
         quantity=name,
@@ -68,7 +76,7 @@ def _verdict(tested: Quantity, stated: float, level: float) -> dict[str, object]
     # A true value this many standard errors from the stated one is rejected with chance _POWER.
     for_level = critical_value(tested.degrees_of_freedom, level)
     for_power = critical_value(tested.degrees_of_freedom, 2 * _POWER - 1)
-    distances = np.array([-1, 1]) * (for_level + for_power) * tested.standard_error
+    distances = np.array([-1, 1]) * (for_level + for_power) * tested.total_error
     pivots = tested.to_pivot(np.asarray(stated)) + distances
     alternatives = np.clip(tested.from_pivot(pivots), *tested.limits)
     return {
@@ -95,12 +103,12 @@ def independence_test(
         answer = independence_test(reports, IndependenceTestOptions(max_lag=48))
         answer.rejected  # True if the readings are dependent, at the 5% level
     """
-    stream, sums, level = reports.stream, reports.sums, options.level
+    stream, sums, level = reports.stream, reports.sums_by_time(), options.level
     max_lag = checked_lag(stream, options.max_lag, "max_lag")
     max_lag = min(max_lag, max(sums.reports // _REPORTS_PER_LAG, 1))
     pairs = sums.pairs.sum(axis=0)
     lags = 1 + np.flatnonzero(pairs[1 : max_lag + 1] >= LEAST_REPORTS)
-    covariances = score_covariances(sums)[0]
+    covariances = whole_covariances(sums)
 
     statistics = efficient.statistics(reports, level)
     verdict, reasons = {}, statistics.reasons or ["Too few pairs of reports come from one device."]
@@ -121,7 +129,15 @@ def independence_test(
         }
         reasons = []
     return IndependenceTest(
-        **answer_fields(stream, sums.reports, sums.devices, level, reasons, bool(verdict)),
+        **answer_fields(
+            stream,
+            statistics.reports,
+            statistics.devices,
+            level,
+            reasons,
+            bool(verdict),
+            statistics.findings,
+        ),
         max_lag=max_lag,
         **verdict,
     )

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import Quantity
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.arrays import Integers
-from hushwave_shared.results import Histogram, Interval
+from hushwave_shared.results import Finding, Histogram, Interval
 
 NO_PAIRS = "No device has two reports within max_lag slots of each other: send runs of slots."
+# The jackknife's own error is uncertain by about this factor, so less widening is not reported.
+_NOTABLE_WIDENING = 1.5
 
 
 @dataclass
@@ -17,6 +20,7 @@ class Statistics:
     """In the readings' units. None marks what cannot be estimated, and `reasons` says why."""
 
     pairs: Integers  # by lag from 0, as are `correlation` and `covariance`
+    devices: int
     reasons: list[str] = field(default_factory=list)
     reports_needed: int | None = None
     mean: Interval | None = None
@@ -25,6 +29,32 @@ class Statistics:
     histogram: Histogram | None = None
     correlation: Quantity | None = None
     covariance: Quantity | None = None
+    findings: list[Finding] = field(default_factory=list)
+    noise_ratio: float = np.inf  # as in `Fit`
+    grouped_by_time: bool = True  # or else by device, which hides what the devices share
+
+    @property
+    def reports(self) -> int:
+        return int(self.pairs[0])
+
+
+def grouping_findings(grouping: Grouping) -> list[Finding]:
+    """What the reader must know about the intervals that these groups give."""
+    if not grouping.is_by_time:
+        message = (
+            "The history is too short to show how the readings vary from day to day, so the "
+            "intervals speak of these days alone. They treat the devices as a sample, and leave "
+            "out whatever all of them share, such as the weather."
+        )
+        return [Finding(code="short-history", message=message)]
+    if grouping.widening < _NOTABLE_WIDENING:
+        return []
+    message = (
+        "The readings drift slowly for the length of their history, as seasons or a trend would "
+        f"make them. So intervals are widened, the mean's about {grouping.widening:.1f} times. "
+        "The profile and the series describe these days alone, and more sharply."
+    )
+    return [Finding(code="slow-dependence", message=message)]
 
 
 def autocovariance(correlation: Quantity, variance: Quantity) -> Quantity:
@@ -37,6 +67,7 @@ def autocovariance(correlation: Quantity, variance: Quantity) -> Quantity:
         errors=variance.value * linearized.errors + np.outer(variance.errors, midpoint),
         degrees_of_freedom=linearized.degrees_of_freedom,
         model_error=variance.value * linearized.model_error,
+        drift=np.hypot(variance.value * linearized.drift, variance.drift * midpoint),
     )
 
 

@@ -72,10 +72,10 @@ class GaussianModel(KernelModel):
         usual, wanted = (
             critical_value(observed.degrees_of_freedom[0], each) for each in (USUAL_LEVEL, level)
         )
-        ellipse, radii = _ellipse(errors), (usual, _SAFE_RADII * usual, wanted)
-        plausible, widened, at_level = self._solve(
-            *(replicated[0] + each * ellipse for each in radii)
-        )
+        ellipse = _ellipse(errors)
+        with_drift = _ellipse(np.vstack([errors, np.broadcast_to(observed.drift, 2)]))
+        offsets = (usual * ellipse, _SAFE_RADII * usual * ellipse, wanted * with_drift)
+        plausible, widened, at_level = self._solve(*(replicated[0] + each for each in offsets))
 
         advice = self._advice(plausible)
         if link is not None:

@@ -4,19 +4,13 @@ A report's group depends on its device and its *block* of consecutive slots. The
 blocks of GROUP_SLOTS. A short stream fills too few of those, so it is summed again in shorter ones.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable
 
 import numpy as np
 
 from hushwave_server.estimation.uncertainty.jackknife import Jackknife
-from hushwave_server.estimation.uncertainty.moments import score_covariances
 from hushwave_server.reports.keys import GROUP_SLOTS, GROUPS, ORDINAL_BITS
-from hushwave_server.reports.pair_sums import Strip, pair_sums, strips
-from hushwave_server.reports.rows import ReportRows, with_history
-from hushwave_server.reports.scores import scoring_for
-from hushwave_server.reports.source import Reports
-from hushwave_server.reports.sums import Sums
+from hushwave_server.reports.rows import ReportRows
 from hushwave_shared.arrays import Integers
 from hushwave_shared.limits import STRETCH_SLOTS
 
@@ -61,55 +55,3 @@ def longest_block(
         ):
             break
     return max(degrees_by_block, key=degrees_by_block.__getitem__)
-
-
-class Grouping:
-    """Reports in enough groups for a jackknife. Only a short stream needs a scan for that."""
-
-    def __init__(self, reports: Reports) -> None:
-        self.reports = reports
-        self._block = longest_block(self._sizes, self._half_life)
-
-    def strips(self, max_lag: int) -> Iterator[Strip]:
-        """Scan the reports as strips, each labelled with its group under the chosen block."""
-        for rows, history in with_history(self.reports.scan(), max_lag):
-            if self._block == GROUP_SLOTS:
-                yield from strips(rows, history, max_lag)
-                continue
-            groups = groups_of(rows, self._block)
-            for group in range(GROUPS):
-                part = ReportRows(rows.keys, rows.codes * (groups == group)).occupied()
-                yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
-
-    @cached_property
-    def sums(self) -> Sums:
-        """The sums by group: the stored ones, unless the block had to be shortened."""
-        stored = self.reports.sums
-        if self._block == GROUP_SLOTS:
-            return stored
-        scoring = scoring_for(self.reports.stream)
-        sums = Sums.zeros(scoring, stored.max_lag)
-        sums.fleet[:] = stored.fleet
-        for strip in self.strips(stored.max_lag):
-            by_lag = np.rint(pair_sums(strip, scoring.score, stored.max_lag)).astype(np.int64)
-            for target, terms in zip(
-                (sums.pairs, sums.products, sums.score_sums), by_lag, strict=True
-            ):
-                target[strip.group] += terms
-            categories = scoring.category(strip.later[strip.later != 0])
-            sums.counts[strip.group] += np.bincount(categories, minlength=scoring.category_count)
-        return sums
-
-    def _half_life(self) -> int:
-        """For how many lags the scores' covariance stays above half of that at lag 1."""
-        covariances = np.abs(score_covariances(self.reports.sums)[0, 1:])
-        return int(np.logical_and.accumulate(covariances > covariances[0] / 2).sum())
-
-    def _sizes(self, block: int) -> Integers:
-        if block == GROUP_SLOTS:
-            return self.reports.sums.pairs[:, 0]
-        sizes = np.zeros(GROUPS, dtype=np.int64)
-        for rows in self.reports.scan():
-            groups = np.broadcast_to(groups_of(rows, block), rows.codes.shape)
-            sizes += np.bincount(groups[rows.codes != 0], minlength=GROUPS)
-        return sizes

@@ -60,6 +60,9 @@ class Quantity:
     to_pivot: Callable[[Floats], Floats] = np.asarray
     # A further standard error of the pivot, from an assumption that all groups share.
     model_error: Floats | float = 0
+    # A further, signed error of the pivot, from dependence that outlasts the groups. It widens
+    # intervals and tests. `standard_error` leaves it out, so that it makes no value null.
+    drift: Floats | float = 0
 
     @cached_property
     def standard_error(self) -> Floats:
@@ -68,14 +71,23 @@ class Quantity:
         )
 
     @cached_property
+    def total_error(self) -> Floats:
+        """The standard error with the drift."""
+        return np.asarray(np.hypot(self.standard_error, self.drift))
+
+    @cached_property
     def linearized(self) -> "Quantity":
         """With the pivot on the value's own scale, and about the same interval at USUAL_LEVEL."""
         margin = critical_value(self.degrees_of_freedom, USUAL_LEVEL) * self.standard_error
         low, high = self.from_pivot(self.pivot - margin), self.from_pivot(self.pivot + margin)
         stretch = (high - low) / np.where(margin > 0, 2 * margin, 1)
-        errors, model_error = self.errors * stretch, self.model_error * stretch
         return Quantity(
-            self.value, (low + high) / 2, errors, self.degrees_of_freedom, model_error=model_error
+            self.value,
+            (low + high) / 2,
+            self.errors * stretch,
+            self.degrees_of_freedom,
+            model_error=self.model_error * stretch,
+            drift=self.drift * stretch,
         )
 
     def skewed_upward(self) -> "Quantity":
@@ -92,7 +104,7 @@ class Quantity:
 
     def band(self, level: float) -> dict[str, Any]:
         """The fields of a `Band`."""
-        margin = critical_value(self.degrees_of_freedom, level) * self.standard_error
+        margin = critical_value(self.degrees_of_freedom, level) * self.total_error
         low = np.minimum(self.from_pivot(self.pivot - margin), self.value)
         high = np.maximum(self.from_pivot(self.pivot + margin), self.value)
         fields = {"value": self.value, "low": low, "high": high}
@@ -108,7 +120,7 @@ class Quantity:
     def p_value(self, stated: float) -> Floats:
         """Two-sided: below 1 - level just when `stated` is outside the interval at that level."""
         distance = np.abs(self.pivot - self.to_pivot(np.asarray(stated)))
-        statistic = ratio(distance, self.standard_error)
+        statistic = ratio(distance, self.total_error)
         return np.asarray(2 * stdtr(np.round(self.degrees_of_freedom, 1), -statistic))
 
     def where(self, is_known: NDArray[np.bool_]) -> "Quantity":
@@ -127,6 +139,7 @@ class Quantity:
             errors=self.errors[:, which],
             degrees_of_freedom=self.degrees_of_freedom[which],
             model_error=np.broadcast_to(self.model_error, self.value.shape)[which],
+            drift=np.broadcast_to(self.drift, self.value.shape)[which],
         )
 
 
@@ -134,17 +147,22 @@ class Jackknife:
     """Turns replicates into errors, for groups that hold `sizes` reports or pairs.
 
     `sizes` has a row for each group, and may have a column for each lag or bin.
+    `share_kept` is the share of the groups' chance variance that is left after fitting cycles to
+    them. `drift_weights` combine a statistic's errors into its drift.
     """
 
-    def __init__(self, sizes: NDArray[Any]) -> None:
+    def __init__(
+        self, sizes: NDArray[Any], share_kept: float = 1, drift_weights: Floats | None = None
+    ) -> None:
+        self._drift_weights = drift_weights
         shares = ratio(sizes, sizes.sum(axis=0))
         # These weights leave the variance of a mean unbiased, however unequal the groups.
-        self._weights = np.sqrt(1 - shares)
+        self._weights = np.sqrt((1 - shares) / share_kept)
         # Satterthwaite's degrees of freedom for that variance: G - 1 for G equal groups, and NaN
         # for one.
         leverage = ratio(shares**2, 1 - shares)
         self.degrees_of_freedom = ratio(
-            1, (shares**2 - leverage**2).sum(axis=0) + leverage.sum(axis=0) ** 2
+            share_kept, (shares**2 - leverage**2).sum(axis=0) + leverage.sum(axis=0) ** 2
         )
 
     def quantity(
@@ -153,10 +171,12 @@ class Jackknife:
         """The estimate and the errors that replicates give."""
         spare_axes = tuple(range(self._weights.ndim, replicated.ndim))
         errors = (replicated[1:] - replicated[0]) * np.expand_dims(self._weights, spare_axes)
+        weights = self._drift_weights
         return Quantity(
             replicated[0],
             replicated[0],
             errors,
             np.broadcast_to(self.degrees_of_freedom, replicated[0].shape),
             limits,
+            drift=0 if weights is None else np.tensordot(weights, errors, 1),
         )

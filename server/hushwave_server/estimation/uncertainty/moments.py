@@ -1,22 +1,24 @@
 """Replicates of the scores' moments, from their sums."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import circulant
-from scipy.optimize import nnls
 
 from hushwave_server.estimation.uncertainty.jackknife import Jackknife, ratio, replicates
-from hushwave_server.reports.keys import GROUPS
-from hushwave_server.reports.sums import Sums
+from hushwave_server.reports.sums import DeviceLevels, Sums
 from hushwave_shared.arrays import Floats, Integers
 
 # A divisor must be this many standard errors above zero for the ratio's interval to hold.
 CLEAR_OF_ZERO = 3
-# Removing device levels also removes some chance error, which is then scaled back up. If less than
-# this share of its variance is kept, the scaling would be too unsteady.
-_LEAST_VARIANCE_KEPT = 0.2
+
+
+class GroupSums(NamedTuple):
+    """The arrays of `Sums`, with a row for each of the jackknife's groups."""
+
+    pairs: Integers
+    products: Floats
+    score_sums: Floats
+    counts: Floats
 
 
 class Marginals:
@@ -26,40 +28,25 @@ class Marginals:
     `shares` (by category), `mean_score` and `score_variance` are replicates.
     """
 
-    def __init__(self, counts: Integers, totals: NDArray[Any], squares: NDArray[Any]) -> None:
+    def __init__(
+        self,
+        counts: NDArray[Any],
+        totals: NDArray[Any],
+        squares: NDArray[Any],
+        jackknife: Jackknife | None = None,
+        levels: DeviceLevels | None = None,
+    ) -> None:
         sizes = counts.sum(axis=1)
         reports = replicates(sizes)
-        self.reports = int(reports[0])
-        self.jackknife = Jackknife(sizes)
+        self.reports = round(reports[0])
+        self.jackknife = jackknife or Jackknife(sizes)
         self.shares = ratio(replicates(counts), reports[:, None])
         self.mean_score = ratio(replicates(totals), reports)
         self.score_variance = ratio(replicates(squares), reports) - self.mean_score**2
-        # `from_sums` may take the devices' levels out of these errors. Use them only for a mean
-        # that is linear in the scores: levels also distort a fitted normal law.
         self.mean_errors = self.jackknife.quantity(self.mean_score).errors
-        self.devices = 1
-        # The mean covariance of two different scores of one device.
-        self.level_covariance = 0.0
-
-    @classmethod
-    def from_sums(cls, sums: Sums) -> Self:
-        """Also sets the number of devices and the effect of their levels."""
-        marginals = cls(sums.counts, sums.score_sums[:, 0] // 2, sums.products[:, 0])
-        jackknife_errors, deviation = (
-            marginals.mean_errors,
-            np.sqrt(max(marginals.score_variance[0], 0)),
-        )
-        errors = _errors_without_levels(sums, marginals.mean_score[0], deviation)
-        # Switch only if that at least halves the variance. Always taking the smaller of two noisy
-        # estimates would understate the error.
-        if errors is not None and errors @ errors < jackknife_errors @ jackknife_errors / 2:
-            marginals.mean_errors = errors
-        devices, reports, total, cross, device_means = sums.fleet.sum(axis=0).tolist()
-        if 1 < devices < reports:
-            mean = total / reports
-            centred = (cross - 2 * mean * (total - device_means)) / (reports - devices) + mean**2
-            marginals.devices, marginals.level_covariance = devices, centred
-        return marginals
+        self.devices, self.level_covariance = 1, 0.0
+        if levels is not None and 1 < levels.devices < levels.reports:
+            self.devices, self.level_covariance = levels.devices, level_covariance(levels)
 
     def is_clearly_positive(self, replicated: Floats) -> bool:
         """Whether the statistic with these replicates is CLEAR_OF_ZERO standard errors above 0."""
@@ -68,32 +55,26 @@ class Marginals:
         )
 
 
-def _errors_without_levels(sums: Sums, mean: float, deviation: float) -> Floats | None:
-    """Errors of the mean score, without the part due to groups holding different devices.
-
-    A device moves on to the next group with each block of time. So where devices report over the
-    same span, a group is a mix of the hash groups before it, each weighted by one block's share of
-    the reports. Non-negative least squares finds those shares, and the residuals are the errors.
-    None if nearly all reports lie in one block, where levels look like chance, or in very many.
-    """
-    sizes = np.array([sums.pairs[:, 0], sums.fleet[:, 1]])
-    excess = np.array([sums.score_sums[:, 0] / 2, sums.fleet[:, 2]]) - mean * sizes
-    by_group, by_hash = np.stack([excess, deviation * sizes], axis=1) / sums.reports
-    mixes = circulant(by_hash[0]), circulant(by_hash[1])
-    shares = nnls(np.vstack(mixes), by_group.ravel(), maxiter=100 * GROUPS)[0]
-    # Subtracting the mix removes `overlap` of the chance variance too, and fitting removes 1 /
-    # GROUPS for each of about 1 / overlap blocks.
-    overlap = max(float(shares @ shares), 1 / GROUPS)
-    variance_kept = 1 - overlap - 1 / (overlap * GROUPS)
-    return (
-        (mixes[0] @ shares - by_group[0]) / np.sqrt(variance_kept)
-        if variance_kept > _LEAST_VARIANCE_KEPT
-        else None
-    )
+def level_covariance(levels: DeviceLevels) -> float:
+    """The mean covariance of two different scores of one device; 0 if that says nothing."""
+    devices, reports, total, cross_products, device_means = levels
+    if not 1 < devices < reports:
+        return 0.0
+    mean = total / reports
+    return (cross_products - 2 * mean * (total - device_means)) / (reports - devices) + mean**2
 
 
-def score_covariances(sums: Sums) -> Floats:
+def score_covariances(sums: GroupSums) -> Floats:
     """Replicates of the scores' covariance at each lag from 0, about the mean of all reports."""
-    pairs, score_sums = replicates(sums.pairs), replicates(sums.score_sums)
-    mean = ratio(score_sums[:, :1], 2 * pairs[:, :1])
-    return ratio(replicates(sums.products) - mean * score_sums, pairs) + mean**2
+    return _covariances(*map(replicates, (sums.pairs, sums.products, sums.score_sums)))
+
+
+def whole_covariances(sums: Sums) -> Floats:
+    """Row 0 of `score_covariances`, which needs no groups."""
+    totals = (each.sum(axis=0) for each in (sums.pairs, sums.products, sums.score_sums))
+    return _covariances(*totals)
+
+
+def _covariances(pairs: NDArray[Any], products: NDArray[Any], score_sums: NDArray[Any]) -> Floats:
+    mean = ratio(score_sums[..., :1], 2 * pairs[..., :1])
+    return ratio(products - mean * score_sums, pairs) + mean**2
