@@ -1,6 +1,29 @@
-"""From a meter's samples to readings for slots: registers, spacing and aggregation.
+"""From a meter's samples to one reading for each slot, for files, `listen` and Python programs.
 
-Samples come as arrays, sorted by device and then by time. `same_device` says, for each sample but
-the last, whether the next is of the same device. Problems come back as masks for the caller to
-word, so nothing here knows of files or lines. This imports only numpy and `hushwave_shared`.
+`faults` finds a register's false values, `spans` says what time each sample speaks for, `slots`
+shares the spans out among slots, and `meter` does so as samples come. Problems come back as NaN
+or masks for the caller to word. This imports only numpy and `hushwave_shared`.
 """
+
+from hushwave_client.meters.faults import RegisterFaults
+from hushwave_client.meters.meter import Meter, SlotReading
+from hushwave_client.meters.slots import (
+    Combine,
+    Kind,
+    SlotReadings,
+    register_faults,
+    samples_to_slots,
+)
+from hushwave_client.meters.spans import Stamp
+
+__all__ = [
+    "Combine",
+    "Kind",
+    "Meter",
+    "RegisterFaults",
+    "SlotReading",
+    "SlotReadings",
+    "Stamp",
+    "register_faults",
+    "samples_to_slots",
+]
