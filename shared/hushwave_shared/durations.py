@@ -10,9 +10,16 @@ SECONDS_IN = {"d": DAY, "h": HOUR, "min": MINUTE, "s": 1}
 
 
 def parse_duration(text: str) -> int:
-    """The seconds in text such as "30m", "30 min" or "7d". A bare number is in seconds."""
-    units = {"": 1, "m": MINUTE, **SECONDS_IN}
+    """The seconds in text such as "30m", "30 min" or "7d"."""
+    units = {"m": MINUTE, **SECONDS_IN}
     match = re.fullmatch(r"0*([1-9]\d{0,11}) ?([a-z]*)", text.strip())
+    if match and not match[2]:
+        # Most who write 30 mean minutes, and neither a stream nor a spent slot can be changed.
+        count = match[1]
+        raise ValueError(
+            f"{count} seconds, minutes, hours or days? Write {count}s, {count}m, {count}h "
+            f"or {count}d"
+        )
     if match is None or match[2] not in units:
         raise ValueError("write a whole number above 0 and s, m, h or d, such as 30m")
     return int(match[1]) * units[match[2]]
