@@ -18,6 +18,7 @@ _SUMMARIES = {
     "streams": "Create, list, show and delete streams.",
     "preview": "Show how a meter file is understood, and send nothing.",
     "send": "Privatize a meter file and send its reports.",
+    "listen": "Privatize a meter's live readings, from MQTT or a pipe.",
     "estimate": "Show a stream's mean, variance, autocorrelation and cycles.",
     "profile": "Show the mean reading by time of day or of week.",
     "test": "Test one lag against a value, or for any dependence at all.",

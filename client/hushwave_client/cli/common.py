@@ -1,13 +1,15 @@
-"""What every command shares: the options that name a server, and errors without a traceback."""
+"""What commands share: options and their checks, and errors without a traceback."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
+from zoneinfo import available_timezones
 
 import click
 from pydantic import ValidationError
 
 from hushwave_shared.errors import HushwaveError, invalid_input
+from hushwave_shared.limits import MAX_MAGNITUDE
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -18,6 +20,7 @@ _EXTRA_OF_MODULE = {
     "pyarrow": "files",
     "python_calamine": "files",
     "matplotlib": "analysis",
+    "paho": "mqtt",
 }
 
 
@@ -37,6 +40,41 @@ server_options = stacked(
     click.option("--url", metavar="URL", help="The server.  [default: $HUSHWAVE_URL]"),
     click.option("--token", metavar="TOKEN", help="Its token.  [default: $HUSHWAVE_TOKEN]"),
     click.option("--allow-http", is_flag=True, help="Allow plain HTTP beyond this machine."),
+)
+
+
+def zone_name(name: str) -> str:
+    """The IANA name, however its letters were cased."""
+    known = {zone.lower(): zone for zone in available_timezones()}
+    if name.lower() not in known:
+        raise ValueError("use an IANA name, such as Europe/London or UTC")
+    return known[name.lower()]
+
+
+def factor(text: str) -> float:
+    if not 1 / MAX_MAGNITUDE <= abs(float(text)) <= MAX_MAGNITUDE:
+        raise ValueError("must be a finite number other than 0")
+    return float(text)
+
+
+def _budget_window(text: str) -> int | str:
+    """`Reporter` takes a number of slots, or a length of time as text."""
+    return int(text) if text.isdecimal() else text
+
+
+state_options = stacked(
+    click.option("--budget", type=float, help="The most α a device may spend, over all streams."),
+    click.option(
+        "--budget-window",
+        metavar="LENGTH",
+        type=_budget_window,
+        help="Apply the budget to any time this long, such as 24h.",
+    ),
+    click.option(
+        "--state",
+        metavar="PATH",
+        help="Where spent slots are remembered.  [default: $HUSHWAVE_STATE or your state folder]",
+    ),
 )
 
 
