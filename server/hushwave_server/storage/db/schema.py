@@ -43,7 +43,7 @@ streams = Table(
     Column("id", Text, nullable=False),
     Column("name", Text, nullable=False, unique=True),
     Column("parameters", JSON, nullable=False),
-    # Goes up with each change to the tiles or the summary.
+    # Drawn afresh with each change to the tiles or the summary.
     _count("revision"),
     _count("reports"),
     _count("devices"),
@@ -60,6 +60,10 @@ streams = Table(
     _count("erasures"),
     # Reports with a lower index were erased, and later ones like them are dropped.
     _count("erased_before"),
+    # Reports dropped on arrival, because their device or their time was erased.
+    _count("dropped"),
+    # The latest of its `device_marks`, or 0.
+    _count("device_mark"),
     sqlite_autoincrement=True,
 )
 
@@ -89,6 +93,16 @@ devices = Table(
     Column("name", LargeBinary, primary_key=True),
     Column("number", BigInteger, nullable=False),
     Index("devices_by_number", "stream", "number", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# A random mark for each change to a stream's devices. A database that has come back older, after
+# a failover or a restore, lacks the later ones.
+device_marks = Table(
+    "device_marks",
+    metadata,
+    Column("stream", BigInteger, primary_key=True),
+    Column("mark", BigInteger, primary_key=True),
     sqlite_with_rowid=False,
 )
 

@@ -53,6 +53,7 @@ def fold(
     names, name_of_run = _names(batches)
     devices = numbers.number(connection, stream, row, names)[name_of_run]
     runs = _without_erased(_runs(stream, devices, batches), row.erased_before)
+    arrived = sum(batch.reports for batch in batches)
     del batches, names, name_of_run  # free their memory before the tiles are decoded
 
     tile_writer = TileWriter(database, connection, stream, row)
@@ -77,6 +78,7 @@ def fold(
         partial(inbox.remove, ids=sorted(set(ids) - set(damaged))),
         repeats=row.repeats + runs.codes.size - merged - tile_writer.unsaved_reports,
         conflicts=row.conflicts + conflicts,
+        dropped=row.dropped + arrived - runs.codes.size,
         merged_early=0,
         **bounds,
     )

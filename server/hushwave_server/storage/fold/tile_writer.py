@@ -10,7 +10,12 @@ from hushwave_server.reports.keys import stretches_within
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.summaries import Change, summary_for
 from hushwave_server.storage.catalog.devices import remove_names
-from hushwave_server.storage.catalog.streams import StoredStream, StreamRow, change_row
+from hushwave_server.storage.catalog.streams import (
+    StoredStream,
+    StreamRow,
+    change_row,
+    new_revision,
+)
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.formats.blobs import read_blobs, write_blobs
@@ -109,18 +114,19 @@ class TileWriter:
         encoded = self._summary.encode(payload_reader(self._connection, stream.key))
         blobs_by_table = {schema.tiles: self._tiles, **summary_blobs(encoded)}
         counts = {
-            "revision": self._counts["revision"] + 1,
+            "revision": new_revision(),
             "reports": self._counts["reports"] + self._summary.net_reports,
             "devices": self._counts["devices"] + encoded.net_devices,
             "erasures": self._counts["erasures"] + bool(encoded.emptied_devices),
         }
         with self._database.write() as writer:
             change_row(writer, stream, self._counts["revision"], **counts | columns)
+            # Deletions first: SQLite zeroes freed pages, which costs nothing if tiles reuse them.
+            if also is not None:
+                also(writer)
             for table, blobs in blobs_by_table.items():
                 write_blobs(writer, table, stream.key, blobs)
             if encoded.emptied_devices:
                 remove_names(writer, stream.key, encoded.emptied_devices)
-            if also is not None:
-                also(writer)
         self._counts = counts
         self._clear_unsaved()

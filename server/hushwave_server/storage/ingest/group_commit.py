@@ -32,7 +32,7 @@ class GroupCommit:
         self._database = database
         self._on_commit = on_commit
         self._thread = ThreadPoolExecutor(1, "hushwave-commit")
-        self._waiting: dict[int, _Waiting] = {}
+        self._waiting: dict[str, _Waiting] = {}
         self._submitted = 0
         self._task: asyncio.Task[None] | None = None
 
@@ -42,9 +42,9 @@ class GroupCommit:
     def submit(self, stream: StoredStream, batch: Batch) -> asyncio.Future[None]:
         """Queue a batch. The future is done once it is durable, or fails with the reason."""
         loop = asyncio.get_running_loop()
-        waiting = self._waiting.get(stream.key)
+        waiting = self._waiting.get(stream.id)
         if waiting is None:
-            waiting = self._waiting[stream.key] = _Waiting(stream, [], [])
+            waiting = self._waiting[stream.id] = _Waiting(stream, [], [])
         request = loop.create_future()
         self._submitted += 1
         waiting.batches.append(batch)
@@ -81,7 +81,7 @@ class GroupCommit:
 
     def _commit(self, group: list[_Waiting]) -> list[Exception | None]:
         with self._database.write() as connection:
-            stored = [inbox.append(connection, each.stream.key, each.batches) for each in group]
+            stored = [inbox.append(connection, each.stream, each.batches) for each in group]
         outcomes: list[Exception | None] = []
         for (stream, batches, _), exists in zip(group, stored, strict=True):
             self._on_commit(stream.key, sum(batch.reports for batch in batches))

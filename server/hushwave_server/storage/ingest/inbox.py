@@ -16,6 +16,7 @@ from sqlalchemy import (
     update,
 )
 
+from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db.schema import inbox, streams
 from hushwave_server.storage.db.statements import bind_numbers, is_in_numbers
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, is_intact, seal
@@ -38,7 +39,7 @@ _append = (
             bindparam("reports", type_=BigInteger),
             false(),
             bindparam("blob", type_=LargeBinary),
-        ).where(streams.c.key == bindparam("key")),
+        ).where(streams.c.key == bindparam("key"), streams.c.id == bindparam("stream_id")),
     )
     .execution_options(preserve_rowcount=True)
 )
@@ -66,10 +67,11 @@ class Portion(NamedTuple):
     is_all: bool  # no other rows are waiting
 
 
-def append(connection: Connection, stream: int, batches: list[Batch]) -> bool:
-    """Add batches to the stream with this key. Return False if it has been deleted."""
+def append(connection: Connection, stream: StoredStream, batches: list[Batch]) -> bool:
+    """Add batches to the stream. Return False if it is gone."""
+    owner = {"key": stream.key, "stream_id": stream.id}
     return all(
-        connection.execute(_append, {"key": stream, "reports": reports, "blob": blob}).rowcount
+        connection.execute(_append, owner | {"reports": reports, "blob": blob}).rowcount
         for reports, blob in _rows(join_fleet_batches(batches))
     )
 

@@ -47,7 +47,7 @@ def erase(
     first = row.first_index if selection.device else max(row.first_index or 0, selection.stop)
     bounds = _index_bounds(connection, stream, (first, row.last_index))
     with database.write() as writer:
-        counts = {"revision": row_after.revision + 1, "erasures": row_after.erasures + 1}
+        counts = {"revision": streams.new_revision(), "erasures": row_after.erasures + 1}
         streams.change_row(writer, stream, row_after.revision, **counts, **bounds)
         if selection.device is not None:
             _drop_name(writer, stream, selection.device)

@@ -67,7 +67,7 @@ def verify(
                 write_blobs(writer, table, stream.key, blobs)
             inbox.remove(writer, [key for key, _ in lost])
             this_stream = update(schema.streams).where(schema.streams.c.key == stream.key)
-            writer.execute(this_stream.values(**counts_and_ends, revision=row.revision + 1))
+            writer.execute(this_stream.values(**counts_and_ends, revision=streams.new_revision()))
     return differences
 
 
