@@ -27,7 +27,7 @@ from hushwave_server.api.http.connection import HttpConnection
 from hushwave_server.service.metrics import SHARED_DIRECTORY_VARIABLE
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
-from hushwave_server.storage.db.database import sqlite_file
+from hushwave_server.storage.db.url import sqlite_file
 from hushwave_shared.errors import HushwaveError, InvalidInput
 
 logger = logging.getLogger(__name__)

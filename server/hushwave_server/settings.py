@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Self
 
-from hushwave_server.storage.db.database import sqlite_file
+from hushwave_server.storage.db.url import sqlite_file
 from hushwave_shared.errors import HushwaveError, InvalidInput
 
 DEFAULT_DATABASE_URL = "sqlite:///hushwave.db"

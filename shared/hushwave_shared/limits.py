@@ -41,6 +41,10 @@ MAX_BACKLOG_REPORTS = 12_000_000
 # Each scan holds a database connection and about 100 MB. Past it, a scan answers 429.
 MAX_CONCURRENT_SCANS = 4
 
+# Each question holds a database connection. Others wait their turn, and one stream leaves some.
+MAX_CONCURRENT_QUESTIONS = 8
+MAX_CONCURRENT_QUESTIONS_OF_A_STREAM = 6
+
 # A request line and its headers. Hushwave's own clients send a few hundred bytes.
 MAX_HEAD_BYTES = 64 * 2**10
 

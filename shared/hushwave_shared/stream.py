@@ -181,6 +181,9 @@ class StreamInfo(Stream):
     devices: int | None = None
     repeats: int | None = Field(default=None, description="Reports for a slot already filled.")
     conflicts: int | None = Field(default=None, description="Repeats that differ from the first.")
+    dropped: int | None = Field(
+        default=None, description="Reports that came for a device or a time already erased."
+    )
     first_index: int | None = None
     last_index: int | None = None
     pending: int | None = Field(default=None, description="Acknowledged, but not yet counted.")

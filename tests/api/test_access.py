@@ -5,7 +5,7 @@ from hushwave_server.api.openapi import operations
 from hushwave_server.storage import Store
 from hushwave_server.storage.catalog.tokens import Tokens
 from hushwave_server.storage.db import schema
-from hushwave_server.storage.db.database import parse_url
+from hushwave_server.storage.db.url import parse_url
 from hushwave_shared import limits
 from hushwave_shared.access import Grant
 from tests.api.calls import (
@@ -175,8 +175,9 @@ def test_a_token_ends_at_once_with_its_revocation_its_device_or_its_stream(api, 
 def test_a_token_issued_as_its_stream_is_deleted_covers_nothing(database_url):
     with Store(database_url) as store:
         stream, tokens = create(store), Tokens(store.database)
-        store.delete_stream("meters")
         issued = tokens.issue(Grant(role="read", stream="meters"), stream)
+        with store.database.write() as writer:
+            writer.execute(schema.streams.delete())
         create(store)
         assert tokens.holders([issued.token.encode()]) == {}
 

@@ -58,12 +58,11 @@ class Service:
         return await action(current)
 
     async def check_ready(self) -> None:
-        """Raise Unavailable unless the database answers."""
+        """Raise Unavailable unless the database would take a report."""
         await self._pings.fresh(None)
 
     def _find_stream(self, name: str) -> StoredStream:
         return self.store.stream(check_stream_name(name))
 
     def _ping(self, _: None) -> None:
-        with self.store.database.read() as connection:
-            connection.exec_driver_sql("SELECT 1 FROM streams LIMIT 1").close()
+        self.store.check_ready()

@@ -25,6 +25,14 @@ class Unavailable(HushwaveError):
     """The database cannot be reached or written. Nothing was acknowledged."""
 
 
+class DiskFull(Unavailable):
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"the database has no room to write ({cause}); "
+            "free some disk, delete a stream or erase old reports"
+        )
+
+
 class StreamLocked(Unavailable):
     """Another thread or replica has the stream locked for longer than the caller would wait."""
 

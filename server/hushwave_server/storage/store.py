@@ -1,28 +1,28 @@
 """The store, as the rest of the server sees it."""
 
-import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from typing import Self
 
-from hushwave_server.storage import scan
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.db.migrate import migrate
-from hushwave_server.storage.errors import Backlogged, TooManyScans
+from hushwave_server.storage.db.turns import Turns
+from hushwave_server.storage.errors import Backlogged, Damaged, DiskFull, Unavailable
 from hushwave_server.storage.fold.scheduler import FoldScheduler
 from hushwave_server.storage.ingest.group_commit import GroupCommit
-from hushwave_server.storage.maintenance import erasure
+from hushwave_server.storage.maintenance import deletion, erasure
+from hushwave_server.storage.maintenance.export import export
+from hushwave_server.storage.maintenance.readiness import Readiness
+from hushwave_server.storage.maintenance.room import Room
+from hushwave_server.storage.maintenance.unnamed import verify_names
 from hushwave_server.storage.maintenance.verify import verify
 from hushwave_server.storage.scan import ReportColumns, StoredReports
 from hushwave_shared import Stream, StreamInfo, limits
 from hushwave_shared.batch import Batch
 from hushwave_shared.queries import EVERYTHING, Selection
-
-# How long a scan waits for its turn. Most are short, and one dashboard may start several at once.
-_SCAN_PATIENCE_SECONDS = 2.0
 
 
 class Store:
@@ -38,12 +38,15 @@ class Store:
     def __init__(self, url: str) -> None:
         # Called after each fold, with its number of reports and its duration in seconds.
         self.on_fold: Callable[[int, float], None] = lambda reports, seconds: None
-        self._scans = threading.Semaphore(limits.MAX_CONCURRENT_SCANS)
+        self._turns = Turns()
         with ExitStack() as resources:
             self.database = Database(url)
             resources.callback(self.database.close)
             migrate(self.database)
-            self._scheduler = FoldScheduler(self.database, lambda *fold: self.on_fold(*fold))
+            self._finish_erasures()
+            self._room = Room(self.database)
+            self._readiness = Readiness(self.database)
+            self._scheduler = FoldScheduler(self.database, self._note_fold)
             resources.callback(self._scheduler.close)
             self._commits = GroupCommit(self.database, self._scheduler.note_appended)
             resources.callback(self._commits.close)
@@ -57,6 +60,10 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def check_ready(self) -> None:
+        """Raise Unavailable if the database is out of reach, read-only or full."""
+        self._readiness.check()
 
     def create_stream(self, stream: Stream) -> StreamInfo:
         with self.database.write() as writer:
@@ -79,9 +86,10 @@ class Store:
 
     def delete_stream(self, name: str) -> None:
         stream = self.stream(name)
-        with self.database.lock(stream.key), self.database.write() as writer:
-            streams.remove(writer, stream.key)
-        self._scheduler.device_numbers.forget(stream)
+        with self._room.erasing():
+            self._room.run(deletion.delete_stream, self.database, stream)
+            self._scheduler.device_numbers.forget(stream)
+            self._room.run(deletion.sweep, self.database)
 
     async def append(self, stream: StoredStream, batch: Batch) -> None:
         """Return once the batch is durable."""
@@ -89,6 +97,8 @@ class Store:
             raise Backlogged(
                 "the stream has too many reports waiting; send the batch again shortly"
             )
+        if self._room.is_reserve_in_use:
+            raise Unavailable("the database's full disk is being cleared; try again")
         if batch.reports:
             await self._commits.submit(stream, batch)
 
@@ -106,18 +116,14 @@ class Store:
         self, stream: StoredStream, selection: Selection = EVERYTHING
     ) -> Iterator[StoredReports]:
         """Fold what waits, then give one snapshot of the selected reports."""
-        self._scheduler.catch_up(stream)
-        with ExitStack() as resources:
+        with self._turns.question(stream.id), ExitStack() as resources:
 
             @cache
             def wait_for_turn_to_scan() -> None:
-                if not self._scans.acquire(timeout=_SCAN_PATIENCE_SECONDS):
-                    raise TooManyScans(
-                        f"{limits.MAX_CONCURRENT_SCANS} scans are running; ask again shortly"
-                    )
-                resources.callback(self._scans.release)
+                resources.enter_context(self._turns.scan())
 
-            connection = resources.enter_context(self.database.read())
+            self._scheduler.catch_up(stream)
+            connection = resources.enter_context(self.database.read_at_length())
             yield StoredReports(connection, stream, selection, wait_for_turn_to_scan)
 
     def export(
@@ -126,27 +132,54 @@ class Store:
         """Fold all that waits, however long it takes: a file cannot say that some is `pending`."""
         with self.database.lock(stream.key) as connection:
             self._scheduler.drain(connection, stream)
-        return scan.export(self.database.read, stream, selection)
+        return export(self.database, stream, selection)
 
     def erase_device(self, stream: StoredStream, name: str) -> int:
         """Erase the device's reports, name and tokens, and drop whatever it sends later."""
-        with self.database.lock(stream.key) as connection:
-            self._scheduler.drain(connection, stream)
-            erasure.refuse_device(self.database, stream, name)
-            erased = erasure.erase(self.database, connection, stream, Selection(device=name))
-        self._scheduler.device_numbers.forget(stream)
-        return erased
+        refuse = partial(erasure.refuse_device, self.database, stream, name)
+        return self._erase(stream, Selection(device=name), refuse)
 
     def erase_before(self, stream: StoredStream, index: int) -> int:
         """Erase the reports before `index`, and drop those that come later."""
         index = min(index, EVERYTHING.stop)
-        with self.database.lock(stream.key) as connection:
-            self._scheduler.drain(connection, stream)
-            erasure.refuse_before(self.database, stream, index)
-            return erasure.erase(self.database, connection, stream, Selection(stop=index))
+        refuse = partial(erasure.refuse_before, self.database, stream, index)
+        return self._erase(stream, Selection(stop=index), refuse)
 
     def verify(self, stream: StoredStream, repair: bool = False) -> list[str]:
         """Describe how the stream differs from what its tiles give. Only a repair locks it."""
         self._scheduler.catch_up(stream)
-        with self.database.lock(stream.key) if repair else self.database.read() as connection:
-            return verify(self.database, connection, stream, repair)
+        database = self.database
+        with database.lock(stream.key) if repair else database.read_at_length() as connection:
+            differences = verify(database, connection, stream, repair)
+            # A damaged tile is among the differences already.
+            with suppress(Damaged):
+                differences += verify_names(database, connection, stream, repair)
+        return differences
+
+    def _erase(self, stream: StoredStream, selection: Selection, refuse: Callable[[], None]) -> int:
+        database, with_room = self.database, self._room.run
+        with self._room.erasing():
+            with database.lock(stream.key) as connection:
+                # So that waiting reports count as erased. On a full disk they are dropped below.
+                with suppress(DiskFull):
+                    self._scheduler.drain(connection, stream)
+                before: int = streams.read_row(connection, stream).reports
+                with_room(refuse)
+                with_room(erasure.erase, database, connection, stream, selection)
+                erased: int = before - streams.read_row(connection, stream).reports
+                with_room(self._scheduler.drain, connection, stream)
+                with_room(erasure.blank_damaged_batches, database, stream)
+                self._scheduler.device_numbers.forget(stream)
+            with_room(deletion.sweep, database)
+        return erased
+
+    def _finish_erasures(self) -> None:
+        """Do what a crash or an earlier release left undone. Failing that, an erasure will."""
+        with suppress(Unavailable, Damaged):
+            self.database.prevent_copies()
+            if deletion.deleted_streams(self.database):
+                deletion.sweep(self.database)
+
+    def _note_fold(self, reports: int, seconds: float) -> None:
+        self._room.note_folded(reports)
+        self.on_fold(reports, seconds)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import (
     BigInteger,
     Connection,
+    Executable,
     Row,
     bindparam,
     delete,
@@ -18,7 +19,7 @@ from sqlalchemy import (
 )
 
 from hushwave_server.reports.keys import GROUPS
-from hushwave_server.storage.db.schema import STREAM_TABLES, inbox, streams
+from hushwave_server.storage.db.schema import inbox, streams
 from hushwave_server.storage.errors import StreamExists, StreamLocked, UnknownStream
 from hushwave_shared import Stream, StreamInfo
 
@@ -29,10 +30,13 @@ _in_inbox = select(func.coalesce(func.sum(inbox.c.reports), 0).cast(BigInteger))
 )
 _pending = (_in_inbox.scalar_subquery() - streams.c.merged_early).label("pending")
 _all_rows = select(streams, _pending)
-_row_by_key = _all_rows.where(streams.c.key == bindparam("key"))
-_version_by_key = select(streams.c.revision, _pending).where(streams.c.key == bindparam("key"))
+# The key alone is not enough: a database that has come back older may give it to another stream.
+_is_this_stream = (streams.c.key == bindparam("its_key")) & (streams.c.id == bindparam("its_id"))
+_row = _all_rows.where(_is_this_stream)
+_progress = select(streams.c.revision, _pending).where(_is_this_stream)
+_device_mark = select(streams.c.device_mark).where(_is_this_stream)
 _change_if_unchanged = update(streams).where(
-    streams.c.key == bindparam("seen_key"), streams.c.revision == bindparam("seen_revision")
+    _is_this_stream, streams.c.revision == bindparam("seen_revision")
 )
 
 
@@ -75,15 +79,20 @@ def _stored_stream(row: StreamRow) -> StoredStream:
 
 def read_row(connection: Connection, stream: StoredStream) -> StreamRow:
     """The stream's columns, and `pending`."""
-    row = connection.execute(_row_by_key, {"key": stream.key}).first()
-    if row is None:
-        raise UnknownStream(stream.parameters.name)
-    return row
+    return _read(connection, _row, stream)
 
 
 def read_progress(connection: Connection, stream: StoredStream) -> StreamRow:
     """Just `revision` and `pending`."""
-    row = connection.execute(_version_by_key, {"key": stream.key}).first()
+    return _read(connection, _progress, stream)
+
+
+def read_device_mark(connection: Connection, stream: StoredStream) -> int:
+    return int(_read(connection, _device_mark, stream).device_mark)
+
+
+def _read(connection: Connection, query: Executable, stream: StoredStream) -> StreamRow:
+    row = connection.execute(query, {"its_key": stream.key, "its_id": stream.id}).first()
     if row is None:
         raise UnknownStream(stream.parameters.name)
     return row
@@ -102,8 +111,8 @@ def change_row(
     A replica loses its lock when its connection drops, perhaps without noticing. This check keeps
     it from overwriting the work of the replica that took the lock next.
     """
-    values = {"seen_key": stream.key, "seen_revision": seen_revision, **columns}
-    if not connection.execute(_change_if_unchanged, values).rowcount:
+    values = {"its_key": stream.key, "its_id": stream.id, "seen_revision": seen_revision}
+    if not connection.execute(_change_if_unchanged, values | columns).rowcount:
         raise StreamLocked("the stream changed meanwhile; try again")
 
 
@@ -112,7 +121,7 @@ def read_rows(connection: Connection) -> list[StreamRow]:
 
 
 def version(stream: StoredStream, row: StreamRow) -> str:
-    """Within a revision the inbox only grows, so equal versions mean equal reports."""
+    """Equal versions with nothing pending mean equal reports, even across a failover."""
     return f"{stream.id}.{row.revision}.{row.pending}"
 
 
@@ -121,7 +130,6 @@ def describe(row: StreamRow) -> StreamInfo:
     return StreamInfo(**row.parameters, **{name: getattr(row, name) for name in counts})
 
 
-def remove(connection: Connection, key: int) -> None:
-    connection.execute(delete(streams).where(streams.c.key == key))
-    for table in STREAM_TABLES:
-        connection.execute(delete(table).where(table.c.stream == key))
+def drop_waiting(connection: Connection, key: int) -> None:
+    """Drop the batches that wait for a deleted stream."""
+    connection.execute(delete(inbox).where(inbox.c.stream == key))

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import bindparam, delete, insert, select
 
-from hushwave_server.storage.catalog.streams import StoredStream
+from hushwave_server.storage.catalog.streams import StoredStream, read_progress
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.db.schema import streams, tokens
 from hushwave_server.storage.db.statements import in_chunks
@@ -81,7 +81,7 @@ class Tokens:
         query = _GRANTS.add_columns(tokens.c.label, tokens.c.created)
         query = query.where(tokens.c.id > (after or ""))
         if stream is not None:
-            query = query.where(tokens.c.stream == stream.key)
+            query = query.where(tokens.c.stream == stream.key, streams.c.id == stream.id)
         if device is not None:
             query = query.where(tokens.c.device == device)
         with self._database.read() as connection:
@@ -110,6 +110,8 @@ class Tokens:
             for (id, token), device in zip(issued.items(), devices, strict=True)
         ]
         with self._database.write() as connection:
+            if stream is not None:
+                read_progress(connection, stream)  # raises unless its key still means this stream
             connection.execute(insert(tokens), rows)
         return issued
 

@@ -124,7 +124,7 @@ class FoldScheduler:
             if stream is None:
                 # In PostgreSQL an append can commit just after its stream was deleted.
                 with self._database.write() as writer:
-                    streams.remove(writer, key)
+                    streams.drop_waiting(writer, key)
             elif not self._fold_once(connection, stream).is_all:
                 self._wake.set()
 

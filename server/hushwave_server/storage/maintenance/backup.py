@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import Connection, Table, func, insert, select
 
-from hushwave_server.storage.db.database import Database, sqlite_file
+from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.db.migrate import migrate
 from hushwave_server.storage.db.schema import STREAM_TABLES, inbox, streams, tokens
+from hushwave_server.storage.db.url import sqlite_file
 from hushwave_server.storage.errors import CannotOpen
 
 # Rows copied at once, to keep memory flat. A row with a blob can be a megabyte or more.

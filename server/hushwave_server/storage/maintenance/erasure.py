@@ -1,19 +1,23 @@
 """Erase a device or the oldest reports, as if they had never been sent."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 
 from sqlalchemy import Connection, delete, update
 
+from hushwave_server.reports.rows import ReportRows
 from hushwave_server.storage.catalog import streams
-from hushwave_server.storage.catalog.devices import digest
+from hushwave_server.storage.catalog.devices import digest, mark_change
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database, insert_for
 from hushwave_server.storage.fold.tile_writer import TileWriter
 from hushwave_server.storage.scan import scan
-from hushwave_shared.queries import Selection
+from hushwave_shared.queries import EVERYTHING, Selection
 
 _columns = schema.streams.c
+# Emptied tiles take no memory, but SQLite writes each to its log as zeros.
+_REPORTS_PER_COMMIT = 1_000_000
 
 
 def refuse_device(database: Database, stream: StoredStream, name: str) -> None:
@@ -22,6 +26,7 @@ def refuse_device(database: Database, stream: StoredStream, name: str) -> None:
     with database.write() as writer:
         insert = insert_for(writer.dialect.name, schema.erased_devices)
         writer.execute(insert.on_conflict_do_nothing(), values)
+        mark_change(writer, stream.key)
 
 
 def refuse_before(database: Database, stream: StoredStream, index: int) -> None:
@@ -32,26 +37,38 @@ def refuse_before(database: Database, stream: StoredStream, index: int) -> None:
 
 
 def erase(
-    database: Database, connection: Connection, stream: StoredStream, selection: Selection
-) -> int:
-    """Remove and count a locked stream's selected reports. If interrupted, it can be run again."""
+    database: Database,
+    connection: Connection,
+    stream: StoredStream,
+    selection: Selection,
+    only: Iterable[ReportRows] | None = None,
+) -> None:
+    """Remove a locked stream's selected reports, or `only` those of them. It can be run again."""
     row = streams.read_row(connection, stream)
     tile_writer = TileWriter(database, connection, stream, row)
-    for rows in scan(lambda: nullcontext(connection), stream, selection):
+    for rows in only or scan(lambda: nullcontext(connection), stream, selection):
         for part in tile_writer.split(rows):
             tile_writer.remove(rows[part])
-            if tile_writer.should_commit:
+            if tile_writer.should_commit or -tile_writer.unsaved_reports > _REPORTS_PER_COMMIT:
                 tile_writer.commit()
     tile_writer.commit()
     row_after = streams.read_row(connection, stream)
-    first = row.first_index if selection.device else max(row.first_index or 0, selection.stop)
+    is_by_time = selection.stop < EVERYTHING.stop
+    first = max(row.first_index or 0, selection.stop) if is_by_time else row.first_index
     bounds = _index_bounds(connection, stream, (first, row.last_index))
     with database.write() as writer:
         counts = {"revision": streams.new_revision(), "erasures": row_after.erasures + 1}
         streams.change_row(writer, stream, row_after.revision, **counts, **bounds)
+        mark_change(writer, stream.key)
         if selection.device is not None:
             _drop_name(writer, stream, selection.device)
-    return int(row.reports - row_after.reports)
+
+
+def blank_damaged_batches(database: Database, stream: StoredStream) -> None:
+    """Nobody can tell whose reports a damaged inbox row has. The empty row still shows the loss."""
+    is_damaged = (schema.inbox.c.stream == stream.key) & schema.inbox.c.damaged
+    with database.write() as writer:
+        writer.execute(update(schema.inbox).where(is_damaged).values(blob=b""))
 
 
 def _drop_name(writer: Connection, stream: StoredStream, name: str) -> None:
