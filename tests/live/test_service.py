@@ -47,10 +47,11 @@ def test_it_outlasts_a_broker_restart_server_outages_and_its_own_restart(
         service.wait_for("Listening", times=2)
         publish(74, 124)
         wait_for_slots(0, 3)
+        assert "a gap or a fault (2 so far)" in service.log
 
         server.kill()
         publish(126, 160, "73519 kWh")
-        service.wait_for("left out")
+        service.wait_for("A message was left out")
         assert service.stop() == 0
         assert "1 await the next run" in service.log
         assert "2 missing" in service.log

@@ -62,6 +62,7 @@ def hourly(values):
         pytest.param([90, 91, np.inf, 94, 96], [1, _, _, 2], id="infinity"),
         pytest.param([0, 2, 5, 0, 0, 1, 4, 0, 2], [2, 3, _, 0, 1, 3, _, 2], id="daily"),
         pytest.param([0, 5, 5, 0, 4, 4, 0, 3], [5, 0, _, 4, 0, _, 3], id="daily, used once a day"),
+        pytest.param([9e3, 9000.01, 9033.01, 9033.02], [0.01, 33, 0.01], id="kettle on a socket"),
         pytest.param([900, 900.05, 900.1, 911.1, 911.15], [0.05, 0.05, 11, 0.05], id="high use"),
     ],
 )

@@ -173,6 +173,6 @@ def _summary(counts: Counter[str], stream: str) -> str:
         f"{counts['ignored']:,} repeated or late\n"
         f"Recorded: {some('recorded', 'reading')} for {stream!r}, "
         f"{counts['clipped']:,} clipped{waiting}\n"
-        f"Skipped:  {counts['missing'] + counts['unrecorded']:,} missing, "
+        f"Skipped:  {counts['missing']:,} missing, "
         f"{counts['already_spent']:,} already spent"
     )

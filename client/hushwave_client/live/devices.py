@@ -48,6 +48,7 @@ class _Device:
     is_flushed: bool = False
     readings: int = 0
     clipped: int = 0
+    missing: int = 0
     slots_entered: int = 0
 
     def has_stopped(self, now: float) -> bool:
@@ -110,11 +111,10 @@ class Devices:
             self._record(device, device.meter.close())
 
     def counts(self) -> Counter[str]:
-        """samples, ignored, recorded, already_spent, missing, clipped and devices."""
+        """samples, ignored, recorded, already_spent, clipped and devices."""
         counts = self._counts + Counter(devices=len(self._devices))
         for device in self._devices.values():
-            meter = device.meter
-            counts.update(ignored=meter.ignored, missing=meter.missing, clipped=device.clipped)
+            counts.update(ignored=device.meter.ignored, clipped=device.clipped)
         return counts
 
     def _device_of(self, sample: Sample) -> _Device:
@@ -166,6 +166,9 @@ class Devices:
             )
 
     def _record(self, device: _Device, readings: list[SlotReading]) -> None:
+        if newly_missing := device.meter.missing - device.missing:
+            device.missing += newly_missing
+            self._tally.add("slot", "its samples had a gap or a fault", newly_missing)
         for index, value in readings:
             reading = value * self._settings.multiply
             try:

@@ -39,12 +39,12 @@ class Tally:
         self._note, self._lock = note, threading.Lock()
         self._counts: Counter[tuple[str, str]] = Counter()
 
-    def add(self, what: str, cause: str) -> None:
+    def add(self, what: str, cause: str, count: int = 1) -> None:
         with self._lock:
-            self._counts[what, cause] += 1
-            count = self._counts[what, cause]
-        if str(count).rstrip("0") == "1":
-            self._note(f"A {what} was left out, as {cause} ({count:,} so far).")
+            before = self._counts[what, cause]
+            total = self._counts[what, cause] = before + count
+        if total and (not before or len(str(total)) > len(str(before))):
+            self._note(f"A {what} was left out, as {cause} ({total:,} so far).")
 
     def total(self, what: str) -> int:
         with self._lock:

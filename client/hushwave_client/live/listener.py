@@ -39,7 +39,7 @@ class Listener:
         self.was_stopped = False
 
     def run(self, source: Source, open_reporter: Callable[[], Reporter]) -> Counter[str]:
-        """Return the counts of `Devices`, and also bad, retained, unrecorded and undelivered."""
+        """Return the counts of `Devices`, and also bad, retained, missing and undelivered."""
         stop_source = threading.Event()
         # First, so that samples are kept while the server is away.
         threading.Thread(target=self._feed, args=(source, stop_source), daemon=True).start()
@@ -61,7 +61,7 @@ class Listener:
             raise self._inbox.failure
         counts.update(
             bad=self._tally.total("message"),
-            unrecorded=self._tally.total("slot"),
+            missing=self._tally.total("slot"),
             retained=self._inbox.retained,
         )
         return counts

@@ -15,12 +15,11 @@ from hushwave_shared.arrays import Floats, Integers, run_edges
 
 Mask = NDArray[np.bool_]
 
-# A rise is a leap if it is this many times the rises around it. A home's load spans about 200 to
-# 1, from standby to charging a car, and real use must not be left out for being high.
-_LEAP_IN_RISES = 1000
-# Less suffices if the rise also doubles the register,
-_DOUBLING_LEAP_IN_RISES = 300
-# and far less if it is from a first value of 0, which a reader gives before it has read the meter.
+# A rise is a leap if it is so many times the rises around it. Real use must not be left out for
+# being high: one socket's load can span 10,000 to 1, and a home's 200 to 1. So the more of the
+# register's own value a rise is, the less it takes. As (share of the register, times the rises):
+_LEAPS = ((0, 30_000), (0.01, 1000), (1, 300))
+# Far less suffices from a first value of 0, which a reader gives before it has read the meter.
 _FIRST_LEAP_IN_RISES = 20
 # A reader that loses its total may count from 0 for a while before it finds the total again.
 _RETURN_IN_CLIMBS = 5
@@ -152,12 +151,10 @@ def _leaps(levels: _Levels, times: Integers) -> Mask:
             excess = np.minimum(
                 excess, times_larger_than_nearby(rates, device, _FIRST_LEAP_IN_RISES)
             )
-        is_found = (
-            (excess > _LEAP_IN_RISES)
-            | ((excess > _DOUBLING_LEAP_IN_RISES) & (rises >= before))
-            | ((excess > _FIRST_LEAP_IN_RISES) & (before <= 0) & np.isnan(moves[at - 1]))
-            | (np.isnan(excess) & (rises > _FIRST_LEAP_IN_RISES * np.abs(before)))
-        )
+        is_found = (excess > _FIRST_LEAP_IN_RISES) & (before <= 0) & np.isnan(moves[at - 1])
+        is_found |= np.isnan(excess) & (rises > _FIRST_LEAP_IN_RISES * np.abs(before))
+        for share, least_excess in _LEAPS:
+            is_found |= (excess > least_excess) & (rises >= share * before)
         if not is_found.any():
             break
         is_leap[at[is_found]] = True
