@@ -33,6 +33,10 @@ def test_it_outlasts_a_broker_restart_server_outages_and_its_own_restart(
         server.kill()
         broker.stop()
         service = start(broker.url("meter/p1"), server, stream, HOME)
+        service.wait_for("until the server answers")
+        assert service.stop() == 0
+        assert "the samples are lost" in service.log
+        service = start(broker.url("meter/p1"), server, stream, HOME)
         service.wait_for("Waiting for broker")
         service.wait_for("until the server answers")
         broker.start()

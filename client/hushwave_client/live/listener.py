@@ -59,6 +59,8 @@ class Listener:
             stop_source.set()
         if self._inbox.failure:
             raise self._inbox.failure
+        if "undelivered" not in counts:
+            self._note("Stopped before the server first answered, so the samples are lost.")
         counts.update(
             bad=self._tally.total("message"),
             missing=self._tally.total("slot"),
