@@ -100,14 +100,13 @@ EXPORTS = {
     "pge_green_button.csv": (
         pge,
         60,
-        "--time date --time 'start time' --value 'usage (kWh)' --timezone America/Los_Angeles",
+        "--timezone America/Los_Angeles",
     ),
     "enel_wide_decimal_comma.csv": (enel, 15, "--timezone Europe/Rome"),
     "fluvius_nl_quarter_hours.csv": (
         fluvius,
         15,
-        "--time 'Van datum' --time 'Van tijdstip' --value Volume --where 'Register=Afname*' "
-        "--timezone Europe/Brussels --device-name home",
+        "--where 'Register=Afname*' --timezone Europe/Brussels --device-name home",
     ),
     "homewizard_cumulative.csv": (
         homewizard,
@@ -123,7 +122,7 @@ EXPORTS = {
     "zonneplan_nl.xlsx": (
         zonneplan,
         60,
-        "--time DateFrom --value ElectricityConsumptionUsageKwh --timezone Europe/Amsterdam",
+        "--value ElectricityConsumptionUsageKwh --timezone Europe/Amsterdam",
     ),
 }
 
@@ -158,8 +157,11 @@ def test_an_export_gives_the_right_readings_in_the_right_slots(
         ("london_three_homes.csv", "--timezone Europe/London", "--timezone UTC"),
         ("homewizard_cumulative.csv", "--value 2", "--cumulative"),
         ("eredes_pt.xlsx", "--value 4 --timezone Europe/Lisbon", "--stamp end"),
-        ("fluvius_nl_quarter_hours.csv", "--time 1,2 --value 9 --timezone CET", "--where"),
-        ("zonneplan_nl.xlsx", "--time DateTo --value 4 --timezone CET", "--stamp end"),
+        (
+            "fluvius_nl_quarter_hours.csv",
+            "--time 1,2 --value 9 --timezone CET",
+            "--where 'Register=Afname*'",
+        ),
     ],
 )
 def test_an_option_forgotten_or_wrong_is_caught(real_data, preview, name, options, remedy):

@@ -4,6 +4,7 @@ import os
 import struct
 import subprocess
 import sys
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -160,12 +161,15 @@ def test_a_device_s_token_names_the_device(send, stream, server, reports):
     def token(**grant):
         return server.http.post("/v1/tokens", json={"stream": stream.name, **grant}).json()["token"]
 
-    own, text = token(role="ingest", device="m1"), at_minutes(0)
+    # A device's own token may report only slots near its issue.
+    days = (date.today() - date(2024, 1, 2)).days
+    text = at_minutes(0).replace("2024-01-01", str(date(2024, 1, 1) + timedelta(days)))
+    own = token(role="ingest", device="m1")
     assert "only as 'm1'" in send(text, stream, "--device-name m2", token=own).refusal
     assert "only read" in send(text, stream, token=token(role="read")).refusal
     assert send(text, stream, token=own).code == 0
     assert "--device-name" in send(text, stream, token=token(role="ingest", device="m2")).refusal
-    assert set(reports(stream)) == {("m1", 0)}
+    assert set(reports(stream)) == {("m1", 48 * days)}
 
 
 def test_the_limits_on_privacy_are_kept(send, stream, slots):

@@ -220,7 +220,7 @@ def test_missing_readings_are_counted_and_not_shown(preview):
 
 def test_columns_are_named_loosely_or_by_number_and_summed(preview):
     text = hourly("0.1,0.2,9", "1,,9", header="time,Low (kWh),High (kWh),Cost")
-    assert "'Low (kWh)', 'High (kWh)', 'Cost'; choose with --value" in preview(text).refusal
+    assert "(2), 'High (kWh)' (3), 'Cost' (4); choose with --value" in preview(text).refusal
     assert preview(text, "--value low_kwh --value 3").values == [0.3]
     assert preview(text, "--value cost --multiply 0.001").values == [0.009, 0.009]
     assert "no column is called 'gas'" in preview(text, "--value gas").refusal
@@ -233,7 +233,7 @@ def test_a_huge_reading_costs_the_others_no_digits(preview):
 
 def test_a_column_that_starts_blank_is_not_passed_over(preview):
     rows = "".join(f"{1_700_000_000 + second},,0.3\n" for second in range(1100))
-    assert "--value" in preview(f"time,kwh,cost\n{rows}1800000000,1,0.3\n").refusal
+    assert "--value" in preview(f"time,kwh,gas\n{rows}1800000000,1,0.3\n").refusal
 
 
 def test_rows_are_chosen_by_their_text(preview):

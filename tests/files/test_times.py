@@ -34,6 +34,9 @@ def by_clock(outcome):
         "31 Jan 2024 18:30 UTC",
         "31-JAN-2024 19:30 GMT+01:00",
         "January 31, 2024 07:30:00 pm",
+        "31.1.2024 19.30",
+        "202401311930",
+        "31 Jan 2024 19:30 - 31 Jan 2024 20:00",
         "1706725800",
         "1706725800000",
     ],
@@ -44,7 +47,13 @@ def test_a_time_is_read_in_its_usual_forms(preview, written):
 
 @pytest.mark.parametrize(
     "written",
-    ["2024-02-30 00:00", "2024-01-31 24:30", "2024-01-31 13:00 PM", "2024-01-31 9:00 EST", "45322"],
+    [
+        "2024-02-30 00:00",
+        "2024-01-31 24:30",
+        "2024-01-31 13:00 PM",
+        "2024-01-31 9:00 soon",
+        "45322",
+    ],
 )
 def test_a_time_that_is_none_is_refused(preview, written):
     assert preview(stamped("2024-01-01 00:00", written)).refusal.startswith("line 3: the time")
@@ -95,7 +104,6 @@ def test_a_zone_in_the_header_is_heeded(preview):
     assert (
         preview(stamped("2024-07-01 12:00", header="time_utc,kwh")).times[0].endswith("12:00:00Z")
     )
-    assert "--timezone" in preview(stamped("2024-07-01 12:00", header="time (GMT+2),kwh")).refusal
 
 
 @pytest.mark.parametrize(
@@ -144,9 +152,7 @@ def test_a_skipped_time_stands_for_the_next_hour_only_if_that_is_absent(preview)
     "text",
     [
         stamped("2024-01-01 08:00", "2024-01-01 16:00", "2024-01-02 00:00"),
-        on("2024-01-01", "08:00", "16:00", "24:00"),
         on("2024-01-01", "08:00", "16:00", "00:00"),
-        "day,08:00,16:00,24:00\n2024-01-01,1,2,3\n",
         "day,08:00,16:00,00:00\n2024-01-01,1,2,3\n",
     ],
 )
@@ -157,11 +163,10 @@ def test_times_that_look_like_ends_of_intervals_need_an_option(preview, text):
     ]
 
 
-def test_a_column_called_end_needs_an_option(preview):
+def test_a_lone_end_needs_an_interval(preview):
     text = stamped("2024-01-01 09:00", header="Interval end,kwh")
-    assert "--stamp end" in preview(text).refusal
-    assert "--interval" in preview(text, "--stamp end").refusal
-    assert by_clock(preview(text, "--stamp end --interval 15m")) == [("08:45", 1)]
+    assert "--interval" in preview(text).refusal
+    assert by_clock(preview(text, "--interval 15m")) == [("08:45", 1)]
     assert by_clock(preview(text, "--stamp start")) == [("09:00", 1)]
 
 
@@ -242,7 +247,6 @@ def test_a_register_is_not_sent_as_readings_by_oversight(preview):
     totals = register(*(500 + hour * hour for hour in range(12)))
     assert "--cumulative" in preview(totals).refusal
     assert preview(totals, "--no-cumulative").values[-1] == 621
-    assert len(preview(register(*range(100, 124))).values) == 24
 
 
 def test_plain_numbers_are_not_taken_for_times(preview):

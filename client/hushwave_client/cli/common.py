@@ -16,6 +16,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 # The pip extra that installs each optional module.
 _EXTRA_OF_MODULE = {
     "bs4": "files",
+    "defusedxml": "files",
+    "nemreader": "files",
     "pandas": "files",
     "pyarrow": "files",
     "python_calamine": "files",

@@ -2,23 +2,15 @@
 
 import sys
 from typing import Any, BinaryIO
-from zoneinfo import available_timezones
 
 import click
 from tqdm import tqdm
 
-from hushwave_client.cli.common import stacked
+from hushwave_client.cli.common import factor, stacked, zone_name
 from hushwave_client.files import FileOptions, FileSeries, read_series
+from hushwave_client.files.normalize.registers import Grid
 from hushwave_shared.durations import parse_duration
-from hushwave_shared.limits import MAX_MAGNITUDE
 from hushwave_shared.names import check_device_name
-
-
-def _zone(name: str) -> str:
-    known = {zone.lower(): zone for zone in available_timezones()}
-    if name.lower() not in known:
-        raise ValueError("use an IANA name, such as Europe/London or UTC")
-    return known[name.lower()]
 
 
 def _encoding(name: str) -> str:
@@ -27,12 +19,6 @@ def _encoding(name: str) -> str:
     except LookupError:
         raise ValueError("unknown; use a name such as cp1251 or shift_jis") from None
     return name
-
-
-def _factor(text: str) -> float:
-    if not 1 / MAX_MAGNITUDE <= abs(float(text)) <= MAX_MAGNITUDE:
-        raise ValueError("must be a finite number other than 0")
-    return float(text)
 
 
 def _choice(name: str, *choices: str, help: str) -> Any:
@@ -54,7 +40,9 @@ file_options = stacked(
     _option("--value", "COLUMN", "The readings. Repeat it to sum columns.", multiple=True),
     _option("--device", "COLUMN", "The devices' names."),
     _option("--device-name", "NAME", "One name for the whole file.", type=check_device_name),
-    _option("--timezone", "ZONE", "The zone of local times, such as Europe/London.", type=_zone),
+    _option(
+        "--timezone", "ZONE", "The zone of local times, such as Europe/London.", type=zone_name
+    ),
     _option("--where", "COLUMN=TEXT", "Keep rows that match, or with != do not.", multiple=True),
     _option("--from", "TIME", "Leave out readings before this.", "since"),
     _option("--to", "TIME", "Leave out readings from this on.", "until"),
@@ -72,11 +60,11 @@ file_options = stacked(
         "--cumulative/--no-cumulative", default=None, help="Values are a register: take its rises."
     ),
     click.option("--resets", is_flag=True, help="The register may start again."),
-    _option("--multiply", "FACTOR", "Convert the unit, as with 0.001 for Wh to kWh.", type=_factor),
+    _option("--multiply", "FACTOR", "Convert the unit, as with 0.001 for Wh to kWh.", type=factor),
     _choice("--decimal", "point", "comma", help="The decimal mark."),
     _option("--missing", "TEXT", "What stands for no reading, such as -9999.", multiple=True),
     _choice("--blank-lines", "missing", "skip", help="What they mean in a file without times."),
-    _option("--sheet", "NAME", "The sheet of a workbook."),
+    _option("--sheet", "NAME", "A workbook's sheet, a zip's file or a JSON list."),
     _option("--encoding", "NAME", "If not Unicode or cp1252, such as cp1251.", type=_encoding),
 )
 
@@ -94,7 +82,7 @@ def progress_bar(task: str, unit: str, total: int | None = None) -> tqdm:
 
 
 def read_with_progress(
-    file: BinaryIO, options: FileOptions, stream_zone: str | None = None
+    file: BinaryIO, options: FileOptions, stream_zone: str | None = None, grid: Grid | None = None
 ) -> FileSeries:
     with progress_bar("Reading", "B") as bar:
 
@@ -102,4 +90,4 @@ def read_with_progress(
             bar.total = total
             bar.update(done - bar.n)
 
-        return read_series(file, options, stream_zone, note, advance)
+        return read_series(file, options, stream_zone, grid, note, advance)

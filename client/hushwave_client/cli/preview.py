@@ -21,7 +21,8 @@ _ROWS_AT_ONCE = 2**16
 def preview(file: BinaryIO, **file_settings: Any) -> None:
     """Print FILE's readings as understood, as CSV with times in UTC. Nothing is sent.
 
-    FILE is delimited text or a workbook, or - for standard input. A plain file needs no option;
+    FILE is delimited text, a workbook, Parquet, JSON, NEM12 or Green Button XML, perhaps in a gzip
+    or zip, or - for standard input. A plain file needs no option;
     where a file leaves doubt, the message names the option that settles it.
     """
     series = read_with_progress(file, FileOptions(**file_settings))

@@ -16,11 +16,12 @@ from hushwave_client import errors
 from hushwave_client.cli.common import server_options
 from hushwave_client.cli.meter_file import file_options, note, progress_bar, read_with_progress
 from hushwave_client.connection import Connection
-from hushwave_client.files import FileError, FileOptions, FileRows, fit_to_slots
+from hushwave_client.files import FileError, FileOptions, FileRows, fit_to_slots, refuse_clipped
 from hushwave_client.files.device_names import settle_device
+from hushwave_client.files.normalize.registers import Grid
 from hushwave_client.files.normalize.rows import UNNAMED
 from hushwave_client.files.normalize.slots import Snap
-from hushwave_client.meters.aggregation import Combine
+from hushwave_client.meters import Combine
 from hushwave_client.reporter import Reporter
 from hushwave_shared.access import Grant
 
@@ -41,6 +42,7 @@ _POLL_SECONDS = 0.5
 @click.option(
     "--snap", type=click.Choice(["nearest", "down"]), help="Move times that lie between slots."
 )
+@click.option("--allow-clipping", is_flag=True, help="Send though nearly all would be clipped.")
 @click.option("--budget", type=float, help="The most α a device may spend, over all streams.")
 @click.option("--budget-window", type=int, help="Apply the budget to any run of this many slots.")
 @click.option(
@@ -55,6 +57,7 @@ def send(
     max_alpha: float,
     combine: Combine | None,
     snap: Snap | None,
+    allow_clipping: bool,
     budget: float | None,
     budget_window: int | None,
     state: str | None,
@@ -86,8 +89,12 @@ def send(
         reporter.retry_refused()
         left_over = reporter.pending
         options = FileOptions(**file_settings)
-        series = read_with_progress(file, options, reporter.stream.timezone)
+        # The mean of a register's rises needs the file's own intervals.
+        grid = None if combine == "mean" else Grid.of(reporter.stream)
+        series = read_with_progress(file, options, reporter.stream.timezone, grid)
         rows = fit_to_slots(series, reporter.stream, options, combine, snap, note)
+        if not allow_clipping:
+            refuse_clipped(rows, reporter.stream)
         if grant.device and rows.names not in ([grant.device], [UNNAMED]):
             raise FileError(f"this token sends only as {grant.device!r}; give it as --device-name")
         if len(rows.names) == 1:

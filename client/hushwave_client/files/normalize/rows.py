@@ -20,6 +20,7 @@ class FileRows:
     when: NDArray[Any]  # datetime64[us] times, or int64 indices of slots
     value: NDArray[np.float64]  # NaN where missing. 2-D until the --value columns are summed
     line: Lines
+    length: NDArray[np.timedelta64] | None = None  # if the file shows each one; NaT where unknown
 
     @property
     def is_timed(self) -> bool:
@@ -35,6 +36,8 @@ class FileRows:
         self.when = self.when.take(chosen)
         self.value = self.value.take(chosen, axis=0)
         self.line = self.line.take(chosen)
+        if self.length is not None:
+            self.length = self.length.take(chosen)
 
     def same_device_as_next(self) -> Mask:
         """For each row but the last, whether the next is of the same device."""

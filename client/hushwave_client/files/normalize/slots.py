@@ -1,29 +1,28 @@
 """Fit a file's readings to a stream's slots, or say why they do not fit."""
 
-import re
 from typing import Literal
 
 import numpy as np
 
+from hushwave_client.files.detect.units import units_in
 from hushwave_client.files.errors import FileError, Note, at_lines, refuse
+from hushwave_client.files.normalize.intervals import EQUAL_GAPS_OF_SLOWER_METER
 from hushwave_client.files.normalize.rows import FileRows
 from hushwave_client.files.normalize.series import FileSeries
 from hushwave_client.files.options import FileOptions
-from hushwave_client.meters.aggregation import Combine, combine_samples
+from hushwave_client.meters import Combine, samples_to_slots
 from hushwave_client.meters.spacing import is_about
 from hushwave_shared import Stream, limits
 from hushwave_shared.arrays import run_edges
 from hushwave_shared.clock import Instants
-from hushwave_shared.durations import duration_as_option
+from hushwave_shared.durations import HOUR, duration_as_option
 
 Snap = Literal["nearest", "down"]
 
-_ENERGY_OR_POWER = r"(?i)(?<![a-z])[kmg]?wh?(?![a-z])"
-# This many equal gaps in a row mean a longer interval, not missing readings. A lower number would
-# catch shorter stretches, but refuse more files whose gaps are equal by chance.
-_EQUAL_GAPS_OF_SLOWER_METER = 12
-# Fewer suffice if they are all that a device has.
+# So few equal gaps mean a longer interval, if they are all that a device has.
 _EQUAL_GAPS_OF_SLOWER_DEVICE = 3
+_NEARLY_ALL = 0.9
+_FAR_BEYOND = 10  # times the range, which no busy home explains
 
 
 def fit_to_slots(
@@ -41,12 +40,16 @@ def fit_to_slots(
     """
     rows = series.rows
     if options.multiply is None:
-        _check_unit(series, stream.unit)
+        _check_unit(series, stream, combine)
     if rows.is_timed:
         slot = _slot_length(series, stream)
+        has_lengths = bool(series.layout.end) and not (
+            rows.length is None or np.isnat(rows.length).all()
+        )
         parts = _samples_per_slot(series, slot, combine)
+        _refuse_other_lengths(rows, slot // parts)
         _place_on_grid(rows, stream.time_at(0), slot // parts, snap)
-        if options.interval is None:
+        if options.interval is None and not has_lengths:
             _refuse_slower_stretches(rows, slot // parts)
         if combine and parts > 1:
             _combine(rows, parts, combine, note)
@@ -60,16 +63,59 @@ def fit_to_slots(
     return rows
 
 
-def _check_unit(series: FileSeries, unit: str | None) -> None:
-    if unit is None or not re.fullmatch(_ENERGY_OR_POWER, unit):
+def refuse_clipped(rows: FileRows, stream: Stream) -> None:
+    """Refuse readings that nearly all lie beyond the stream's range, and would waste slots."""
+    count_clipped = stream.mechanism.count_clipped
+    present = np.count_nonzero(~np.isnan(rows.value))
+    clipped = count_clipped(rows.value)
+    # Zeros fit in any unit, and a solar panel's file is half zeros.
+    nonzero = present - np.count_nonzero(rows.value == 0)
+    if clipped and (
+        clipped >= _NEARLY_ALL * present
+        or (
+            clipped >= _NEARLY_ALL * nonzero
+            and 2 * count_clipped(rows.value / _FAR_BEYOND) > nonzero
+        )
+    ):
+        raise FileError(
+            f"{clipped:,} of {present:,} readings lie beyond the range of stream {stream.name!r}; "
+            "convert their unit, as with --multiply 0.001 for Wh to kWh, give --cumulative for a "
+            "register, or give --allow-clipping if they are right"
+        )
+
+
+def _check_unit(series: FileSeries, stream: Stream, combine: Combine | None) -> None:
+    wanted = units_in(stream.unit or "")
+    if not (wanted and series.units):
         return
-    for column in series.layout.values:
-        named = re.findall(_ENERGY_OR_POWER, " ".join(column.labels))
-        if named and unit.lower() not in map(str.lower, named):
+    if shared := wanted & series.units:
+        if combine == "sum" and all(unit.quantity == "power" for unit in shared):
             raise FileError(
-                f"{column} is in {named[0]}, but the stream is in {unit}; "
-                "give the factor between them with --multiply"
+                f"{stream.unit} is a rate, so its sum means nothing; give --combine mean"
             )
+        return
+    stated = min(series.units)
+    # Summed parts each last a step. Otherwise power and energy convert over a whole slot.
+    is_by_slot = series.step is None or (combine == "mean" and stated.quantity == "power")
+    seconds = stream.interval_seconds if is_by_slot else series.step / np.timedelta64(1, "s")
+    factor = stated.factor_to(min(wanted), seconds and float(seconds) / HOUR)
+    if factor and combine == "sum" and min(wanted).quantity == "power":
+        factor = None
+    raise FileError(
+        f"the file is in {stated.name}, but the stream is in {stream.unit}; give "
+        + (f"--multiply {factor:.10g}" if factor else "the factor between them with --multiply")
+    )
+
+
+def _refuse_other_lengths(rows: FileRows, part: np.timedelta64) -> None:
+    if rows.length is not None:
+        refuse(
+            rows.line,
+            ~(is_about(rows.length, part) | np.isnat(rows.length) | np.isnan(rows.value)),
+            f"this reading does not last {_as_option(part)}, as others do; leave such rows out "
+            f"with --from, --to or --where. If it does, give --interval {_as_option(part)}",
+        )
+        rows.length = None
 
 
 def _slot_length(series: FileSeries, stream: Stream) -> np.timedelta64:
@@ -151,7 +197,7 @@ def _refuse_slower_stretches(rows: FileRows, part: np.timedelta64) -> None:
     is_whole_device = count + 1 == np.bincount(rows.device)[rows.device[first]]
     refuse(
         rows.line[first],
-        (count >= _EQUAL_GAPS_OF_SLOWER_METER)
+        (count >= EQUAL_GAPS_OF_SLOWER_METER)
         | (is_whole_device & (count >= _EQUAL_GAPS_OF_SLOWER_DEVICE)),
         f"from here readings come less often than every {_as_option(part)}; leave them out with "
         f"--where, --from or --to. If those are gaps, give --interval {_as_option(part)}",
@@ -160,11 +206,12 @@ def _refuse_slower_stretches(rows: FileRows, part: np.timedelta64) -> None:
 
 def _combine(rows: FileRows, parts: int, combine: Combine, note: Note) -> None:
     """Turn `parts` rows into one for each slot, and note the slots that are incomplete."""
-    rows.when //= parts
-    slots = combine_samples(rows.device, rows.when, rows.value, parts, combine)
-    rows.keep(slots.first_sample)
-    rows.value = slots.value
-    if (partial := slots.is_partial).any():
+    index, value, first = samples_to_slots(
+        rows.when, rows.value, kind=combine, interval=parts, step=1, device=rows.device
+    )
+    rows.keep(first)
+    rows.when, rows.value = index, value
+    if (partial := np.isnan(value)).any():
         note(at_lines(rows.line[partial], f"skipped, as its slot has fewer than {parts} readings"))
 
 

@@ -14,10 +14,11 @@ from hushwave_shared.clock import Instants
 # A file counts as ordered if this share of its steps from row to row go one way. It is below 1
 # because time steps back at each new device and clock change.
 _ORDERLY_SHARE = 0.75
+_INSTANT = np.timedelta64(1, "us")
 
 
 def move_to_utc(
-    rows: FileRows, is_local: Mask, timezone: str, options: FileOptions, note: Note
+    rows: FileRows, is_local: Mask, timezone: str, are_ends: bool, options: FileOptions, note: Note
 ) -> None:
     """Convert the times that `is_local` marks to UTC, in place, leaving out ambiguous ones.
 
@@ -26,8 +27,14 @@ def move_to_utc(
     """
     zone = ZoneInfo(timezone)
     local = rows.when
-    localized = pd.DatetimeIndex(local).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-    rows.when = np.where(is_local, np.asarray(localized, "M8[us]"), local)
+    if are_ends:
+        # An end belongs to the moment before it: 02:00 may end an hour that is then repeated.
+        nudge = _INSTANT * (is_local & ~_shows_clock_after_change(rows, zone))
+        local = local - nudge
+    else:
+        nudge = np.broadcast_to(0 * _INSTANT, local.shape)
+    rows.when = np.where(is_local, _in_utc(local, zone), local)
+    rows.when += nudge
     (at_change,) = np.isnat(rows.when).nonzero()
     if not at_change.size:
         return
@@ -40,7 +47,7 @@ def move_to_utc(
     is_paired = (same_time.transform("size").to_numpy() > 1) & (direction != 0)
     is_second = same_time.cumcount(ascending=direction > 0).to_numpy() % 2 == 1
     is_second = np.where(is_paired, is_second, options.repeated_hour == "second") & ~is_skipped
-    rows.when[at_change] = np.where(is_second, after, before)
+    rows.when[at_change] = np.where(is_second, after, before) + nudge[at_change]
 
     is_empty = np.isnan(rows.value[at_change]).all(axis=1)
     is_dropped = is_skipped & (is_empty | options.drop_skipped_hour)
@@ -55,6 +62,31 @@ def move_to_utc(
     kept = np.ones(local.size, np.bool_)
     kept[at_change[is_ambiguous | is_dropped]] = False
     rows.keep(kept)
+
+
+def _in_utc(local: Instants, zone: ZoneInfo) -> Instants:
+    """NaT where a clock change repeats or skips the time."""
+    localized = pd.DatetimeIndex(local).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    return np.asarray(localized, "M8[us]")
+
+
+def _shows_clock_after_change(rows: FileRows, zone: ZoneInfo) -> Mask:
+    """Mark ends at a clock change, in files that write the end on the change by the new clock.
+
+    When 02:00 becomes 03:00 in spring, such a file has no 02:00. When 03:00 becomes 02:00 in
+    autumn, it has 02:00 twice. Other files go by the old clock: 02:00, and 03:00 twice.
+    """
+    is_odd, was_odd = (
+        np.isnat(_in_utc(rows.when - back, zone)) for back in (0 * _INSTANT, _INSTANT)
+    )
+    (at,) = (is_odd != was_odd).nonzero()
+    inside = rows.when[at] - _INSTANT * was_odd[at]
+    is_spring = _utc_by_offset(inside, zone, 1) < _utc_by_offset(inside, zone, 0)
+    opens = is_odd[at] & ~(is_spring & np.isnan(rows.value[at]).all(axis=1))
+    count = pd.Series(opens).groupby([rows.device[at], inside.astype("M8[D]")]).transform("sum")
+    marked = np.zeros(rows.when.size, np.bool_)
+    marked[at] = np.where(is_spring, count == 0, count > 1)
+    return marked
 
 
 def _utc_by_offset(local: Instants, zone: ZoneInfo, fold: int) -> Instants:

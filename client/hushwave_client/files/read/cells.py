@@ -19,6 +19,7 @@ Cells: TypeAlias = pa.StringArray
 
 PADDING = ' \t"\x00\xa0\ufeff'
 MISSING: tuple[str, ...] = ("", "?", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+MISSING += ("unavailable", "unknown")  # Home Assistant's
 MISSING += ("#div/0!", "#value!", "#ref!", "#num!", "#name?")  # a spreadsheet's failed formulas
 
 CLOCK = r"\d{1,2}:\d\d"
@@ -27,6 +28,9 @@ DATE = (
     r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d"
     r"|\d\d?[-/. ]+[a-z]{3,9}[-/., ]+\d\d|[a-z]{3,9}[-/. ]+\d\d?[-/., ]+\d\d)"
 )
+OBIS_CODE = r"(\d+-\d+:)?\d\d?\.\d\d?\.\d(\*255)?"  # what a meter measures, as in 1-0:1.8.0
+# Seconds or milliseconds, from 2001 to 2033. Other numbers could be anything.
+UNIX_TIME = r"^1\d{9}(\d{3}|\.\d+)?$"
 
 
 class CellType(Enum):
@@ -38,6 +42,7 @@ class CellType(Enum):
     TEXT = auto()
 
 
+# Loose on purpose, to include "$0.30" and "7 kWh". If a column of those counted as
 # text, and another column would be taken for the readings.
 _NUMBER = r"(?i)[-+−–(<>~$€£ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?\s?[^\d;|\t]{0,4}$"  # noqa: RUF001
 _PATTERNS = {

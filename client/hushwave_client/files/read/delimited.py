@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from itertools import islice
 
-from hushwave_client.files.read.cells import PADDING, CellType, cell_type_of
+from hushwave_client.files.read.cells import CLOCK, DATE, PADDING, UNIX_TIME, CellType, cell_type_of
 
 _UNTYPED = (CellType.TEXT, CellType.BLANK)
 
@@ -47,3 +47,33 @@ def _is_column_of_comma_numbers(text: str, decimal: str | None) -> bool:
     # If every line has a comma and the parts before it count up, they are row numbers.
     first_parts = [int(re.sub(r"\D", "", line.partition(",")[0]) or 0) for line in lines]
     return len(numbers) < len(lines) or first_parts != sorted(set(first_parts))
+
+
+def is_spaced(text: str) -> bool:
+    """Whether most of the first lines are a time and numbers, with only spaces between them."""
+
+    def is_spaced_row(line: str) -> bool:
+        cells = line.split()
+        return (
+            not re.search(r"[;|\t]", line)
+            and all(re.fullmatch(r"-?[\d.]+,\d+", cell) for cell in cells if "," in cell)
+            and any(re.match(f"{DATE}|{UNIX_TIME}", cell) for cell in cells)
+            and sum(cell_type_of(cell) in (CellType.NUMBER, CellType.DATE) for cell in cells) > 1
+            and any(cell_type_of(cell) is CellType.NUMBER for cell in cells)
+        )
+
+    lines = [line for line in text[: 2**16].splitlines()[:100] if re.search(r"\d", line)]
+    return 2 * sum(map(is_spaced_row, lines)) > len(lines)
+
+
+def spaces_as_tabs(text: str) -> str:
+    """Put a tab between cells. "6:30 PM", "18:30 CET" and "Use (kWh)" each stay one cell."""
+    text = re.sub(r"(?m)^[ #]*(?=[^\d ])|^ +| +(?=\r?$)", "", text)
+    text = re.sub(r" +(?=[^ (\[])", "\t", text)
+    text = re.sub(r"(?<=:\d\d)\t([AP]M|[-+]\d\d:?[03]0(?=\t)|UTC|[A-Z]{2,3}T)\b", r" \1", text)
+    # A date and its time of day are one cell too, if the header has one name for both.
+    lines = text[: 2**16].splitlines()
+    first = next((at for at, line in enumerate(lines) if re.search(rf"\d\t{CLOCK}", line)), 0)
+    if first and lines[first - 1].count("\t") < lines[first].count("\t"):
+        return re.sub(rf"(?<=[-/.]\d\d)(\d\d)?\t(?={CLOCK})", r"\1 ", text)
+    return text

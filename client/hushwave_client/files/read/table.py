@@ -9,23 +9,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
 
 from hushwave_client.files.errors import FileError, Lines, refuse
 from hushwave_client.files.options import FileOptions
-from hushwave_client.files.read.cells import Cells, matches
-from hushwave_client.files.read.delimited import find_separator, first_rows
-from hushwave_client.files.read.formats import find_format
+from hushwave_client.files.read.archives import unpacked
+from hushwave_client.files.read.cells import Cells, matches, trimmed
+from hushwave_client.files.read.delimited import (
+    find_separator,
+    first_rows,
+    is_spaced,
+    spaces_as_tabs,
+)
+from hushwave_client.files.read.formats import converted
+from hushwave_client.files.read.text import decoded, encoding_of, sample_of
 
 HEAD_ROWS = 1000
 EXTRA_CELLS = "there are more cells than the header names; quote cells that hold the separator"
 
-_SAMPLE_BYTES = 2**20  # the format, encoding and head are taken from this much
 _BLOCK_BYTES = 2**21  # larger blocks cost fewer calls, and more memory
-# Tried in turn, if there is no byte-order mark. Statistics cannot tell code pages apart by a few
-# letters among digits, so any other needs --encoding.
-_ENCODINGS = ["utf-8", "cp1252"]
-_NOT_TEXT = "this is no workbook, nor text in the expected encoding; name it with --encoding"
 
 
 class TextTable:
@@ -36,16 +37,18 @@ class TextTable:
     """
 
     def __init__(self, file: BinaryIO, options: FileOptions) -> None:
-        self._file = file if file.seekable() else io.BytesIO(file.read())
-        encodings = [options.encoding] if options.encoding else []
-        if file_format := find_format(self._sample()):
-            self._file.seek(0)
-            self._file = io.BytesIO(file_format.as_csv(self._file, options).encode())
-            encodings = []  # --encoding describes the user's text, not this conversion
-        decoded = UnicodeDammit(self._sample(), encodings, user_encodings=_ENCODINGS)
-        text = decoded.unicode_markup or ""
-        self._encoding = decoded.original_encoding
-        self.separator = find_separator(text, options.decimal)
+        self._file = unpacked(file if file.seekable() else io.BytesIO(file.read()), options.sheet)
+        as_csv = converted(self._file, options)
+        if as_csv is not None:
+            self._file = io.BytesIO(as_csv)
+        # --encoding describes the user's text, not a conversion.
+        self._encoding = encoding_of(self._file, options.encoding) if as_csv is None else "utf-8"
+        text = self._first_text()
+        self.separator = find_separator(text, options.decimal) if as_csv is None else ","
+        if as_csv is None and is_spaced(text):
+            self._file = io.BytesIO(spaces_as_tabs(self._whole_text()).encode())
+            self._encoding, self.separator = "utf-8", "\t"
+            text = self._first_text()
         self.head = first_rows(text, self.separator, HEAD_ROWS)
         self.head_is_whole_file = len(self.head) < HEAD_ROWS and not self._file.read(1)
         self.size = self._file.seek(0, io.SEEK_END)
@@ -78,6 +81,14 @@ class TextTable:
                 yield [cells[skip:] for cells in columns], lines[skip:]
             skip = max(skip - batch.num_rows, 0)
 
+    def row_at(self, line: int) -> list[str]:
+        """The cells of the row that starts on a line. It reads the file again, for a message."""
+        for columns, lines in self.blocks(0):
+            if line <= lines[-1]:
+                at = int(lines.searchsorted(line))
+                return [trimmed(cells[at : at + 1])[0].as_py() for cells in columns]
+        return [""] * self.width
+
     def _batches(self) -> Iterator[pa.RecordBatch]:
         long_rows: list[int] = []
 
@@ -109,12 +120,14 @@ class TextTable:
             return
         if long_rows:
             raise FileError(f"line {long_rows[0]}: {EXTRA_CELLS}")
-        raise FileError(f"{_NOT_TEXT}, or close the quote that is left open")
+        self._whole_text()  # names the line, if the encoding is the cause
+        raise FileError("a line is longer than 2 MB, or a quote is left open")
 
-    def _sample(self) -> bytes:
+    def _first_text(self) -> str:
+        with suppress(UnicodeError):
+            return sample_of(self._file).decode(self._encoding)
+        return self._whole_text()
+
+    def _whole_text(self) -> str:
         self._file.seek(0)
-        sample = bytearray(self._file.read(_SAMPLE_BYTES))
-        # Read on to an ASCII byte, so that the sample does not end inside a character.
-        while not sample[-2:].isascii() and (more := self._file.read(4)):
-            sample += more
-        return bytes(sample)
+        return decoded(self._file.read(), self._encoding)

@@ -1,0 +1,308 @@
+"""Weigh what a file shows about itself: its header, the lines above it, its values and its times.
+
+Each question is decided here, once. An option settles it, clear evidence settles it, and doubtful
+or conflicting evidence is refused with the option to give.
+"""
+
+import re
+from datetime import timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_client.files.detect import words
+from hushwave_client.files.detect.header import Column, paste_where
+from hushwave_client.files.detect.layout import Layout
+from hushwave_client.files.detect.time_columns import side_named
+from hushwave_client.files.detect.units import Unit, units_in
+from hushwave_client.files.detect.zone_names import Zone, zones_in
+from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
+from hushwave_client.files.normalize.parse import ParsedFile, Remark
+from hushwave_client.files.normalize.rows import FileRows
+from hushwave_client.files.normalize.times import WrittenForms, short_of_round
+from hushwave_client.files.options import FileOptions
+from hushwave_client.files.read.cells import CLOCK
+from hushwave_client.meters.spacing import is_about
+from hushwave_shared.clock import Instants
+
+_DAY = np.timedelta64(1, "D")
+_OWN_HEADER = ["device", "time", "value"]  # as `preview` writes it, with starts
+
+# What a register's values look like. Looser thresholds would ask about more ordinary signals, and
+# stricter ones would let more registers pass for use.
+_SAMPLES_EXAMINED = 100_000
+_RISES_BEYOND_CHANCE = 7  # eight readings in random order rise throughout once in 40,000 files
+_RISES_PER_SLIP = 100
+_RISES_PER_RESTART = 5
+# For a number of rises: how many of its usual rises high a register stands, at the least.
+_LEVEL_IN_RISES = {1: 1000, 2: 100, 4: 20}
+_START_OF_COUNT_IN_RISES = 10
+
+
+def weigh_stamps(
+    rows: FileRows, layout: Layout, forms: WrittenForms, closes_day: Mask, zone: Zone | None
+) -> Literal["start", "end"]:
+    """Which end of their intervals the times are. `closes_day` marks 00:00 written after 23:30."""
+    named = {side: each for each in layout.time if (side := side_named(each.name))}
+    if layout.is_wide:
+        named = {}  # the date's name says nothing of the times across the header
+    first, last = rows.when.min(), rows.when.max()
+    second = rows.when.min(initial=last, where=rows.when > first)
+    days = [
+        (first + early, last + late) for early, late in forms.offsets_at_ends(zone, first, last)
+    ]
+    step = second - first
+    opens_at_midnight = step < _DAY and _is_midnight(days[0][0])
+
+    for_end, for_start, hints = [], [], []
+    if "end" in named:
+        # An end date may be the last day or the day after it.
+        is_timed = step < _DAY or not _is_midnight(days[0][0])
+        (for_end if is_timed else hints).append(f"{named['end']} is named for an end")
+    if forms.has_hour_24:
+        for_end.append("a day has 24:00")
+    if "start" in named:
+        for_start.append(f"{named['start']} is named for a start")
+    if forms.has_hour_24 and forms.has_hour_0:
+        for_start.append("a day has 00:00")
+    if opens_at_midnight and _is_midnight(days[0][1] + step) and last > second:
+        for_start.append("the days run from 00:00")
+
+    if closes_day.any():
+        hints.append(f"the midnight on line {rows.line[closes_day].min()} closes a day")
+    is_own = [column.name for column in layout.header.columns] == _OWN_HEADER
+    if second < last and not (opens_at_midnight or (is_own and forms.is_all_utc)):
+        for opens, closes in days:
+            is_whole = _is_midnight(closes) or closes - opens >= _DAY
+            if step < _DAY and _is_midnight(opens - step) and is_whole:
+                hints.append("the first day starts one interval after midnight")
+    if are_last_moments(rows):
+        hints.append("each is just short of a round time")
+    if any(map(_speaks_of_ends, [*layout.header.preamble, *(each.name for each in layout.values)])):
+        hints.append("the text above the table speaks of ends")
+    below = [label for each in layout.time for label in each.labels[1:]]
+    if any(side_named(label) == "end" and not re.search(r"\d", label) for label in below):
+        hints.append("the header speaks of ends")
+
+    if for_end and not for_start:
+        return "end"
+    if not for_end and (not hints or "start" in named):
+        return "start"
+    against = f", but {for_start[0]}" if for_start else ""
+    raise FileError(
+        f"the times may be the ends of their intervals, as {(for_end + hints)[0]}{against}; "
+        "give --stamp end if so, and otherwise --stamp start"
+    )
+
+
+def are_last_moments(rows: FileRows) -> bool:
+    """Whether the times are like 00:29 and 00:59, or 00:59:59."""
+    return rows.when.size > 2 and bool(short_of_round(rows.when[:_SAMPLES_EXAMINED]).all())
+
+
+def _speaks_of_ends(text: str) -> bool:
+    """As "Times mark the end of each interval" does, and "Period ending 31 July" does not."""
+    return (
+        words.END.found_in(text)
+        and words.INTERVAL.found_in(text)
+        and side_named(text) == "end"
+        and not re.search(r"\d(?!\d?[- ]?(min|h))", text.lower())
+    )
+
+
+def _is_midnight(time: Instants) -> bool:
+    return bool(time == time.astype("M8[D]"))
+
+
+def weigh_zone(
+    parsed: ParsedFile, layout: Layout, given: str | None, of_stream: str | None, note: Note
+) -> Zone | None:
+    """The zone of local times: the one `given`, else the one the file states, else the stream's."""
+    if not layout.time or parsed.has_zone.all():
+        return given or of_stream
+    rows = parsed.rows
+    stated = _stated_zones(layout, parsed.remarks, given or of_stream)
+    if given:
+        if stated and not any(_agree([given, zone], rows.when) for zone in stated):
+            note(f"The file states another zone than {given}. Leave out --timezone to use that.")
+        return given
+    if stated is None or (stated[1:] and not _agree(stated, rows.when)):
+        raise FileError(
+            "the file names its time zone in a way that could mean several, or more than one "
+            "zone; give it, as in --timezone Europe/Paris, or in --timezone Etc/GMT-1 for "
+            "one hour ahead of UTC all year"
+        )
+    return stated[0] if stated else of_stream
+
+
+def _stated_zones(layout: Layout, remarks: list[Remark], hint: str | None) -> list[Zone] | None:
+    """The zones named in the nearest place that names any, or None if a name is unclear."""
+    above = [
+        # "Exported at 09:41 UTC" says nothing of the table.
+        re.sub(rf"{CLOCK}[:\d.]*\s*([AP]M)?\s*\(?[A-Z]{{3,4}}\S*", "", line)
+        for line in layout.header.preamble
+    ]
+    places = [
+        [label for column in layout.time for label in column.labels],
+        [text for remark in remarks if remark.column is layout.zone for text in remark.texts],
+        [
+            line
+            for line in above
+            if words.ZONE.found_in(line)
+            or words.TIME.found_in(line.replace("s ", " "))
+            or re.search(r"UTC|GMT|[a-z]/[A-Z]", line)
+        ],
+    ]
+    for texts in places:
+        meanings = [zones_in(text, hint) for text in texts if text]
+        zones = list(dict.fromkeys(zone for each in meanings for zone in each or []))
+        is_unclear = None in meanings or (
+            not zones and texts is not places[0] and _names_unknown_zone(texts, layout)
+        )
+        if is_unclear or zones:
+            return None if is_unclear else zones
+    return []
+
+
+def _names_unknown_zone(texts: list[str], layout: Layout) -> bool:
+    if any(re.search(r"(?i)lo[ck]al", text) for text in texts):
+        return False
+    return any(texts) if layout.zone else words.ZONE.found_in(*texts)
+
+
+def _agree(zones: list[Zone], times: Instants) -> bool:
+    """Whether the zones have one offset throughout the file, as CET's two meanings do in winter."""
+    ends = times.min(), times.max()
+    days = [*np.arange(*ends, max((ends[1] - ends[0]) // 1000, _DAY)).tolist(), ends[1].item()]
+    return all(
+        len({z if isinstance(z, timedelta) else ZoneInfo(z).utcoffset(day) for z in zones}) == 1
+        for day in days
+    )
+
+
+def weigh_unit(rows: FileRows, layout: Layout, remarks: list[Remark]) -> set[Unit]:
+    """The units that the file states for its readings, in the nearest place that states any."""
+    in_header = [_units_of(column) for column in layout.values]
+    stated = [each for each in in_header if each]
+    if stated and not set.intersection(*stated):
+        raise FileError("--value: these columns are in different units, so they cannot be summed")
+    if stated:
+        return set.intersection(*stated)
+    for column, texts, codes in remarks:
+        if column in layout.units and (found := [text for text in texts if units_in(text)]):
+            if others := [text for text in found if units_in(text) != units_in(found[0])]:
+                line = rows.line[codes == texts.index(others[0])].min()
+                raise FileError(
+                    f"line {line}: {column} names another unit here; choose the rows of one, "
+                    f"as in {paste_where(column, '=', found[0])}"
+                )
+            return units_in(found[0])
+    cells = [cell for line in layout.header.preamble for cell in line.split("\t")]
+    return {unit for cell in cells for unit in units_in(cell, is_prose=True)}
+
+
+def _units_of(column: Column) -> set[Unit]:
+    beside = (units_in(label, is_prose=True) for label in column.labels[1:])
+    return units_in(column.name) or next(filter(None, beside), set())
+
+
+def weigh_flags(rows: FileRows, layout: Layout, remarks: list[Remark], note: Note) -> None:
+    """Make missing the readings that a column flags as invalid. Estimates are readings."""
+    for column, texts, codes in remarks:
+        conditions = [each for each in layout.conditions if each.column is column]
+        if column not in layout.flags or any(each.keeps for each in conditions):
+            continue
+        is_total = np.array([words.TOTAL.is_all_of(text) for text in texts])
+        if is_total.any() and not is_total.all():
+            leave_out = paste_where(column, "!=", texts[is_total.argmax()])
+            problem = f"{column} marks a total among the rows; leave it out with {leave_out}"
+            refuse(rows.line, is_total[codes], problem)
+        is_invalid = np.array([_flags_as_invalid(column, text) for text in texts])[codes]
+        if (flagged := is_invalid & ~np.isnan(rows.value).all(axis=1)).any():
+            note(at_lines(rows.line[flagged], f"missing, as {column} flags it as invalid"))
+            rows.value[flagged] = np.nan
+        # A code in no vocabulary is suspect if its rows hold nothing but a filler, and others do.
+        filled = np.bincount(codes, ~np.isnan(rows.value).all(axis=1), len(texts))
+        positive = np.bincount(codes, (rows.value > 0).any(axis=1), len(texts))
+        for code in np.flatnonzero((filled > 0) & (positive == 0) & positive.any()):
+            if texts[code] and not words.VALID.found_in(texts[code]):
+                raise FileError(
+                    f"line {rows.line[codes == code].min()}: {column} marks rows that may hold "
+                    f"fillers; leave them out with {paste_where(column, '!=', texts[code])}, "
+                    f"or keep every row with {paste_where(column, '=', '*')}"
+                )
+
+
+def _flags_as_invalid(column: Column, text: str) -> bool:
+    if words.INVALID.found_in(column.name):
+        return words.YES.is_all_of(text) or _says_invalid(text)
+    if words.VALIDITY.is_all_of(column.name) and words.NO.is_all_of(text):
+        return True
+    return _says_invalid(text)
+
+
+def _says_invalid(text: str) -> bool:
+    """ "not valid" does, and "no error" does not."""
+    return words.INVALID.found_in(text) and not words.NEGATION.found_in(
+        words.INVALID.removed_from(text)
+    )
+
+
+def weigh_register(rows: FileRows, layout: Layout, options: FileOptions) -> bool:
+    """Whether the values are a register. Only the user can say so, but suspicion is a question."""
+    if options.cumulative is not None:
+        return options.cumulative
+    part = slice(_SAMPLES_EXAMINED)
+    for column, values in zip(layout.values, rows.value[part].T, strict=False):
+        is_named = not layout.is_wide and words.REGISTER.found_in(*column.labels)
+        if _looks_like_register(values, rows.when[part], rows.device[part], is_named):
+            raise FileError(
+                f"line {rows.line.min()}: from here the readings keep rising, like a meter's "
+                "register; give --cumulative to take each interval's rise, or --no-cumulative"
+            )
+    return False
+
+
+def _looks_like_register(
+    values: NDArray[np.float64],
+    when: NDArray[np.generic],
+    device: NDArray[np.int32],
+    is_named: bool,
+) -> bool:
+    """Whether the values rise, and fall only as a register does: by half or more, and seldom."""
+    # Zeros say nothing: a register shows them when it is not read, and use when it is idle.
+    (kept,) = (values > 0).nonzero()
+    is_pair = device[kept[1:]] == device[kept[:-1]]
+    before, after = kept[:-1][is_pair], kept[1:][is_pair]
+    changes = values[after] - values[before]
+    rises, falls = changes[changes > 0], changes < 0
+    restarts = after[falls & (2 * values[after] <= values[before])]
+    slips = np.count_nonzero(falls) - restarts.size
+    if not rises.size:
+        return False
+    usual_rise = np.quantile(rises, 0.5, method="lower")
+    level = np.median(values[kept]) / usual_rise
+    if slips * _RISES_PER_SLIP > rises.size:
+        # A stale value, or a home's exports, can take a register back a little.
+        return bool(level > _LEVEL_IN_RISES[1] and (is_named or 3 * slips <= rises.size))
+    is_seldom = 2 * restarts.size <= rises.size
+    is_daily = (
+        when.dtype.kind == "M"
+        and restarts.size > 1
+        and is_about(np.diff(when[restarts]), _DAY).all()
+    )
+    if is_seldom and (is_named or is_daily):
+        return True
+
+    spans = when[after].view(np.int64) - when[before].view(np.int64)
+    if (
+        np.allclose(rises, usual_rise)
+        and np.unique(spans).size <= 2
+        and values[kept].min() <= _START_OF_COUNT_IN_RISES * usual_rise
+    ):
+        return False  # 1, 2, 3 at even times is a count that someone made up to try things out
+    is_high = any(rises.size >= count and level > least for count, least in _LEVEL_IN_RISES.items())
+    is_long = rises.size >= max(_RISES_BEYOND_CHANCE, _RISES_PER_RESTART * restarts.size)
+    return bool((is_seldom and is_high) or is_long)

@@ -1,0 +1,161 @@
+"""When each reading starts and how long it lasts, in files that give ends or number the hours."""
+
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hushwave_client.files.detect.zone_names import Zone
+from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
+from hushwave_client.files.normalize.rows import FileRows
+from hushwave_client.files.options import FileOptions
+from hushwave_client.meters.spacing import is_about
+from hushwave_shared.arrays import run_edges
+from hushwave_shared.clock import Instants
+
+DAY = np.timedelta64(86_400_000_000, "us")
+# This many equal gaps in a row mean a longer interval, not missing readings. A lower number would
+# catch shorter stretches, but mistake more gaps that are equal by chance.
+EQUAL_GAPS_OF_SLOWER_METER = 12
+_HOUR = DAY // 24
+
+
+def midnights_dated_a_day_early(rows: FileRows) -> Mask:
+    """Mark midnights that bear the date of the day they end: 23:30, 23:45, 00:00, or reversed.
+
+    `rows` are by device, and otherwise in the file's order.
+    """
+    marked = np.zeros(rows.when.size, np.bool_)
+    for order in (slice(None), slice(None, None, -1)):
+        times, device = rows.when[order], rows.device[order]
+        is_back = times[1:] < times[:-1]
+        at = np.flatnonzero(is_back[1:] & ~is_back[:-1] & (device[2:] == device[:-2])) + 2
+        step, following = times[at - 1] - times[at - 2], np.minimum(at + 1, times.size - 1)
+        is_next = (times[at] + DAY == times[at - 1] + step) & (step < DAY // 2)
+        starts_again = (times[following] == times[at] + step) & (device[following] == device[at])
+        marked[order][at[is_next & (step > 0 * step) & ~starts_again]] = True
+    return marked
+
+
+def place_periods(
+    rows: FileRows,
+    numbers: NDArray[np.int64],
+    is_hourly: bool,
+    zone: Zone | None,
+    options: FileOptions,
+) -> tuple[np.timedelta64, bool, Mask]:
+    """Add to each date the time that its period's number stands for, in place.
+
+    Returns a period's length, whether the times are now ends, and which are now in UTC.
+    """
+    highest = int(numbers.max())
+    per_day = next((n for n in (24, 48, 96) if n - n // 24 <= highest <= n + n // 24), None)
+    if options.interval:
+        length = np.timedelta64(options.interval * 10**6, "us")
+    elif per_day or (is_hourly and highest <= 25):
+        length = DAY // (per_day or 24)
+    else:
+        raise FileError(
+            "the periods of a day are numbered; give their length, as in --interval 30m"
+        )
+    usual = int(DAY // length)
+    is_from_one = numbers.min() > 0
+    if is_from_one and highest < usual and options.stamp is None:
+        raise FileError(
+            "no day is whole, so the periods could be numbered from 1 or from 0; "
+            "give --stamp end if the first of a day is 1, and --stamp start if it is 0"
+        )
+    are_ends = options.stamp == "end" or bool(is_from_one and highest >= usual)
+    days = rows.when.copy()
+    rows.when = days + numbers * length
+    in_utc = np.zeros(numbers.size, np.bool_)
+    if are_ends and isinstance(zone, str):
+        in_utc = _count_through_clock_changes(rows, days, numbers, length, zone)
+    is_empty = np.isnan(rows.value).all(axis=1)
+    is_beyond = ~in_utc & (numbers > usual - (not are_ends))
+    refuse(
+        rows.line,
+        is_beyond & ~is_empty,
+        "the day has no period of this number; give the --timezone in which clocks went back on it",
+    )
+    rows.keep(~is_beyond)
+    return length, are_ends, in_utc[~is_beyond]
+
+
+def _count_through_clock_changes(
+    rows: FileRows, days: Instants, numbers: NDArray[np.int64], length: np.timedelta64, zone: str
+) -> Mask:
+    """On days of 23 or 25 hours, count periods from midnight, unless they follow the clock."""
+    distinct, day_of_row = np.unique(days, return_inverse=True)
+    opens, closes = (
+        each
+        - np.array(
+            [ZoneInfo(zone).utcoffset(day) or timedelta() for day in each.tolist()], "m8[us]"
+        )
+        for each in (distinct, distinct + DAY)
+    )
+    periods = ((closes - opens) // length)[day_of_row]
+    at = np.flatnonzero((periods != DAY // length) & ~np.isnan(rows.value).all(axis=1))
+    same_day = pd.Series(numbers[at]).groupby([rows.device[at], day_of_row[at]])
+    highest, count = (same_day.transform(how).to_numpy() for how in ("max", "nunique"))
+    is_unbroken = (highest == count) & (count == same_day.transform("size").to_numpy())
+    is_counted = (highest == periods[at]) | (is_unbroken & (highest < DAY // length))
+    # Some markets call the repeated hour 25, and list it where it happened.
+    jumps = same_day.diff().abs().to_numpy()
+    refuse(
+        rows.line[at],
+        is_counted & (numbers[at] > DAY // length) & (jumps > DAY // length // 2),
+        "the day's extra hour is out of order, so the later hours could be counted in two ways; "
+        "leave the day out with --where",
+    )
+    at = at[is_counted]
+    rows.when[at] = opens[day_of_row[at]] + numbers[at] * length
+    in_utc = np.zeros(numbers.size, np.bool_)
+    in_utc[at] = True
+    return in_utc
+
+
+def settle_stated_lengths(rows: FileRows) -> np.timedelta64 | None:
+    """Correct `rows.length`, which is by the clock, to real time, and return the usual length."""
+    assert rows.length is not None
+    # Over a clock change, the next start shows the real length.
+    spans = np.where(rows.same_device_as_next(), np.diff(rows.when), np.timedelta64("NaT"))
+    rows.length[:-1] = np.where(spans < rows.length[:-1], spans, rows.length[:-1])
+    known = rows.length[~np.isnat(rows.length)].view(np.int64)
+    return (
+        np.timedelta64(int(np.quantile(known, 0.1, method="lower")), "us") if known.size else None
+    )
+
+
+def move_ends_to_starts(rows: FileRows, step: np.timedelta64, is_fixed: bool, note: Note) -> None:
+    """Take each reading's length off its time. Unless it `is_fixed`, the spacing may change."""
+    spans, same_device = np.diff(rows.when), rows.same_device_as_next()
+    if is_fixed or ((spans == step) | ~same_device).all():
+        rows.when -= step
+        return
+    # Days and months differ in length, but other spans near the step differ only by jitter.
+    is_usual = is_about(spans, step) | ((step >= DAY - _HOUR) & is_about(spans, step + step // 20))
+    spans = np.where(is_usual & (step < DAY - _HOUR), step, spans)
+    edges = run_edges(np.where(same_device, spans.view(np.int64), -1))
+    counts = np.diff(edges)
+    is_boundary = np.concatenate([[True], ~same_device, [True]])
+    is_outermost = is_boundary[edges[:-1]] | is_boundary[edges[1:] + 1]
+    is_steady = (counts >= EQUAL_GAPS_OF_SLOWER_METER) | (is_outermost & (counts > 1))
+    is_steady = np.repeat(is_steady, counts) | is_usual | (spans < step)
+
+    # A row after a gap lasts as long as those on both sides of it, if they agree.
+    unknown = np.timedelta64("NaT", "us")
+    own = pd.Series(np.append(unknown, np.where(is_steady & same_device, spans, unknown)))
+    by_device = own.groupby(rows.device)
+    earlier, later = by_device.ffill(), by_device.bfill()
+    earlier, later = earlier.fillna(later).fillna(step), later.fillna(earlier).fillna(step)
+    rows.length = earlier.to_numpy("m8[us]", copy=True)
+    is_doubtful = ~is_about(later.to_numpy("m8[us]") / rows.length * _HOUR, _HOUR)
+    is_doubtful[1:] |= np.repeat(counts > 2, counts) & ~is_steady & same_device
+    rows.when -= rows.length
+    if is_doubtful.any():
+        problem = "left out, as the spacing changes here and hides when this reading began"
+        note(at_lines(rows.line[is_doubtful], f"{problem}; if all are as long, give --interval"))
+        rows.keep(~is_doubtful)

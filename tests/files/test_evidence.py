@@ -1,0 +1,383 @@
+"""What a file shows about itself is heeded, and doubt is asked about.
+
+Files are written from known instants with the standard library, so the right answer is known.
+"""
+
+import random
+import shlex
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, pairwise
+from zoneinfo import ZoneInfo
+
+import pytest
+
+BERLIN = ZoneInfo("Europe/Berlin")
+IN_BERLIN = "--timezone Europe/Berlin"
+DAYS = {"winter": "2024-02-14", "spring": "2024-03-31", "autumn": "2024-10-27"}
+MINUTE = timedelta(minutes=1)
+
+
+def use(count, seed=0):
+    draw = random.Random(seed)
+    return [round(draw.uniform(0.05, 0.95), 3) for _ in range(count)]
+
+
+def edges(day, minutes, days=1):
+    """The edges of the intervals of whole days in Berlin, in UTC."""
+    opens = datetime.fromisoformat(day).replace(tzinfo=BERLIN)
+    first, last = opens.astimezone(UTC), (opens + timedelta(days)).astimezone(UTC)
+    return [first + at * minutes * MINUTE for at in range((last - first) // (minutes * MINUTE) + 1)]
+
+
+def local(time, form="%Y-%m-%d %H:%M"):
+    return time.astimezone(BERLIN).strftime(form)
+
+
+def table(header, times, cells, order=1):
+    """A file with `cells(start, end)` and a reading for each interval, and the right readings."""
+    rows = list(zip(pairwise(times), use(len(times) - 1), strict=True))
+    lines = [f"{cells(*span)};{value}\n" for span, value in rows]
+    right = [(f"{start:%Y-%m-%dT%H:%M:%SZ}", value) for (start, _), value in rows]
+    return f"{header}\n{''.join(lines[::order])}", right
+
+
+def readings(outcome):
+    return [(when, value) for _, when, value in outcome.rows]
+
+
+def hourly(*cells, header="time,kwh", minutes=60):
+    first = datetime(2024, 7, 14, tzinfo=UTC)
+    rows = (f"{first + at * minutes * MINUTE:%FT%RZ},{cell}\n" for at, cell in enumerate(cells))
+    return f"{header}\n{''.join(rows)}"
+
+
+def pasted(refusal, option):
+    arguments = shlex.split(refusal[refusal.index(option) :])
+    return shlex.join([arguments[0], arguments[1].rstrip(",")])
+
+
+def by_old_clock(start, end):
+    return f"{start.astimezone(BERLIN).replace(tzinfo=None) + (end - start):%d.%m.%Y %H:%M}"
+
+
+def with_24(_, end):
+    is_midnight = local(end, "%H%M") == "0000"
+    return local(end - MINUTE, "%d.%m.%Y;24:00") if is_midnight else local(end, "%d.%m.%Y;%H:%M")
+
+
+WAYS_TO_WRITE = {
+    "end by the new clock": ("Periodenende;kWh", lambda _, end: local(end)),
+    "end by the old clock": ("Zeit bis;kWh", by_old_clock),
+    "end with an offset": ("fin;kWh", lambda _, end: local(end, "%Y-%m-%dT%H:%M%z")),
+    "24:00": ("Datum;Zeit;kWh", with_24),
+    "start and end": ("von;bis;kWh", lambda *span: ";".join(map(local, span))),
+    "end and start": ("To;From;kWh", lambda *span: ";".join(map(local, span[::-1]))),
+    "start and end, unnamed": ("a;b;kWh", lambda *span: ";".join(map(local, span))),
+    "a date and two clocks": (
+        "Datum;Cas od;Cas do;kWh",
+        lambda start, end: local(start, "%d.%m.%Y;%H:%M;") + local(end, "%H:%M"),
+    ),
+    "last minute as end": (
+        "Date;Start Time;End Time;kWh",
+        lambda start, end: local(start, "%Y-%m-%d;%H:%M;") + local(end - MINUTE, "%H:%M"),
+    ),
+    "two times": ("Period;kWh", lambda *span: " to ".join(map(local, span))),
+    "two clocks": ("Zeit;kWh", lambda start, end: local(start) + local(end, " - %H:%M")),
+    "ISO interval": ("period;kWh", lambda *span: "/".join(local(t, "%FT%T%z") for t in span)),
+    "abbreviations": ("time;kWh", lambda start, _: local(start, "%Y-%m-%d %H:%M %Z")),
+    "column of zones": ("time;zone;kWh", lambda start, _: local(start, "%Y-%m-%d %H:%M;%Z")),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_WRITE)
+@pytest.mark.parametrize("season", DAYS)
+def test_intervals_are_placed_however_they_are_written(preview, way, season):
+    header, cells = WAYS_TO_WRITE[way]
+    for minutes, order in ((15, 1), (60, 1), (30, -1)):
+        text, right = table(header, edges(DAYS[season], minutes), cells, order)
+        assert readings(preview(text, IN_BERLIN)) == right, (minutes, order)
+
+
+@pytest.mark.parametrize("season", DAYS)
+def test_stated_lengths_fit_a_stream_s_slots_across_clock_changes(send, server, reports, season):
+    for way in ("a date and two clocks", "last minute as end", "two times"):
+        text, right = table(WAYS_TO_WRITE[way][0], edges(DAYS[season], 15), WAYS_TO_WRITE[way][1])
+        stream = server.create_stream(interval_seconds=900)
+        outcome = send(text, stream, IN_BERLIN)
+        assert len(reports(stream)) == len(right), outcome.notes
+
+
+ENDS = "End,interval_end,PeriodEndUTC,Hour Ending,endtime,valid_to,Bis,Endzeitpunkt,Intervallende"
+ENDS += ",Eindtijd,Datum tot,Heure de fin,Fecha fin,Hasta,Ora fine,Data de fim,Sluttid,Til,Data do"
+ENDS += ",Päättymisaika,Koniec okresu,Konec intervalu,Until (time)"
+OTHERS = "Start,Data do consumo,Weekend time,Date de la mesure,Zeit von,Kalender,Sendezeit,Total"
+
+
+@pytest.mark.parametrize("name", f"{ENDS},{OTHERS}".split(","))
+def test_a_header_s_word_for_the_end_is_heeded(preview, name):
+    text = f"{name},kWh\n2024-02-14T09:00Z,0.5\n2024-02-14T10:00Z,0.2\n"
+    assert preview(text).times[0][11:13] == ("08" if name in ENDS.split(",") else "09")
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "order"),
+    [
+        ("time;kWh", "%Y-%m-%d %H:%M", 1),
+        ("time;kWh", "%Y-%m-%dT%H:%M%z", -1),
+        ("time;kWh", "%Y-%m-%d %H:%M %Z", 1),
+    ],
+)
+@pytest.mark.parametrize("season", DAYS)
+def test_a_day_from_half_past_to_midnight_is_asked_about(preview, header, form, order, season):
+    text, right = table(header, edges(DAYS[season], 30), lambda _, end: local(end, form), order)
+    assert "--stamp end" in preview(text, IN_BERLIN).refusal
+    assert readings(preview(text, f"{IN_BERLIN} --stamp end")) == right
+
+
+def test_evidence_that_conflicts_or_only_hints_is_asked_about(preview):
+    starts = edges("2024-02-14", 60)
+    assert "but the days run" in preview(table("End;kWh", starts, lambda t, _: local(t))[0]).refusal
+    for prose in ("Times mark the end of each 15-minute interval", "Zeitstempel: Intervallende"):
+        assert "--stamp end" in preview(f"{prose}\n{hourly(0.5, 0.2)}").refusal
+    assert preview("Billing period end,2024-08-01\n" + hourly(0.5, 0.2)).values == [0.5, 0.2]
+    assert "--stamp" in preview("End date,kWh\n2024-01-30,5\n2024-01-31,3\n").refusal
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_midnight_dated_with_the_day_that_it_closes_is_moved(preview, order):
+    def cells(_, end):
+        return local(end - MINUTE, "%Y-%m-%d;") + local(end, "%H:%M")
+
+    text, right = table("Date;Time;kWh", edges("2024-02-14", 60, days=3), cells, order)
+    assert "--stamp end" in preview(text, IN_BERLIN).refusal
+    assert readings(preview(text, f"{IN_BERLIN} --stamp end")) == right
+
+
+@pytest.mark.parametrize(
+    "lengths", [[60] * 4 + [30] * 6, [15] * 40 + [60] * 3, [30] * 99 + [10] * 5]
+)
+def test_each_end_is_moved_back_by_its_own_length(preview, send, server, lengths):
+    times = list(accumulate((n * MINUTE for n in lengths), initial=edges("2024-02-14", 60)[5]))
+    text, right = table("end;kWh", times, lambda _, end: end.isoformat())
+    assert readings(preview(text)) == right
+    stream = server.create_stream(interval_seconds=3600)
+    assert "does not last" in send(text, stream, "--combine sum").refusal
+
+
+def test_an_end_written_as_the_last_minute_gives_a_round_start(preview):
+    times = edges("2024-02-14", 30)[3:9]
+    text, right = table("time;kWh", times, lambda _, end: local(end - MINUTE))
+    assert "--stamp end" in preview(text).refusal
+    assert readings(preview(text, f"{IN_BERLIN} --stamp end")) == right
+
+
+def test_a_gap_among_ends_is_no_longer_reading(preview):
+    text, right = table("end;kWh", edges("2024-02-14", 30), lambda _, end: end.isoformat())
+    lines = text.splitlines(keepends=True)
+    del lines[10:13], right[9:12]
+    assert readings(preview("".join(lines))) == right
+
+
+@pytest.mark.parametrize("season", DAYS)
+@pytest.mark.parametrize(("name", "minutes"), [("Hora", 60), ("Settlement Period", 30)])
+def test_numbered_periods_are_counted_from_midnight(preview, season, name, minutes):
+    day_before = f"{datetime.fromisoformat(DAYS[season]) - timedelta(1):%F}"
+
+    def cells(start, end):
+        midnight = edges(local(start, "%F"), 60)[0]
+        return f"{local(start, '%d/%m/%Y')};{(end - midnight) // (minutes * MINUTE)}"
+
+    text, right = table(f"Fecha;{name};kWh", edges(day_before, minutes, days=3), cells)
+    assert readings(preview(text, IN_BERLIN)) == right
+
+
+@pytest.mark.parametrize("season", DAYS)
+@pytest.mark.parametrize("first", [0, 1])
+def test_hours_numbered_by_the_clock_are_placed(preview, season, first):
+    def cells(start, _):
+        return f"{local(start, '%F')};{int(local(start, '%H')) + first}"
+
+    text, right = table("Date;Hour;kWh", edges(DAYS[season], 60), cells)
+    assert readings(preview(text, IN_BERLIN)) == right
+
+
+def test_numbered_hours_may_head_columns_and_need_a_whole_day(preview):
+    header = "Date," + ",".join(f"H{hour}" for hour in range(1, 26))
+    row = ",".join(map(str, use(24)))
+    outcome = preview(f"{header}\n2024-02-14,{row},\n", "--timezone UTC")
+    assert (outcome.times[0], outcome.values) == ("2024-02-14T00:00:00Z", use(24))
+    assert "--timezone" in preview(f"{header}\n2024-10-27,{row},0.5\n").refusal
+    assert "--stamp" in preview("Date,Hour,kWh\n2024-02-14,1,0.5\n2024-02-14,2,0.2\n").refusal
+
+
+def totals(count, first=4000):
+    return [round(total, 3) for total in accumulate(use(count - 1), initial=first)]
+
+
+REGISTERS = {
+    "short": totals(4),
+    "from zero": totals(12, 0),
+    "with dropouts": [0 if at in (0, 5, 6) else each for at, each in enumerate(totals(12))],
+    "with a false value": [12 if at == 3 else each for at, each in enumerate(totals(7))],
+    "with a stale value": [4000, 4000.4, 4000.9, 4000.4, 4001.8, 4002],
+    "restarting daily": totals(24, 0) * 3,
+    "of a solar panel's day": ([0] * 8 + totals(9, 0.2) + [totals(9, 0.2)[-1]] * 7) * 2,
+    "at equal steps": [4000 + step / 2 for step in range(6)],
+    "mostly at rest": [812] * 20 + [813] * 20 + [815] * 20,
+}
+
+
+@pytest.mark.parametrize("kind", REGISTERS)
+def test_a_register_is_not_taken_for_use(preview, kind):
+    text = hourly(*REGISTERS[kind])
+    assert "--cumulative" in preview(text).refusal
+    assert max(preview(text, "--cumulative --resets").values) <= 2
+
+
+def test_a_register_s_name_counts_where_its_values_are_too_few(preview):
+    assert "--cumulative" in preview(hourly(12.5, 13.9, header="Zeit,Zählerstand")).refusal
+    assert preview(hourly(*use(9), header="time,Total kWh")).values == use(9)
+
+
+def test_ordinary_use_is_not_asked_about(preview):
+    solar = [0] * 6 + [0.1, 0.5, 1.2, 2, 2.6, 3, 2.9, 2.4, 1.7, 0.9, 0.3, 0.1] + [0] * 6
+    for values in (solar * 2, [0, 0, 5, 0, 9, 0, 0, 2], range(12), [0.1, 0.2, 0.4], [3] * 9):
+        assert preview(hourly(*values)).values == list(values)
+    assert all(preview(hourly(*use(12, seed))).code == 0 for seed in range(30))
+
+
+def test_a_register_read_unevenly_is_sent_in_the_stream_s_slots(preview, send, server, reports):
+    draw, first = random.Random(0), datetime(2024, 2, 14, tzinfo=UTC)
+    seconds = list(accumulate((draw.randint(20, 90) for _ in range(220)), initial=-10))
+    text = "time,kwh\n" + "".join(
+        f"{first + timedelta(seconds=each)},{500 + each / 3600:.6f}\n" for each in seconds
+    )
+    assert "--interval" in preview(text, "--cumulative").refusal
+    assert preview(text, "--cumulative --interval 1h").values == pytest.approx([1] * 3, abs=1e-4)
+    stream = server.create_stream(interval_seconds=1800)
+    send(text, stream, "--cumulative")
+    assert len(reports(stream)) == 6
+
+
+@pytest.mark.parametrize(
+    ("top", "cell", "hour"),
+    [
+        ("Time (Europe/Helsinki),kWh", "", "09"),
+        ("time (GMT+2),kWh", "", "10"),
+        ("timeUTC,kWh", "", "12"),
+        ("Zeit (MEZ/MESZ),kWh", "", "10"),
+        ("Time zone:,America/New_York\ntime,kWh", "", "16"),
+        ("All times are in UTC\ntime,kWh", "", "12"),
+        ("Times are shown in Pacific Time\ntime,kWh", "", "19"),
+        ("Zeitzone,UTC+01:00\ntime,kWh", "", "11"),
+        ("time,tz,kWh", "Asia/Tokyo,", "03"),
+        ("time,offset,kWh", "-05:00,", "17"),
+    ],
+)
+def test_a_stated_zone_is_heeded(preview, top, cell, hour):
+    assert preview(f"{top}\n2024-07-14 12:00,{cell}0.5\n").times == [f"2024-07-14T{hour}:00:00Z"]
+
+
+def test_a_zone_that_could_mean_several_is_asked_about(preview):
+    assert preview("time (CET),kWh\n2024-01-14 12:00,1\n").times == ["2024-01-14T11:00:00Z"]
+    for top in ("time (CET),kWh", "Time zone,Mars\ntime,kWh", "time (IST),kWh"):
+        assert "--timezone" in preview(f"{top}\n2024-07-14 12:00,1\n").refusal
+    shared = "time,kWh\n2024-01-14 12:00 CST,1\n"
+    assert "CST could be several zones" in preview(shared).refusal
+    assert preview(shared, "--timezone Asia/Shanghai").times == ["2024-01-14T04:00:00Z"]
+    stamped = "Exported at 09:41 UTC\ntime,kWh\n2024-07-14 12:00,1\n"
+    assert preview(stamped).times == ["2024-07-14T12:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "option"),
+    [
+        ("time,energyWh", "", "--multiply 0.001"),
+        ("time,Leistung [kW]", "", "--multiply 0.5"),
+        ("time,Watts", "", "--multiply 0.0005"),
+        ("Einheit: Wh\ntime,Wert", "", "--multiply 0.001"),
+        ("Puissance atteinte en W\ntime,Valeur", "", "--multiply 0.0005"),
+        ("time,value,uom", ",MWh", "--multiply 1000"),
+        ("time,value,Read Type", ",Active Import Interval (kW)", "--multiply 0.5"),
+        ("time,Gas (m³)", "", "--multiply"),
+    ],
+)
+def test_a_stated_unit_is_held_against_the_stream_s(send, server, header, cell, option):
+    stream = server.create_stream(interval_seconds=1800, unit="kWh")
+    text = hourly(f"0.5{cell}", f"0.2{cell}", header=header, minutes=30)
+    assert send(text, stream).refusal.endswith(option)
+
+
+def test_other_words_are_not_taken_for_units(send, server):
+    stream = server.create_stream(interval_seconds=3600, unit="kWh")
+    assert send(hourly(0.5, 0.2, header="Address,12 W Main St VA\ntime,use"), stream).code == 0
+
+
+def test_units_that_differ_between_rows_or_columns_are_refused(preview):
+    text = hourly("0.5,kWh", "200,Wh", header="time,value,unit")
+    assert preview(text, pasted(preview(text).refusal, "--where")).values == [0.5]
+    both = hourly("1,2", header="time,a (kWh),b (Wh)")
+    assert "different units" in preview(both, "--value 2 --value 3").refusal
+
+
+@pytest.mark.parametrize("values", [(187, 632, 114), (0, 0, 0, 187, 632, 114)])
+def test_a_file_that_would_be_nearly_all_clipped_spends_nothing(send, server, reports, values):
+    stream, text = server.create_stream(interval_seconds=3600), hourly(*values, header="time,use")
+    refusal = send(text, stream).refusal
+    assert "--multiply" in refusal
+    assert "187" not in refusal
+    assert not reports(stream)
+    assert "Clipped: 3 " in send(text, stream, "--allow-clipping").output
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("Status", "gültig", "ungültig"),
+        ("Qualité", "Estimée", "Non valide"),
+        ("quality", "no error", "Missing"),
+        ("isValid", "true", "false"),
+        ("valid", "1", "0"),
+        ("error", "0", "1"),
+        ("Remark", "", "no data"),
+    ],
+)
+def test_a_row_flagged_invalid_is_missing(preview, name, good, bad):
+    text = hourly(f"0.5,{good}", f"0.7,{bad}", f"0,{good}", header=f"time,kwh,{name}")
+    assert preview(text).values == [0.5, 0]
+    assert preview(text, f"--where {name}=*").values == [0.5, 0.7, 0]
+
+
+def test_an_unknown_flag_on_nothing_but_zeros_is_asked_about(preview):
+    text = hourly("0.5,W", "0,F", "0,W", "0.3,E", header="time,kwh,Status")
+    assert preview(text, pasted(preview(text).refusal, "--where")).values == [0.5, 0, 0.3]
+
+
+@pytest.mark.parametrize(("name", "codes"), [("tariff_id", "T1 T2"), ("CHANNEL_ID", "1 2")])
+def test_a_column_of_codes_is_not_taken_for_devices(preview, name, codes):
+    text = f"time,{name},kwh\n" + "".join(f"2024-01-01,{code},0.5\n" for code in codes.split())
+    assert len(preview(text, pasted(preview(text).refusal, "--device")).rows) == 2
+
+
+def test_tariffs_filled_in_turn_are_summed_but_not_with_exports(preview):
+    cells = "0.5,", "0.2,", ",0.7", ",", ",0.1", "0.1,0.2"
+    assert preview(hourly(*cells, header="time,HT kWh,NT kWh")).values == [0.5, 0.2, 0.7, 0.1, 0.3]
+    assert "--value" in preview(hourly(*cells, header="time,Import T1,Export T1")).refusal
+
+
+def test_serial_numbers_and_costs_are_not_taken_for_readings(preview):
+    cells = "1,6430000001,0.5,9", "2,6430000001,0.2,4"
+    assert preview(hourly(*cells, header="time,Nr,Tunnus,kWh,Cost")).values == [0.5, 0.2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        hourly(0.5, 0.2).replace("0.5\n", "0.5\nTotal 14 July,0.5\n"),
+        hourly("use,0.5", "use,0.2", "Total,0.7", header="time,type,kwh"),
+    ],
+)
+def test_a_total_among_the_rows_is_named_with_the_option_that_drops_it(preview, text):
+    refusal = preview(text).refusal
+    assert "total" in refusal
+    assert preview(text, pasted(refusal, "--where")).values == [0.5, 0.2]
