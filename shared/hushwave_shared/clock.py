@@ -1,8 +1,10 @@
 """Times as people hold them, turned into instants in UTC, and back into local time."""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
+from importlib.resources import files
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,9 @@ from hushwave_shared.durations import DAY
 from hushwave_shared.errors import InvalidInput
 
 Instants = NDArray[np.datetime64]
+
+# Names that a system may list beside IANA's, whose meaning is that system's own.
+SYSTEM_ZONES = frozenset({"localtime", "Factory"})
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -23,6 +28,25 @@ _FAR_PAST = -4 * _CALENDAR_CYCLE
 # Up to this many instants, looking each one up costs less than grouping them by day.
 _FEW_INSTANTS = 128
 _NOT_A_TIME = "must be a time: a datetime, or ISO 8601 text such as 2024-01-31T18:00:00Z"
+
+
+@cache
+def iana_zones() -> frozenset[str]:
+    """The names that mean the same zone on every machine.
+
+    They come from the tzdata package, since a system's own list adds names such as `localtime`.
+    """
+    names = files("tzdata").joinpath("zones").read_text(encoding="utf-8").split()
+    return frozenset(names) - SYSTEM_ZONES
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except ZoneInfoNotFoundError:
+        if name not in SYSTEM_ZONES:
+            raise
+        return ZoneInfo("UTC")  # The local time of a system that has set none.
 
 
 def to_utc(times: Any, timezone: str | None, field: str = "at") -> Instants:
@@ -61,7 +85,7 @@ def utc_offsets(seconds: Integers, timezone: str) -> Integers:
 
     The times may be in any order and of any year. Paris gives 3600 in winter and 7200 in summer.
     """
-    zone = ZoneInfo(timezone)
+    zone = zone_named(timezone)
     if seconds.size <= _FEW_INSTANTS:
         return _look_up_offsets(seconds, zone)
     # A look-up is slow. No zone changes its offset and changes it back within one day, so a day
@@ -114,16 +138,21 @@ def _microseconds(time: object, timezone: str | None, field: str) -> int:
     moment = _as_datetime(time)
     if moment is None:
         raise InvalidInput(field, _NOT_A_TIME)
-    if moment.utcoffset() is None:
-        if timezone is None:
-            raise InvalidInput(
-                field, "the time has no zone and the stream has no timezone; add Z or an offset"
-            )
-        moment = moment.replace(tzinfo=ZoneInfo(timezone))
-        if moment.replace(fold=0).utcoffset() != moment.replace(fold=1).utcoffset():
+    is_naive = moment.utcoffset() is None
+    if is_naive and timezone is None:
+        raise InvalidInput(
+            field, "the time has no zone and the stream has no timezone; add Z or an offset"
+        )
+    zone = zone_named(timezone) if timezone and is_naive else moment.tzinfo
+    if isinstance(zone, ZoneInfo):
+        # Make a plain datetime: a pandas Timestamp would move itself out of a skipped hour.
+        moment = datetime.combine(moment.date(), moment.time(), zone)
+        before, after = (moment.replace(fold=fold).utcoffset() or timedelta() for fold in (0, 1))
+        # A time that has a zone says by its `fold` which pass of a repeated hour it means.
+        if before < after or (is_naive and before > after):
             raise InvalidInput(
                 field,
-                f"a clock change in {timezone} skips or repeats {moment:%Y-%m-%d %H:%M}; "
+                f"a clock change in {zone} skips or repeats {moment:%Y-%m-%d %H:%M}; "
                 "give the time with its offset",
             )
     return (moment - _EPOCH) // _MICROSECOND

@@ -1,9 +1,8 @@
 """A stream: the public parameters that devices and the server agree on."""
 
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated, Any, Self
-from zoneinfo import available_timezones
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from pydantic import (
 )
 
 from hushwave_shared import limits
-from hushwave_shared.clock import Instants, to_local, to_utc
+from hushwave_shared.clock import SYSTEM_ZONES, Instants, iana_zones, to_local, to_utc
 from hushwave_shared.durations import DAY
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels import Kernel, Mechanism
@@ -34,7 +33,7 @@ Alpha = Annotated[
 _DEFAULT_MAX_LAG = 512
 _LONGEST_DEFAULT_MAX_LAG = 2048
 
-_known_timezones = cache(available_timezones)
+_UNKNOWN_ZONE = "unknown; use an IANA name such as Europe/London"
 
 
 class Stream(BaseModel):
@@ -75,9 +74,10 @@ class Stream(BaseModel):
     @field_validator("timezone")
     @classmethod
     def _check_timezone(cls, timezone: str | None) -> str | None:
-        if timezone is not None and timezone not in _known_timezones():
-            raise InvalidInput("timezone", "unknown; use an IANA name such as Europe/London")
-        return timezone
+        # A stored stream may have a zone of the system's own, which `NewStream` refuses.
+        if timezone is None or timezone in iana_zones() or timezone in SYSTEM_ZONES:
+            return timezone
+        raise InvalidInput("timezone", _UNKNOWN_ZONE)
 
     @field_validator("origin", mode="before")
     @classmethod
@@ -168,6 +168,17 @@ class Stream(BaseModel):
             )
         origin = np.datetime64(self.origin.replace(tzinfo=None), "us")
         return origin, np.timedelta64(self.interval_seconds, "s")
+
+
+class NewStream(Stream):
+    """The public parameters of a stream to be made. They never change."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, timezone: str | None) -> str | None:
+        if timezone is None or timezone in iana_zones():
+            return timezone
+        raise InvalidInput("timezone", _UNKNOWN_ZONE)
 
 
 class StreamInfo(Stream):

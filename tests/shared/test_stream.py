@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from hushwave_shared import InvalidInput
 from hushwave_shared.queries import Selection, SelectionQuery
+from hushwave_shared.stream import NewStream
 from tests.support.reports import make_stream
 
 CLOCK = {"origin": "2024-01-01T00:00:00Z", "interval_seconds": 1800}
@@ -40,6 +42,11 @@ def test_every_form_of_a_time_finds_the_same_slot(time):
     [
         (LONDON, "2024-03-31T01:30", "clock change"),
         (LONDON, "2024-10-27T01:30", "clock change"),
+        (LONDON, pd.Timestamp("2024-03-31 01:00"), "clock change"),
+        (LONDON, pd.Timestamp("2024-10-27 01:30"), "clock change"),
+        (LONDON, [pd.Timestamp("2024-03-31 01:30")], "clock change"),
+        (LONDON, pd.to_datetime(["2024-03-31 01:30"]), "clock change"),
+        (LONDON, datetime(2024, 3, 31, 1, 30, tzinfo=ZoneInfo("Europe/London")), "clock change"),
         (LONDON, 1719831600, "must be a time"),
         (LONDON, pd.NaT, "must be a time"),
         (make_stream(**CLOCK), "2024-07-01T12:00", "no zone"),
@@ -49,6 +56,28 @@ def test_every_form_of_a_time_finds_the_same_slot(time):
 def test_a_time_that_names_no_single_slot_is_refused(stream, time, cause):
     with pytest.raises(InvalidInput, match=cause):
         stream.index_at(time)
+
+
+@pytest.mark.parametrize("kind", [datetime, pd.Timestamp])
+def test_a_time_with_a_zone_names_its_pass_of_a_repeated_hour(kind):
+    twice = [
+        datetime(2024, 10, 27, hour, tzinfo=UTC).astimezone(ZoneInfo("Europe/London"))
+        for hour in (0, 1)
+    ]
+    first, second = LONDON.index_at([each if kind is datetime else kind(each) for each in twice])
+    assert second - first == 2
+
+
+@pytest.mark.parametrize("zone", ["localtime", "posixrules", "Factory", "right/UTC", "posix/UTC"])
+def test_a_new_stream_takes_no_zone_that_differs_between_machines(zone):
+    with pytest.raises(ValueError, match="IANA"):
+        NewStream(**dict(LONDON) | {"timezone": zone})
+
+
+def test_a_stored_stream_keeps_a_zone_of_the_machine_s_own():
+    stream = make_stream(**CLOCK, timezone="localtime")
+    assert stream.index_at("2024-01-01T01:00Z") == 2
+    assert 0 < stream.index_at("2024-01-02T00:00") < 96
 
 
 @pytest.mark.parametrize(
