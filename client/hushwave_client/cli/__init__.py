@@ -4,14 +4,13 @@ To add a subcommand, write a function of its name in `cli/<name>.py`, and list i
 May import any other part of the client; none of them imports this one.
 """
 
-import io
-import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
 from hushwave_client.cli.common import plain_errors
+from hushwave_shared.console import print_in_utf8
 
 # Listed here so that help imports no command: some are slow to load, or need an extra.
 _SUMMARIES = {
@@ -46,6 +45,10 @@ class _LazyGroup(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_SUMMARIES.items()))
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        print_in_utf8()  # Here and not in the group's function, which --help does not reach.
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         with plain_errors():
             return super().invoke(ctx)
@@ -58,6 +61,3 @@ def main() -> None:
 
     The server and the token come from HUSHWAVE_URL and HUSHWAVE_TOKEN, or --url and --token.
     """
-    # On Windows, redirected output defaults to an encoding that lacks α and many names' letters.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")

@@ -1,6 +1,5 @@
 """`hushwave tokens`."""
 
-import csv
 import io
 from itertools import chain, islice
 from pathlib import Path
@@ -17,7 +16,7 @@ from hushwave_client.cli.output import new_private_file
 from hushwave_shared.access import TokenInfo
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
-from hushwave_shared.spreadsheet import escape_formula
+from hushwave_shared.spreadsheet import quoted_cell
 
 _ROWS_PER_PAGE = 10_000
 
@@ -58,11 +57,10 @@ def bulk(analyst: Analyst, stream: str, devices: TextIO, output: Path) -> None:
     # Check the stream's name and the token first, so that a mistake leaves no empty file behind.
     analyst.stream(stream)
     issued = analyst.create_device_tokens(stream, names)
-    with io.TextIOWrapper(new_private_file(output), "utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(DeviceToken._fields)
+    with io.TextIOWrapper(new_private_file(output), "utf-8", newline="\r\n") as file:
+        print(*DeviceToken._fields, sep=",", file=file)
         for each in tqdm(issued, total=len(names), unit=" tokens", delay=1, disable=None):
-            writer.writerow((escape_formula(each.device), each.id, each.token))
+            file.write(f"{quoted_cell(each.device)},{each.id},{each.token}\n")
     click.echo(f"Wrote {formatting.counted(len(names), 'token')} to {output}.")
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from hushwave_shared.console import print_in_utf8
+
 
 @click.command()
 @click.option("--once", is_flag=True, help="Exit after printing the estimates.")
@@ -22,6 +24,7 @@ import click
 )
 def demo(once: bool, port: int, sample: Path | None) -> None:
     """Run simulated meters against a temporary server, and compare with the truth."""
+    print_in_utf8()
     if sample is not None:
         from hushwave_server.demo.sample import write_sample
 
