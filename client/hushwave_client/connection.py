@@ -1,7 +1,10 @@
-"""All HTTP to a server: its address, the token, the refusal of plain HTTP, and its errors."""
+"""All HTTP to a server: its address, the token, the refusal of plain HTTP, and its errors.
+
+A proxy, a firewall or a login page may answer in the server's place, with any status. So a success
+counts only if its body is the one expected, and a failure only if it is Hushwave's own problem.
+"""
 
 import ipaddress
-import json
 import os
 import re
 import ssl
@@ -9,27 +12,40 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel, Field, ValidationError
 
 from hushwave_client import errors
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_stream_name
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+# Within the default limit of common proxies (nginx takes 1 MiB), and a short upload on a slow link.
+USUAL_BODY_BYTES = 10**6
+PROBLEM_PREFIX = "urn:hushwave:problem:"
+
+Body = TypeVar("Body", bound=BaseModel)
 
 _SHORT_BODY_BYTES = 2**16
 _LONGEST_DETAIL = 1000
 _ERRORS: dict[int, type[errors.ServerError]] = {
     **dict.fromkeys((400, 413, 415, 422), errors.Rejected),
-    **dict.fromkeys((429, *range(500, 600)), errors.Busy),
     401: errors.Unauthorized,
     403: errors.Forbidden,
     404: errors.NotFound,
     409: errors.Conflict,
 }
+
+
+class _Problem(BaseModel):
+    type: str = Field(pattern=f"^{PROBLEM_PREFIX}")
+    detail: str
+    field: str | None = None
+    first_index: int | None = None
+    last_index: int | None = None
 
 
 class Connection:
@@ -88,14 +104,13 @@ class Connection:
         headers |= options.pop("headers", {})
         try:
             with self._http.stream(method, path, headers=headers, **options) as response:
-                if response.status_code == 401 and not self.token:
-                    raise errors.Unauthorized(401, "no token was given; set HUSHWAVE_TOKEN")
                 if not response.is_success:
-                    raise _error_of(response)
+                    raise _error_of(response, has_token=bool(self.token))
                 yield response
         except httpx.RequestError as error:
             cause = _printable(str(error)) or type(error).__name__
-            raise errors.Unreachable(
+            never_connected = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            raise (errors.Unreachable if never_connected else errors.Interrupted)(
                 f"no answer from {self.url} ({cause}); check the URL and that the server is running"
             ) from None
 
@@ -104,6 +119,18 @@ class Connection:
         with self.stream(method, path, **options) as response:
             response.read()
         return response
+
+    def fetch(self, model: type[Body], method: str, path: str, **options: Any) -> Body:
+        """The body of a successful response, which must be a `model`."""
+        response = self.request(method, path, **options)
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError:
+            raise errors.ServerError(
+                response.status_code,
+                "the answer is not one that this client knows; check the URL and any proxy, or "
+                "upgrade hushwave",
+            ) from None
 
     def close(self) -> None:
         self._http.close()
@@ -117,6 +144,16 @@ class Connection:
 
 def stream_path(name: str) -> str:
     return f"/v1/streams/{quote(check_stream_name(name))}"
+
+
+def foreign_answer(response: httpx.Response) -> errors.ServerError:
+    """The error for an answer that did not come from Hushwave."""
+    detail = "the answer is not a Hushwave server's; check the URL and any proxy"
+    if response.has_redirect_location:
+        target = _printable(response.headers["Location"])
+        detail = f"the server redirects to {target}; if you trust that address, use it as the URL"
+    kind = errors.Busy if _is_busy(response) else errors.ServerError
+    return kind(response.status_code, detail, retry_after=_retry_after(response))
 
 
 def read_short(response: httpx.Response) -> bytes:
@@ -147,29 +184,30 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _error_of(response: httpx.Response) -> errors.ServerError:
-    problem: dict[str, str] = {}
-    with suppress(ValueError, AttributeError, RecursionError):
-        members = json.loads(read_short(response)).items()
-        problem = {key: _printable(value) for key, value in members if isinstance(value, str)}
-    detail = problem.get("detail") or "the answer is not a Hushwave server's; check the URL"
-    if response.has_redirect_location:
-        target = _printable(response.headers["Location"])
-        detail = f"the server redirects to {target}; if you trust that address, use it as the URL"
-    field = problem.get("field")
-    if field and field not in detail:
+def _error_of(response: httpx.Response, has_token: bool) -> errors.ServerError:
+    try:
+        problem = _Problem.model_validate_json(read_short(response))
+    except ValidationError:
+        return foreign_answer(response)
+    status, detail = response.status_code, _printable(problem.detail)
+    field = problem.field and _printable(problem.field)
+    if status == 401 and not has_token:
+        detail = "no token was given; set HUSHWAVE_TOKEN"
+    elif field and field not in detail:
         detail = f"{field}: {detail}"
-    return _ERRORS.get(response.status_code, errors.ServerError)(
-        response.status_code,
-        detail,
-        problem.get("type"),
-        field,
-        _seconds_until(response.headers.get("Retry-After", "")),
-    )
+    first, last = problem.first_index, problem.last_index
+    allowed = None if first is None or last is None else range(first, last + 1)
+    kind = errors.Busy if _is_busy(response) else _ERRORS.get(status, errors.ServerError)
+    return kind(status, detail, _printable(problem.type), field, _retry_after(response), allowed)
 
 
-def _seconds_until(retry_after: str) -> float | None:
+def _is_busy(response: httpx.Response) -> bool:
+    return response.status_code == 429 or response.is_server_error
+
+
+def _retry_after(response: httpx.Response) -> float | None:
     """The wait that a Retry-After header asks for, in seconds or as a date. None if malformed."""
+    retry_after = response.headers.get("Retry-After", "")
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         return float(retry_after)
     with suppress(ValueError, OverflowError):

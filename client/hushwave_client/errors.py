@@ -11,11 +11,16 @@ class Unreachable(HushwaveError):
     """No answer came from the server."""
 
 
-class ServerError(HushwaveError):
-    """The server answered, but not with what was asked for.
+class Interrupted(Unreachable):
+    """A connection was made, but broke or timed out before the answer was complete."""
 
-    `problem` is the type of its problem document, and None if something else answered, such as
-    a proxy. `retry_after` is in seconds.
+
+class ServerError(HushwaveError):
+    """An answer came, but not the one asked for.
+
+    `problem` is the type of Hushwave's problem document, and None if something else answered, such
+    as a proxy. Only Hushwave's own answers raise the subclasses, apart from `Busy`. `retry_after`
+    is in seconds. `allowed_indices` are the slots that the token may report, if others were sent.
     """
 
     def __init__(
@@ -25,13 +30,15 @@ class ServerError(HushwaveError):
         problem: str | None = None,
         field: str | None = None,
         retry_after: float | None = None,
+        allowed_indices: range | None = None,
     ) -> None:
-        super().__init__(status, detail, problem, field, retry_after)
+        super().__init__(status, detail, problem, field, retry_after, allowed_indices)
         self.status = status
         self.detail = detail
         self.problem = problem
         self.field = field
         self.retry_after = retry_after
+        self.allowed_indices = allowed_indices
 
     def __str__(self) -> str:
         return f"{self.detail} (HTTP {self.status})"
@@ -90,7 +97,7 @@ class Undelivered(HushwaveError):
 
 
 class BatchRefused(HushwaveError):
-    """The server refused some reports for good, and they were set aside."""
+    """The server refused some reports, and they were set aside."""
 
 
 class StateError(HushwaveError):

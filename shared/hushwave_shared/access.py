@@ -48,10 +48,15 @@ class Grant(BaseModel):
         return self
 
 
-class TokenInfo(Grant):
-    """A token in force, without its secret."""
+class GrantInfo(Grant):
+    """A grant as a server describes it."""
 
+    # Ignore unknown fields, since a newer server may send more.
     model_config = ConfigDict(extra="ignore", frozen=True)
+
+
+class TokenInfo(GrantInfo):
+    """A token in force, without its secret."""
 
     id: str
     created: datetime

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -45,7 +46,7 @@ def reporter_for(mock, state):
 
 
 @pytest.fixture
-def start_program(mock, state):
+def start_program(mock, state, tmp_path):
     """Runs code in another process, where `make()` gives a reporter like `reporter_for()`."""
     started = []
 
@@ -56,8 +57,12 @@ def start_program(mock, state):
             f" token='secret', device='m1', max_alpha=10, state={str(state)!r})\n"
         )
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
-        started.append(subprocess.Popen(command, text=True, **pipes))
+        # A file, since spawned workers import the main module.
+        program = tmp_path / f"program_{len(started)}.py"
+        program.write_text(prelude + textwrap.dedent(code), encoding="utf-8")
+        # The same libraries as here, also when the tests run on their lowest versions.
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        started.append(subprocess.Popen([sys.executable, program], text=True, env=env, **pipes))
         return started[-1]
 
     yield start

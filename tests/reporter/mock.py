@@ -15,8 +15,9 @@ RANGE = {"name": "range", "low": 0, "high": 2}
 HANG_UP = (None, {})
 
 
-def problem(status, detail="not now", headers=None):
-    return status, {"type": "urn:hushwave:problem:mock", "detail": detail}, headers or {}
+def problem(status, detail="not now", headers=None, kind="mock", **members):
+    body = {"type": f"urn:hushwave:problem:{kind}", "detail": detail, **members}
+    return status, body, headers or {}
 
 
 class MockServer(ThreadingHTTPServer):

@@ -50,10 +50,14 @@ def test_no_report_leaves_before_the_disk_has_it(reporter_for, mock, monkeypatch
     assert events == ["sync", "post"] * 2
 
 
-def test_the_same_reports_are_retried_through_every_passing_fault(reporter_for, mock):
+def test_the_same_reports_are_retried_through_every_passing_fault(reporter_for, mock, monkeypatch):
     faults = [HANG_UP, (200, b"<html>"), (404, b"<html>"), (502, b"\xff"), (500, [1])]
+    faults += [(202, body) for body in (b"<html>", b"", {"accepted": True}, {"accepted": 99})]
+    faults += [(status, {"type": "about:blank", "detail": "no"}) for status in (400, 403, 409, 422)]
+    faults += [(413, b"<html>"), (200, {"accepted": 100}), problem(404, kind="not-found")]
     faults += [problem(status) for status in (401, 408, 429, 503)]
     mock.fail_posts(*faults)
+    monkeypatch.setattr(courier, "LONGEST_BACKOFF_SECONDS", 0.001)
     with reporter_for(state=MEMORY) as reporter:
         reporter.record_many(np.ones(100), index=range(100))
     assert len(mock.posts) == len(faults) + 1
@@ -127,6 +131,7 @@ def test_a_refused_batch_is_kept_surfaced_once_and_blocks_nothing(reporter_for, 
     assert list(mock.accepted()) == [("m1", 3)]
     with reporter_for() as reporter:
         assert reporter.refused == [(3, "z1 is off (HTTP 422)")]
+        assert "From an earlier run, 3 reports were refused" in caplog.text
         reporter.retry_refused()
         reporter.flush()
         assert reporter.refused == []
@@ -143,12 +148,41 @@ def test_discarded_reports_stay_spent(reporter_for, mock):
     assert reporter.record(1, index=0).already_spent
 
 
-def test_a_batch_too_large_for_a_proxy_is_split(reporter_for, mock):
+@pytest.mark.parametrize("answer", [(413, b"<html>"), (408, b"<html>"), problem(408), HANG_UP])
+def test_a_batch_too_large_or_too_slow_is_split(reporter_for, mock, answer):
     reporter = reporter_for()
-    mock.answer = lambda request: (413, b"<html>") if len(request.body) > 500 else None
-    reporter.record_many(np.ones((3, 300)), device=["a", "b", "c"], index=range(300))
+    mock.answer = lambda request: answer if len(request.body) > 20_000 else None
+    reporter.record_many(np.ones((3, 20_000)), device=["a", "b", "c"], index=range(20_000))
     reporter.flush()
-    assert len(mock.accepted()) == 900
+    assert sum(post.batch.reports for post in mock.posts if post.status == 202) == 60_000
+    assert sum(post.status != 202 for post in mock.posts) == 3
+
+
+def test_slots_that_the_token_may_not_report_hold_back_no_other(reporter_for, mock, monkeypatch):
+    def allow(first, last):
+        refusal = problem(422, "not these slots", first_index=first, last_index=last)
+        mock.answer = lambda request: (
+            refusal
+            if request.command == "POST"
+            and not all(first <= index <= last for (_, index), _ in request.reports())
+            else None
+        )
+
+    allow(10, 19)
+    with reporter_for() as reporter:
+        reporter.record_many(np.ones(20), index=range(7, 27))
+        with pytest.raises(errors.BatchRefused, match=r"10 reports.*offered again"):
+            reporter.flush()
+        assert [each.reports for each in reporter.refused] == [3, 7]
+        assert (len(mock.posts), len(mock.accepted())) == (2, 10)
+    allow(10, 22)
+    reporter = reporter_for()
+    with pytest.raises(errors.BatchRefused, match="4 reports"):
+        reporter.flush()
+    allow(10, 99)
+    monkeypatch.setattr(courier, "EARLY_RETRY_SECONDS", 0)
+    wait_until(lambda: len(mock.accepted()) == 17)
+    assert reporter.refused == [(3, "not these slots (HTTP 422)")]
 
 
 def test_many_small_calls_travel_together_as_runs(reporter_for, mock, monkeypatch):

@@ -1,3 +1,4 @@
+import pickle
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -41,6 +42,10 @@ SHAPES = {
         pd.DataFrame(TABLE, columns=["t0", "t1", "t2"]), device=["a", "b"], index=range(3)
     ),
     "nullable frame": lambda to: to.record_many(FRAME.astype("Int64")),
+    "integer frames": lambda to: [
+        to.record_many(FRAME[TIMES[:2]].astype(int)),
+        to.record_many(pd.Series({"b": 2}), at=TIMES[2], device=["b"]),
+    ],
     "local times": lambda to: to.record_many(
         FRAME.T.tz_convert("Europe/Paris").tz_localize(None).T
     ),
@@ -103,6 +108,14 @@ def test_a_square_frame_is_read_the_way_its_labels_run(reporter, mock, monkeypat
 @pytest.mark.parametrize("missing", [pd.NA, np.ma.masked])
 def test_one_missing_reading_is_skipped_and_counted(reporter, missing):
     assert reporter.record(missing, index=0) == (0, 0, 1)
+
+
+def test_clipped_readings_are_counted(reporter):
+    result = reporter.record_many([-0.1, 0, 2, np.inf, None], index=range(5))
+    assert repr(pickle.loads(pickle.dumps(result))) == (
+        "Recorded(recorded=4, already_spent=0, missing=1, skipped=0, clipped=2)"
+    )
+    assert [reporter.record(value, index=5 + value).clipped for value in (2, 3)] == [0, 1]
 
 
 def test_nothing_to_record_is_no_error(reporter):

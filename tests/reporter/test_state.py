@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 
 from hushwave_client import MEMORY, errors
-from hushwave_client.reporter.state import FORMAT_VERSION
+from hushwave_client.reporter.delivery.outbox import Outbox
+from hushwave_client.reporter.state import FORMAT_VERSION, State
+from hushwave_client.reporter.state.devices import KnownDevices
 from hushwave_shared import LimitExceeded, limits
 from tests.support.server import wait_until
 
-FORMAT_1 = Path(__file__).parent / "data" / "state-format-1.sqlite3"
+SAMPLES = Path(__file__).parent / "data"
 
 
 def edit(path, statement):
@@ -25,20 +27,24 @@ def size_of(state):
     return sum(path.stat().st_size for path in state.parent.iterdir())
 
 
-def test_a_state_of_format_1_opens_whole(reporter_for, mock, state):
-    """Never make the file anew: it stands for the states in the field."""
-    shutil.copy(FORMAT_1, state)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_state_of_each_format_opens_whole(reporter_for, mock, state, version):
+    """Never make the files anew: they stand for the states in the field."""
+    shutil.copy(SAMPLES / f"state-format-{version}.sqlite3", state)
     mock.add_stream("homes", alpha=0.5, interval_seconds=1800)
     with reporter_for() as reporter:
         assert [reporter.spent(name) for name in ("m1", "d20", "d1050")] == [2502.5, 1, 1]
+        # Format 1 does not say whether it was the server or a proxy that refused.
+        assert reporter.refused == {1: [], 2: [(1, "not now (HTTP 422)")]}[version]
+        reporter.retry_refused()
         reporter.flush()
         assert mock.accepted() == {
+            ("m1", 6000): (7, 0),
             ("m1", 6001): (7, 1),
             ("m1", 6002): (7, 0),
             ("m1", 6003): (7, 1),
             ("m1", 4 * 10**12): (7, 0),
         }
-        assert reporter.refused == [(1, "not now (HTTP 422)")]
         assert reporter.record_many(np.ones(6005), index=range(6005)) == (1001, 5004, 0)
         fleet = [f"d{number}" for number in range(1100)]
         result = reporter.record_many(np.ones((1100, 3)), device=fleet, index=[63, 300, 301])
@@ -46,6 +52,39 @@ def test_a_state_of_format_1_opens_whole(reporter_for, mock, state):
     mock.streams["homes"]["alpha"] = 0.4
     with pytest.raises(errors.StreamChanged):
         reporter_for()
+
+
+def test_a_migration_keeps_the_names_of_files_and_sends_what_a_proxy_refused(
+    reporter_for, mock, state
+):
+    shutil.copy(SAMPLES / "state-format-1.sqlite3", state)
+    edit(state, "CREATE TABLE sent_files (stream TEXT, path BLOB, device TEXT)")
+    edit(state, "INSERT INTO sent_files VALUES ('first', x'2f61', '007')")
+    edit(state, "UPDATE outbox SET refusal = 'Access denied (HTTP 403)'")
+    mock.add_stream("homes", alpha=0.5, interval_seconds=1800)
+    reporter_for().close()
+    assert len(mock.accepted()) == 5
+    with closing(State(state)) as opened:
+        assert opened.transact(lambda: opened.rows("sent_files")) == [("first", b"/a", "007")]
+
+
+def test_a_migration_that_is_killed_leaves_the_old_state(run_program, reporter_for, mock, state):
+    shutil.copy(SAMPLES / "state-format-1.sqlite3", state)
+    mock.add_stream("homes", alpha=0.5, interval_seconds=1800)
+    code = "hushwave_client.reporter.state.schema.verify = lambda database: os._exit(9); make()"
+    run_program(code, status=9)
+    assert reporter_for().spent() == 2502.5
+
+
+def test_the_outbox_carries_reports_of_32_bits(state):
+    z = np.array([2**32 - 1, 2**24], dtype="<u4")
+    with closing(State(state)) as opened:
+        devices = KnownDevices(opened)
+        outbox = Outbox(opened, devices, 1, "secret", None)
+        slot = devices.number("m1")
+        opened.transact(lambda: outbox.add(np.array([slot]), z[:1], z[:1]))
+        opened.transact(lambda: outbox.add_one(slot + 1, z[1:], z[1:]))
+        assert outbox.take(outbox.watermark()).batch.z1 == z.tobytes()
 
 
 def test_a_state_from_a_newer_release_is_refused_untouched(reporter_for, state):
@@ -69,11 +108,11 @@ def test_a_file_that_is_no_state_is_refused_untouched(reporter_for, state, make)
     assert state.read_bytes() == before
 
 
-def test_a_damaged_ledger_is_refused_rather_than_taken_for_empty(reporter_for, state):
+def test_a_ledger_damaged_while_in_use_is_refused_rather_than_taken_for_empty(reporter_for, state):
     with reporter_for() as reporter:
         reporter.record(1, index=0)
-    edit(state, "UPDATE spent SET content = substr(content, 1, 20)")
     reporter = reporter_for()
+    edit(state, "UPDATE spent SET content = substr(content, 1, 20)")
     for record in (reporter.record, reporter.record_many):
         with pytest.raises(errors.StateError, match="rather than delete"):
             record(1, index=0)

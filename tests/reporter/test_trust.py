@@ -4,6 +4,7 @@ import logging
 import socket
 import sys
 import traceback
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ def test_a_stream_above_max_alpha_is_refused_online_and_offline(reporter_for, mo
         {"budget": -1},
         {"budget_window": 4},
         {"budget": 1, "budget_window": 0.5},
+        *({"budget": 1, "budget_window": value} for value in ("soon", "0h", timedelta(), True)),
         {"outbox_limit": 0},
         {"wait_for_room": -1},
         {"device": "a/b"},
@@ -96,7 +98,10 @@ def test_a_namesake_on_another_server_is_another_stream_under_the_same_budget(re
 
 @pytest.mark.parametrize(
     "answer",
-    [(None, {}), problem(503), problem(401), (404, b"<html>"), (200, b"<html>Log in to the Wi-Fi")],
+    [
+        *((None, {}), problem(503), problem(401), (200, b"<html>Log in to the Wi-Fi")),
+        *((404, b"<html>"), (404, {"type": "about:blank"}), problem(404, kind="not-found")),
+    ],
 )
 def test_a_known_stream_starts_and_records_offline(reporter_for, mock, answer):
     mock.answer = lambda request: answer

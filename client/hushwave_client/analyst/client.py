@@ -5,29 +5,36 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from numbers import Integral
-from typing import IO, Any, NamedTuple, Self, TypeVar
+from typing import IO, Any, NamedTuple, Self
 from urllib.parse import quote
 
-import httpx
 import numpy as np
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from hushwave_client.analyst.answers import Estimate, IndependenceTest, LagTest, Plan, Profile
 from hushwave_client.analyst.export import Export
-from hushwave_client.connection import Connection, stream_path
-from hushwave_client.errors import ServerError
+from hushwave_client.connection import (
+    PROBLEM_PREFIX,
+    USUAL_BODY_BYTES,
+    Body,
+    Connection,
+    foreign_answer,
+    stream_path,
+)
+from hushwave_client.errors import NotFound, ServerError, Unauthorized
 from hushwave_shared import limits, queries
 from hushwave_shared.access import DeviceTokens, Grant, IssuedToken, TokenInfo, TokenPage
 from hushwave_shared.errors import InvalidInput, invalid_input
 from hushwave_shared.names import check_device_name, check_device_names
-from hushwave_shared.stream import Stream, StreamInfo
+from hushwave_shared.stream import NewStream, Stream, StreamInfo
 
 # One end of a window of slots: an index or a time.
 Bound = int | np.integer[Any] | str | date | np.datetime64
-Body = TypeVar("Body", bound=BaseModel)
 
 _COMPACT_DATE = re.compile(r"(19\d\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _TOKENS_PER_PAGE = 10_000
+_EXPORT_HEADER = b"device,index,z1,z2"
 
 
 class DeviceToken(NamedTuple):
@@ -70,8 +77,8 @@ class Analyst:
             if isinstance(name, Stream)
             else {"name": name}
         )
-        body = _checked(Stream, given | fields)
-        return _parse(StreamInfo, self._connection.request("POST", "/v1/streams", json=body))
+        body = _checked(NewStream, given | fields)
+        return self._connection.fetch(StreamInfo, "POST", "/v1/streams", json=body)
 
     def streams(self) -> list[StreamInfo]:
         """Every stream that the token may see."""
@@ -83,7 +90,7 @@ class Analyst:
 
     def delete_stream(self, name: str) -> None:
         """Delete a stream with all its reports and tokens."""
-        self._connection.request("DELETE", stream_path(name))
+        self._delete(stream_path(name), confirm_by="GET", problem="unknown-stream")
 
     def estimate(self, stream: str, **options: Any) -> Estimate:
         """The mean, variance, autocorrelation and spectrum, with intervals.
@@ -151,23 +158,27 @@ class Analyst:
         """Write the reports to a binary file as they arrive. Options: start, stop and device."""
         query = _query(queries.Query, **selection)
         with self._connection.stream("GET", f"{stream_path(stream)}/reports", params=query) as csv:
-            for chunk in csv.iter_bytes():
+            chunks = csv.iter_bytes(2**16)
+            if not (first := next(chunks, b"")).startswith(_EXPORT_HEADER):
+                raise foreign_answer(csv)
+            file.write(first)
+            for chunk in chunks:
                 file.write(chunk)
 
     def erase_device(self, stream: str, device: str) -> int:
         """Erase a device's reports for good, and return how many there were."""
         path = f"{stream_path(stream)}/devices/{quote(check_device_name(device))}"
-        return _parse(_ErasedCount, self._connection.request("DELETE", path)).erased
+        return self._connection.fetch(_ErasedCount, "DELETE", path).erased
 
     def erase_before(self, stream: str, before: Bound) -> int:
         """Erase the reports before an index or a time for good, and return how many there were."""
         path, query = f"{stream_path(stream)}/reports", {"before": _bound_as_text(before, "before")}
-        return _parse(_ErasedCount, self._connection.request("DELETE", path, params=query)).erased
+        return self._connection.fetch(_ErasedCount, "DELETE", path, params=query).erased
 
     def create_token(self, role: str, **grant: Any) -> IssuedToken:
         """Make an "admin", "read" or "ingest" token. Options: stream, device, export and label."""
         body = _checked(Grant, {"role": role, **grant})
-        return _parse(IssuedToken, self._connection.request("POST", "/v1/tokens", json=body))
+        return self._connection.fetch(IssuedToken, "POST", "/v1/tokens", json=body)
 
     def create_device_tokens(self, stream: str, devices: Iterable[str]) -> Iterator[DeviceToken]:
         """Make an ingest token for each device, in as many requests as that takes.
@@ -182,13 +193,22 @@ class Analyst:
         return self._issue_device_tokens(f"{stream_path(stream)}/device-tokens", names)
 
     def _issue_device_tokens(self, path: str, names: list[str]) -> Iterator[DeviceToken]:
-        # Keep each request under the server's limit on a body. In JSON, a character takes at
-        # most 4 bytes, and the punctuation around a name fewer than 8.
-        bytes_per_name = 4 * max(map(len, names)) + 8
-        per_request = min(limits.MAX_BULK_TOKENS, limits.MAX_BODY_BYTES // bytes_per_name)
-        for start in range(0, len(names), per_request):
-            body = {"devices": names[start : start + per_request]}
-            issued = _parse(DeviceTokens, self._connection.request("POST", path, json=body))
+        longest = max(map(len, map(to_json, names))) + len(",")
+        per_request = min(limits.MAX_BULK_TOKENS, USUAL_BODY_BYTES // longest)
+        headers, done = {"Content-Type": "application/json"}, 0
+        while part := names[done : done + per_request]:
+            body = to_json({"devices": part})
+            try:
+                issued = self._connection.fetch(
+                    DeviceTokens, "POST", path, content=body, headers=headers
+                )
+            except ServerError as error:
+                # A body that is too large or too slow was never read whole, so it issued nothing.
+                if error.status not in (408, 413) or len(part) == 1:
+                    raise
+                per_request = len(part) // 2
+                continue
+            done += len(part)
             yield from map(DeviceToken, issued.device, issued.id, issued.token)
 
     def tokens(self, stream: str | None = None, device: str | None = None) -> Iterator[TokenInfo]:
@@ -206,7 +226,7 @@ class Analyst:
         # A secret given by mistake must not travel in a URL, which proxies log.
         if not token_id.isalnum():
             raise InvalidInput("id", "give the token's id, as listed, and not the token itself")
-        self._connection.request("DELETE", f"/v1/tokens/{token_id}")
+        self._delete(f"/v1/tokens/{token_id}", confirm_by="DELETE", problem="unknown-token")
 
     def close(self) -> None:
         """Close the connection, as leaving a `with` block does."""
@@ -219,7 +239,19 @@ class Analyst:
         self.close()
 
     def _get(self, model: type[Body], path: str, query: dict[str, Any] | None = None) -> Body:
-        return _parse(model, self._connection.request("GET", path, params=query))
+        return self._connection.fetch(model, "GET", path, params=query)
+
+    def _delete(self, path: str, confirm_by: str, problem: str) -> None:
+        """Delete, and have Hushwave say that the thing is gone: anything can send an empty 204."""
+        response = self._connection.request("DELETE", path)
+        try:
+            self._connection.request(confirm_by, path)
+        except Unauthorized:
+            return  # The token has revoked itself.
+        except NotFound as error:
+            if error.problem == PROBLEM_PREFIX + problem:
+                return
+        raise foreign_answer(response)
 
 
 class _StreamListing(BaseModel):
@@ -279,13 +311,3 @@ def _checked(model: type[BaseModel], fields: dict[str, Any]) -> dict[str, Any]:
     except ValidationError as error:
         raise invalid_input(error) from None
     return checked.model_dump(mode="json", include=checked.model_fields_set)
-
-
-def _parse(model: type[Body], response: httpx.Response) -> Body:
-    try:
-        return model.model_validate_json(response.content)
-    except ValidationError:
-        raise ServerError(
-            response.status_code,
-            "the answer is not one that this client knows; check the URL, or upgrade hushwave",
-        ) from None

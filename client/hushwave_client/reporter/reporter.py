@@ -7,13 +7,14 @@ import os
 import sys
 import time
 from contextlib import ExitStack
+from datetime import timedelta
 from typing import Self
 
 from hushwave_client import errors
 from hushwave_client.connection import Connection
-from hushwave_client.reporter import settings
+from hushwave_client.reporter import settings, workers
 from hushwave_client.reporter.adapters import device_name
-from hushwave_client.reporter.budget import total_spent
+from hushwave_client.reporter.budget import Budget, total_spent
 from hushwave_client.reporter.delivery.courier import Courier
 from hushwave_client.reporter.delivery.outbox import Outbox, SetAsideBatch
 from hushwave_client.reporter.privacy.intake import Intake
@@ -43,7 +44,8 @@ class Reporter(Intake):
         with Reporter(url, stream="homes", token=token, device="m1", max_alpha=1.0) as reporter:
             reporter.record(0.42, index=7)
 
-    Threads, asyncio tasks and forked children may share one reporter.
+    Threads, asyncio tasks and forked children may share one reporter, and a pool's workers may each
+    make their own.
 
     Args:
         url, token: By default HUSHWAVE_URL and HUSHWAVE_TOKEN.
@@ -52,7 +54,8 @@ class Reporter(Intake):
         max_alpha: The most privacy that one reading may cost, whatever the server asks.
         state: A file, a folder or `MEMORY`. By default HUSHWAVE_STATE or the user's state folder.
         budget: The most α that a device may spend over all the streams of the state.
-        budget_window: Apply the budget to any run of this many slots, rather than to all time.
+        budget_window: Apply the budget to any span of this duration (a `timedelta`, or text such as
+            "24h"), by skipping slots at random. On a stream without a clock, a number of slots.
         outbox_limit: The most reports that may await delivery.
         wait_for_room: Whether to wait when the outbox is full, or for how many seconds.
         allow_http: Allow plain HTTP to another machine.
@@ -68,7 +71,7 @@ class Reporter(Intake):
         max_alpha: float,
         state: str | os.PathLike[str] | None = None,
         budget: float | None = None,
-        budget_window: int | None = None,
+        budget_window: timedelta | str | int | None = None,
         outbox_limit: int = 20_000_000,
         wait_for_room: bool | float = False,
         allow_http: bool = False,
@@ -76,7 +79,8 @@ class Reporter(Intake):
         if not isinstance(stream, str):
             raise InvalidInput("stream", "give the stream's name")
         max_alpha = settings.positive("max_alpha", max_alpha)
-        checked_budget = settings.budget(budget, budget_window)
+        total = settings.budget(budget, budget_window)
+        window = settings.budget_window(budget_window)
         self._outbox_limit = settings.count("outbox_limit", outbox_limit)
         self._room_seconds = (
             math.inf if wait_for_room is True else settings.seconds("wait_for_room", wait_for_room)
@@ -91,15 +95,20 @@ class Reporter(Intake):
             if device is not None:
                 self._devices.number(device_name(device, self._device))
             known = open_stream(self._state, self._connection, stream, max_alpha)
+            limit = Budget(self._state, self._devices, known, total, window) if total else None
             self._outbox = Outbox(
                 self._state, self._devices, known.key, self._connection.token, device
             )
+            if refused := self.refused:
+                logger.warning("From an earlier run, %s", _describe_refusals(refused))
             on_failure.pop_all()
         self.stream = known.parameters
         self.stream_id = known.id
-        self._recorder = Recorder(self._state, self._devices, self._outbox, known, checked_budget)
+        self._recorder = Recorder(self._state, self._devices, self._outbox, known, limit)
         self._courier = Courier(self._connection, self._state, self._outbox, known)
         self._flushes_each_call = False
+        # Whether a `with` block, or the process that this one was forked from, sees to delivery.
+        self._is_looked_after = False
         _open_reporters.add(self)
 
     def flush(self, timeout: float | None = None) -> None:
@@ -165,6 +174,7 @@ class Reporter(Intake):
         self.retry_refused()
 
     def __enter__(self) -> Self:
+        self._is_looked_after = True
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
@@ -186,10 +196,19 @@ class Reporter(Intake):
         return self._courier.wait_until(lambda: self.pending + count <= limit, remaining)
 
     def _after_recording(self, count: int) -> None:
-        if self._flushes_each_call:
-            self.flush()
+        may_be_killed = workers.watch(_finish_in_worker)
+        if self._flushes_each_call or (may_be_killed and not self._is_looked_after):
+            self._deliver_at_once()
         elif count >= _REPORTS_TO_HURRY:
             self._courier.hurry()
+
+    def _deliver_at_once(self) -> None:
+        """For a process that may end without notice. Durable state does not wait out an outage."""
+        if self._state.path is None:
+            self.flush()
+        elif not self._courier.is_in_outage():
+            self._deliver_unless_outage(None)
+            self._raise_new_refusals()
 
     def _deliver(self, timeout: float | None, patience: float) -> bool:
         """Wait for all that is recorded so far, and say whether it was delivered.
@@ -218,10 +237,7 @@ class Reporter(Intake):
 
     def _raise_new_refusals(self) -> None:
         if refusals := self._outbox.refusals(only_new=True):
-            raise errors.BatchRefused(
-                f"{sum(each.reports for each in refusals)} reports were refused and set aside: "
-                f"{refusals[-1].reason}. Once the cause is mended, retry_refused() sends them"
-            )
+            raise errors.BatchRefused(_describe_refusals(refusals))
 
     def _close_and_log(self, timeout: float | None = None) -> None:
         try:
@@ -230,17 +246,37 @@ class Reporter(Intake):
             logger.error("%s", error)
 
 
+def _describe_refusals(refusals: list[SetAsideBatch]) -> str:
+    return (
+        f"{sum(each.reports for each in refusals)} reports were refused and set aside: "
+        f"{refusals[-1].reason}. Once the cause is mended, retry_refused() sends them"
+    )
+
+
 @atexit.register
 def _close_forgotten_reporters() -> None:
     for reporter in list(_open_reporters):
         reporter._close_and_log()
 
 
+def _finish_in_worker() -> None:
+    if not workers.has_other_threads():
+        _close_forgotten_reporters()
+    # The worker will wait for its other threads, which may go on recording, and then just end.
+    for reporter in list(_open_reporters):
+        reporter._flushes_each_call = True
+        try:
+            reporter._deliver_at_once()
+        except HushwaveError as error:
+            logger.error("%s", error)
+
+
 def _after_fork() -> None:
     for reporter in _open_reporters:
         reporter._courier.forget_thread()
-        # A process pool ends its workers without closing anything, and reports in a worker's
-        # memory-only state would be lost with it.
+        # A forked child often ends without closing anything. The parent delivers what it leaves in
+        # a file, but reports in its memory would be lost with it.
+        reporter._is_looked_after = reporter._state.path is not None
         reporter._flushes_each_call = reporter._state.path is None
 
 

@@ -4,11 +4,16 @@ Each refuses NaN, which fails every comparison and so would switch a limit off.
 """
 
 import math
+from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 from numbers import Integral, Real
 
-from hushwave_client.reporter.budget import Budget, as_written
-from hushwave_shared import limits
+import numpy as np
+
+from hushwave_client.reporter.budget import as_written
+from hushwave_shared.durations import parse_duration
 from hushwave_shared.errors import InvalidInput
 
 
@@ -32,8 +37,25 @@ def seconds(field: str, value: object) -> float:
     raise InvalidInput(field, "must be a number of seconds, from 0")
 
 
-def budget(total: object, window: object) -> Budget | None:
-    if total is None and window is None:
+def budget(total: object, window: object) -> Fraction | None:
+    return None if total is None and window is None else as_written(positive("budget", total))
+
+
+def budget_window(window: object) -> timedelta | int | None:
+    """A duration, or a number of slots. Which of them is right depends on the stream."""
+    if window is None:
         return None
-    slots = None if window is None else min(count("budget_window", window), limits.MAX_INDEX + 1)
-    return Budget(as_written(positive("budget", total)), slots)
+    with suppress(ValueError, OverflowError):
+        if isinstance(window, np.timedelta64):
+            window = window.astype("m8[us]").item() or timedelta()
+        elif isinstance(window, str):
+            is_count = window.strip().isdecimal()
+            window = int(window) if is_count else timedelta(seconds=parse_duration(window))
+        if not isinstance(window, timedelta):
+            return count("budget_window", window)
+        if window > timedelta():
+            return window
+    raise InvalidInput(
+        "budget_window",
+        'must be a duration, such as "24h", or for a stream without a clock a number of slots',
+    )

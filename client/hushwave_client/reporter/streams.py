@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from hushwave_client import errors
-from hushwave_client.connection import Connection, read_short, stream_path
+from hushwave_client.connection import PROBLEM_PREFIX, Connection, read_short, stream_path
 from hushwave_client.reporter.state import State
 from hushwave_shared.errors import invalid_input
 from hushwave_shared.stream import Stream, StreamInfo
@@ -18,7 +18,7 @@ logger = logging.getLogger("hushwave")
 # A reporter that remembers the stream can start offline, so it waits only this long for the server
 # to confirm the parameters.
 SECONDS_TO_CONFIRM = 3.0
-_SELECT = "SELECT key, id, parameters FROM streams"
+_PROBLEMS_OF_A_GONE_STREAM = {f"{PROBLEM_PREFIX}unknown-stream", f"{PROBLEM_PREFIX}stream-changed"}
 
 
 class KnownStream(NamedTuple):
@@ -69,12 +69,12 @@ def open_stream(state: State, connection: Connection, name: str, max_alpha: floa
 
 def known_streams(state: State) -> list[KnownStream]:
     """Inside a transaction, every stream that this state remembers."""
-    return [_known(*row) for row in state.database.execute(_SELECT)]
+    return [_known(*row) for row in state.rows("streams")]
 
 
 def says_gone(error: Exception) -> bool:
     """Whether a Hushwave server, not a proxy before it, denies having the stream."""
-    return isinstance(error, errors.NotFound | errors.Conflict) and error.problem is not None
+    return isinstance(error, errors.ServerError) and error.problem in _PROBLEMS_OF_A_GONE_STREAM
 
 
 def stream_changed(name: str, how: str) -> errors.StreamChanged:
@@ -87,16 +87,14 @@ def stream_changed(name: str, how: str) -> errors.StreamChanged:
 
 def _remember(state: State, address: str, info: StreamInfo, max_alpha: float) -> KnownStream:
     claimed = info.parameters()
-    # Spent slots are filed under the stream's id, so they hold under any URL of the same server.
-    state.database.execute(
-        "INSERT OR IGNORE INTO streams (name, id, parameters) VALUES (?, ?, ?)",
-        (info.name, info.id, claimed.model_dump_json()),
-    )
-    state.database.execute(
-        "INSERT OR IGNORE INTO addresses SELECT ?, name, key FROM streams"
-        " WHERE name = ? AND id = ?",
-        (address, info.name, info.id),
-    )
+    if _at_address(state, address, info.name) is None:
+        # Spent slots are filed under the stream's id, so they hold under any URL of the server.
+        keys = {(name, stream_id): key for key, name, stream_id, _ in state.rows("streams")}
+        key = keys.get((info.name, info.id))
+        if key is None:
+            key = max(keys.values(), default=0) + 1
+            state.put("streams", key, info.name, info.id, claimed.model_dump_json())
+        state.put("addresses", address, info.name, key)
     known = _at_address(state, address, info.name)
     if known is None or known.id != info.id:
         raise stream_changed(info.name, "was deleted and made again")
@@ -108,15 +106,12 @@ def _remember(state: State, address: str, info: StreamInfo, max_alpha: float) ->
 
 
 def _at_address(state: State, address: str, name: str) -> KnownStream | None:
-    row = state.database.execute(
-        f"{_SELECT} WHERE key = (SELECT stream FROM addresses WHERE address = ? AND name = ?)",
-        (address, name),
-    ).fetchone()
-    return _known(*row) if row else None
+    found = state.rows("addresses", "address = ? AND name = ?", address, name)
+    return _known(*state.rows("streams", "key = ?", found[0][-1])[0]) if found else None
 
 
 @lru_cache(maxsize=1024)
-def _known(key: int, stream_id: str, parameters: str) -> KnownStream:
+def _known(key: int, _name: str, stream_id: str, parameters: str) -> KnownStream:
     return KnownStream(key, stream_id, Stream.model_validate_json(parameters))
 
 

@@ -1,24 +1,21 @@
-"""What each device has spent over all the streams of a state, counted exactly."""
+"""How many spent slots, of every stream, lie in each window of one stream's slots."""
 
-import math
 from dataclasses import dataclass
 from datetime import timedelta
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwave_client.errors import BudgetExceeded
-from hushwave_client.reporter.state import State, bitmaps
+from hushwave_client.reporter.state import State
 from hushwave_client.reporter.state.bitmaps import INDEX_BITS, INDEX_MASK, Slots
-from hushwave_client.reporter.state.devices import KnownDevices
 from hushwave_client.reporter.state.ledger import Ledger
-from hushwave_client.reporter.streams import known_streams
-from hushwave_shared.arrays import run_slices
+from hushwave_client.reporter.streams import KnownStream
+from hushwave_shared.arrays import Integers, distinct
 from hushwave_shared.stream import Stream
 
-Counts = NDArray[np.int64]
+# For each of some readings, the first and the last of the windows that count it.
+_Reach = tuple[Integers, Integers]
 
 # Windows are numbered so that each device has a range of its own, its lane. A lane is wide enough
 # for every index, with the longest window on both sides of it.
@@ -26,114 +23,88 @@ _LANE_BITS = 46
 _MICROSECOND = timedelta(microseconds=1)
 
 
-def as_written(number: float) -> Fraction:
-    """The decimal that a person wrote, so that three times 0.1 is 0.3."""
-    return Fraction(str(number))
-
-
-def total_spent(state: State, number: int) -> Fraction:
-    """Inside a transaction, all that a device has spent."""
-    device = np.array([number])
-    return sum(
-        (
-            as_written(stream.alpha) * int(Ledger(state, key).tallies(device)[0])
-            for key, _, stream in known_streams(state)
-        ),
-        Fraction(),
-    )
-
-
-@dataclass(frozen=True)
-class Budget:
-    """The most α that a device may spend: overall, or in any run of `window` slots."""
-
-    total: Fraction
-    window: int | None
-
-    def check(self, state: State, devices: KnownDevices, stream: Stream, slots: Slots) -> None:
-        """Inside the transaction that has just spent `slots`, raise if that was too much."""
-        ledgers = [(Ledger(state, key), other) for key, _, other in known_streams(state)]
-        # The ledger reads one block of devices at a time.
-        for part in run_slices(bitmaps.block_of(slots >> INDEX_BITS)):
-            numbers, counts = (
-                _in_all(ledgers, slots[part])
-                if self.window is None
-                else _in_windows(ledgers, slots[part], stream, self.window)
-            )
-            spent, unit = _total_alpha(counts, [as_written(other.alpha) for _, other in ledgers])
-            worst = int(spent.argmax())
-            most = int(spent[worst]) * unit
-            if most > self.total:
-                (name,) = devices.names(numbers[[worst]])
-                span = "in all" if self.window is None else f"in a run of {self.window} slots"
-                raise BudgetExceeded(
-                    f"device {name!r} would have spent α = {float(most)} {span}, over all its "
-                    f"streams, and its budget is {float(self.total)}; nothing was recorded"
-                )
-
-
-def _in_all(ledgers: list[tuple[Ledger, Stream]], slots: Slots) -> tuple[Slots, list[Counts]]:
-    """The devices, and for each stream how many readings each has spent."""
-    numbers = np.unique(slots >> INDEX_BITS)
-    return numbers, [ledger.tallies(numbers) for ledger, _ in ledgers]
-
-
-def _in_windows(
-    ledgers: list[tuple[Ledger, Stream]], slots: Slots, stream: Stream, window: int
-) -> tuple[Slots, list[Counts]]:
-    """As `_in_all`, for each window that holds a new slot and could be the fullest.
+class Windows:
+    """The windows of `length` slots around some sorted slots of one block of devices.
 
     A window is numbered by its last index, within its device's lane, so that one sorted search
-    serves all devices. A reading's reach is the first and last of the windows that overlap it.
+    serves all devices. Use it inside a transaction.
     """
-    numbers = np.unique(slots >> INDEX_BITS)
-    indices = slots & INDEX_MASK
-    first, last = int(indices.min()) - window + 1, int(indices.max()) + window - 1
 
-    def windows_meeting(spent: Slots, alignment: _SlotAlignment) -> tuple[Slots, Slots]:
-        lanes = np.searchsorted(numbers, spent >> INDEX_BITS) << _LANE_BITS
-        begin, end = (
-            np.clip(ours, first, last).astype(np.int64) - first + lanes
+    def __init__(
+        self, state: State, streams: list[KnownStream], ours: KnownStream, slots: Slots, length: int
+    ) -> None:
+        self._length = length
+        self._numbers = distinct(slots >> INDEX_BITS)
+        self._our_place = [stream.key for stream in streams].index(ours.key)
+        indices = slots & INDEX_MASK
+        self._first, self._last = int(indices.min()) - length + 1, int(indices.max()) + length - 1
+        # For each stream, the reach of its readings, and each device's count of those that cannot
+        # be placed on our clock. The latter might lie in any window.
+        self._reaches: list[_Reach] = []
+        self._unplaced: list[Integers] = []
+        for stream in streams:
+            ledger = Ledger(state, stream.key)
+            if alignment := _SlotAlignment.between(ours.parameters, stream.parameters):
+                span = alignment.theirs(self._first, self._last)
+                self._reaches.append(
+                    self._reach(ledger.spent_between(self._numbers, *span), alignment)
+                )
+                self._unplaced.append(np.zeros_like(self._numbers))
+            else:
+                self._reaches.append((slots[:0], slots[:0]))
+                self._unplaced.append(ledger.tallies(self._numbers))
+
+    def device_of(self, slots: Slots) -> Integers:
+        """The position of each slot's device among the devices, which is also its lane."""
+        return np.searchsorted(self._numbers, slots >> INDEX_BITS).astype(np.int64)
+
+    def streams_in_use(self) -> list[Integers]:
+        """For each stream, 1 for each device that reports to it around these slots, else 0."""
+        in_use = [
+            np.minimum(np.bincount(begins >> _LANE_BITS, minlength=self._numbers.size), 1)
+            for begins, _ in self._reaches
+        ]
+        in_use[self._our_place][:] = 1
+        return in_use
+
+    def fullest_with(self, slots: Slots) -> tuple[Integers, list[Integers]]:
+        """The windows that could be the fullest if `slots` were spent, and each stream's counts."""
+        # A count rises only where some reach begins.
+        new = self._reach(slots, _SAME_SLOTS)
+        windows = np.concatenate([new[0], *(begins for begins, _ in self._reaches)])
+        counts = [
+            _count_within(reach, windows) + unplaced[windows >> _LANE_BITS]
+            for reach, unplaced in zip(self._reaches, self._unplaced, strict=True)
+        ]
+        counts[self._our_place] += _count_within(new, windows)
+        return windows, counts
+
+    def lie_in_any(self, slots: Slots, windows: Integers) -> NDArray[np.bool_]:
+        begins, ends = self._reach(slots, _SAME_SLOTS)
+        windows = np.sort(windows)
+        return np.searchsorted(windows, ends, side="right") > np.searchsorted(windows, begins)
+
+    def _reach(self, spent: Slots, alignment: "_SlotAlignment") -> _Reach:
+        lanes = self.device_of(spent) << _LANE_BITS
+        begins, ends = (
+            np.clip(ours, self._first, self._last).astype(np.int64) - self._first + lanes
             for ours in alignment.ours(spent & INDEX_MASK)
         )
-        return begin, end + window - 1
-
-    alignments = [_SlotAlignment.between(stream, other) for _, other in ledgers]
-    reaches = [
-        windows_meeting(ledger.spent_between(numbers, *alignment.theirs(first, last)), alignment)
-        if alignment
-        else None
-        for (ledger, _), alignment in zip(ledgers, alignments, strict=True)
-    ]
-    # The fullest window is one where some reach begins, since a count rises only there.
-    windows = np.concatenate([reach[0] for reach in reaches if reach])
-    windows = windows[_count_within(windows_meeting(slots, _SAME_SLOTS), windows) > 0]
-    lanes = windows >> _LANE_BITS
-    return numbers[lanes], [
-        # Readings that cannot be placed on this stream's clock might lie in any window.
-        _count_within(reach, windows) if reach else ledger.tallies(numbers)[lanes]
-        for (ledger, _), reach in zip(ledgers, reaches, strict=True)
-    ]
+        return begins, ends + self._length - 1
 
 
-def _count_within(reach: tuple[Slots, Slots], windows: Slots) -> Counts:
+def _count_within(reach: _Reach, windows: Integers) -> Integers:
     """For each window, how many readings reach it."""
     begins, ends = reach
     return np.searchsorted(begins, windows, side="right") - np.searchsorted(ends, windows)
 
 
-def _total_alpha(counts: list[Counts], alphas: list[Fraction]) -> tuple[NDArray[Any], Fraction]:
-    """Σ count·α as whole multiples of a unit, and that unit."""
-    unit = Fraction(1, math.lcm(*(alpha.denominator for alpha in alphas)))
-    units_per_reading = [int(alpha / unit) for alpha in alphas]
-    fits = sum(units_per_reading) * (1 + max(int(each.max()) for each in counts)) < 2**63
-    kind = np.int64 if fits else object
-    return np.array(units_per_reading, dtype=kind) @ np.array(counts).astype(kind), unit
-
-
 @dataclass(frozen=True)
 class _SlotAlignment:
-    """How another stream's slots overlap ours. In microseconds, with our origin at 0."""
+    """Where another stream's slots start among ours. In microseconds, with our origin at 0.
+
+    One that starts between two of ours counts as both, since a span of time may begin anywhere.
+    """
 
     our_interval: int
     their_interval: int
@@ -152,20 +123,20 @@ class _SlotAlignment:
         return None
 
     def theirs(self, first: int, last: int) -> tuple[int, int]:
-        """The first and last of their slots that overlap a run of ours."""
-        start, stop = first * self.our_interval, (last + 1) * self.our_interval
+        """The first and last of their slots that count as any in a run of ours."""
+        after, before = (first - 1) * self.our_interval, (last + 1) * self.our_interval
         return (
-            (start - self.their_origin) // self.their_interval,
-            (stop - 1 - self.their_origin) // self.their_interval,
+            (after - self.their_origin) // self.their_interval + 1,
+            (before - 1 - self.their_origin) // self.their_interval,
         )
 
     def ours(self, indices: Slots) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The first and last of our slots that each of theirs overlaps."""
+        """The first and last of our slots that each of theirs counts as."""
         if self is _SAME_SLOTS:
             return indices, indices
         # A late index times a long interval does not fit 64 bits.
         starts = indices.astype(object) * self.their_interval + self.their_origin
-        return starts // self.our_interval, (starts + self.their_interval - 1) // self.our_interval
+        return starts // self.our_interval, -(-starts // self.our_interval)
 
 
 _SAME_SLOTS = _SlotAlignment(1, 1, 0)

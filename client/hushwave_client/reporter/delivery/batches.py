@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwave_client.connection import USUAL_BODY_BYTES
 from hushwave_client.reporter.state.bitmaps import INDEX_BITS, INDEX_MASK, Slots
 from hushwave_shared import limits
 from hushwave_shared.arrays import expand_runs, run_edges
-from hushwave_shared.batch import Batch, batch_of_runs
+from hushwave_shared.batch import EMPTY_BATCH, Batch, batch_of_runs
 from hushwave_shared.kernels.base import Steps
 
 # A batch of this many reports is within the server's limits, however scattered they are.
 MAX_REPORTS = min(limits.MAX_BATCH_REPORTS, limits.MAX_BATCH_STRETCHES)
-# Within the default limit of common proxies, and a short upload on a slow link.
-MAX_BYTES = min(limits.MAX_BODY_BYTES, 10**6)
+MAX_BYTES = min(limits.MAX_BODY_BYTES, USUAL_BODY_BYTES)
 # With names of a usual length, this many runs are within `MAX_BYTES`.
 _USUAL_RUNS = 2**15
 
@@ -62,6 +62,18 @@ def by_device(batch: Batch) -> list[Batch]:
     numbers = slots >> INDEX_BITS
     return [
         _batch_of_chosen(names, slots, z1, z2, numbers == number) for number in range(len(names))
+    ]
+
+
+def by_range(batch: Batch, allowed: range) -> list[Batch]:
+    """The reports whose indices lie before, within and after a range. Any of them may be empty."""
+    names, slots, z1, z2 = _unpacked([batch])
+    indices = slots & INDEX_MASK
+    is_before = indices < min(max(allowed.start, 0), INDEX_MASK)
+    is_after = ~is_before & (indices >= min(max(allowed.stop, 0), INDEX_MASK))
+    return [
+        _batch_of_chosen(names, slots, z1, z2, chosen) if chosen.any() else EMPTY_BATCH
+        for chosen in (is_before, ~is_before & ~is_after, is_after)
     ]
 
 

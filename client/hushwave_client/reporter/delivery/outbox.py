@@ -27,13 +27,22 @@ _MAX_LOOSE = 8192
 # Stored batches are joined into requests up to this size. Only small ones gain from joining, and it
 # takes time in proportion to the bytes.
 _JOIN_BYTES = batches.MAX_BYTES // 4
+_EARLY_NOTE = "; their slots are yet to come, so they will be offered again"
 
 
 class SetAsideBatch(NamedTuple):
-    """A batch that was set aside: how many reports it holds, and error."""
+    """A batch that was set aside: how many reports it holds, and why."""
 
     reports: int
     reason: str
+
+
+class Refusal(NamedTuple):
+    """Reports that the server would not take. Early ones it will take once their time has come."""
+
+    batch: Batch
+    error: ServerError
+    is_early: bool = False
 
 
 class Parcel(NamedTuple):
@@ -68,6 +77,7 @@ class Outbox:
         self._unsynced = False
         self.is_closing = False
         self._adopt_earlier_reports()
+        self.retry_early()
 
     def check_room(self, count: int, limit: int) -> None:
         """Raise unless `count` more reports fit."""
@@ -83,10 +93,7 @@ class Outbox:
                 )
 
     def add_one(self, slot: int, z1: Steps, z2: Steps) -> None:
-        self._state.database.execute(
-            "INSERT INTO loose VALUES (?, ?, ?, ?, ?)",
-            (self._stream, slot, self._sender, z1.tobytes(), z2.tobytes()),
-        )
+        self._state.put("loose", self._stream, slot, self._sender, z1.tobytes(), z2.tobytes())
         self._waiting_bound += 1
         self._unsynced = True
         self._loose_count += 1
@@ -101,8 +108,7 @@ class Outbox:
 
     def pack(self) -> None:
         """Pack the loose reports of every stream and process, so that the ledgers are complete."""
-        database = self._state.database
-        rows = database.execute("SELECT * FROM loose ORDER BY stream, sender, slot").fetchall()
+        rows = self._state.rows("loose", "1 ORDER BY stream, sender, slot")
         for (stream, sender), group in groupby(rows, lambda row: (row[0], row[2])):
             _, slot_column, _, *columns = zip(*group, strict=True)
             slots = np.array(slot_column, dtype=np.int64)
@@ -111,7 +117,7 @@ class Outbox:
             for batch in batches.batches_of(slots, z1, z2, self._devices.names):
                 self._insert(stream, sender, batch)
         if rows:
-            database.execute("DELETE FROM loose")
+            self._state.database.execute("DELETE FROM loose")
         self._loose_count = 0
 
     def sync(self) -> None:
@@ -147,10 +153,10 @@ class Outbox:
         return Parcel(list(bodies), sender, batch)
 
     @transaction
-    def settle(self, parcel: Parcel, refused: list[tuple[Batch, ServerError]]) -> None:
+    def settle(self, parcel: Parcel, refused: list[Refusal]) -> None:
         """Drop a parcel that the server has answered for, and set aside what it refused."""
         if parcel.sender != self._sender and any(
-            isinstance(error, Forbidden) for _, error in refused
+            isinstance(each.error, Forbidden) for each in refused
         ):
             # These were adopted, and our token may not send them. Leave them for one that may.
             self._senders.remove(parcel.sender)
@@ -159,8 +165,9 @@ class Outbox:
             "DELETE FROM outbox WHERE id = ?", zip(parcel.ids)
         )
         if deleted.rowcount:  # Otherwise another process has settled them.
-            for batch, error in refused:
-                self._insert(self._stream, parcel.sender, batch, str(error))
+            for batch, error, is_early in refused:
+                reason = f"{error}{_EARLY_NOTE if is_early else ''}"
+                self._insert(self._stream, parcel.sender, batch, reason, is_early)
 
     @transaction
     def refusals(self, only_new: bool = False) -> list[SetAsideBatch]:
@@ -179,6 +186,16 @@ class Outbox:
         for sender in self._senders:
             self._requeue(sender)
         self._waiting_bound = self._count_waiting()
+
+    @transaction
+    def retry_early(self) -> None:
+        requeued = self._state.database.execute(
+            f"UPDATE outbox SET refusal = NULL WHERE {self._own_rows()}"
+            " AND refusal IS NOT NULL AND is_early",
+            (*self._senders,),
+        )
+        if requeued.rowcount:
+            self._waiting_bound = self._count_waiting()
 
     @transaction
     def discard_refused(self) -> None:
@@ -219,7 +236,7 @@ class Outbox:
                 size += len(body)
                 if bodies and size > _JOIN_BYTES:
                     break
-                if zlib.crc32(body) == checksum:
+                if isinstance(body, bytes) and zlib.crc32(body) == checksum:
                     bodies[row_id] = body
                 else:
                     damaged.append((row_id,))
@@ -227,11 +244,18 @@ class Outbox:
             database.executemany("UPDATE outbox SET refusal = 'damaged' WHERE id = ?", damaged)
         return sender or "", bodies
 
-    def _insert(self, stream: int, sender: str, batch: Batch, refusal: str | None = None) -> None:
+    def _insert(
+        self,
+        stream: int,
+        sender: str,
+        batch: Batch,
+        refusal: str | None = None,
+        is_early: bool = False,
+    ) -> None:
         body = pack_batch(batch)
         self._state.database.execute(
-            "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)",
-            (stream, sender, batch.reports, refusal, zlib.crc32(body), body),
+            "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            (stream, sender, batch.reports, refusal, is_early, zlib.crc32(body), body),
         )
 
     def _requeue(self, sender: str) -> None:

@@ -12,7 +12,8 @@ import numpy as np
 
 from hushwave_client.errors import OutboxFull
 from hushwave_client.reporter import adapters
-from hushwave_client.reporter.privacy.recorder import Recorded, Recorder
+from hushwave_client.reporter.privacy.recorder import Recorder
+from hushwave_client.reporter.recorded import Recorded
 from hushwave_shared.readings import as_readings
 from hushwave_shared.stream import Stream
 
@@ -81,7 +82,7 @@ class Intake(ABC):
             readings = list(readings.values())
         elif hasattr(readings, "axes"):
             labels, must_transpose = adapters.with_axes(labels, readings.axes, self._device)
-            readings = (readings.T if must_transpose else readings).to_numpy(na_value=np.nan)
+            readings = (readings.T if must_transpose else readings).to_numpy()
         if isinstance(readings, list | tuple) and readings and hasattr(readings[0], "axes"):
             adapters.check_aligned([getattr(row, "axes", [None])[0] for row in readings])
         values = np.atleast_1d(as_readings(readings))

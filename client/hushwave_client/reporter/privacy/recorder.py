@@ -7,30 +7,19 @@ they are committed. A crash before the commit loses a draw that nobody has seen,
 
 import math
 import os
-from typing import NamedTuple
 
 import numpy as np
 
 from hushwave_client.reporter.adapters import Placement
 from hushwave_client.reporter.budget import Budget
 from hushwave_client.reporter.delivery.outbox import Outbox
+from hushwave_client.reporter.recorded import Recorded
 from hushwave_client.reporter.state import State
 from hushwave_client.reporter.state.bitmaps import INDEX_BITS, Slots
 from hushwave_client.reporter.state.devices import KnownDevices
 from hushwave_client.reporter.state.ledger import Ledger, OwnSlots, refuse_duplicates
 from hushwave_client.reporter.streams import KnownStream
 from hushwave_shared.arrays import Floats
-
-
-class Recorded(NamedTuple):
-    """What became of the readings of one call."""
-
-    recorded: int
-    already_spent: int
-    missing: int
-
-
-_RECORDED, _ALREADY_SPENT, _MISSING = Recorded(1, 0, 0), Recorded(0, 1, 0), Recorded(0, 0, 1)
 
 
 class Recorder:
@@ -46,7 +35,6 @@ class Recorder:
         self._devices = devices
         self._outbox = outbox
         self._budget = budget
-        self._stream = stream.parameters
         self._mechanism = stream.parameters.mechanism
         self._ledger = Ledger(state, stream.key)
         self._own = OwnSlots()
@@ -59,8 +47,11 @@ class Recorder:
         if (slots[1:] <= slots[:-1]).any():
             order = np.argsort(slots)
             slots, readings = slots[order], readings[order]
-        fresh = self._state.transact(lambda: self._draw_once(slots, readings, outbox_limit))
-        return Recorded(fresh, slots.size - fresh, present.size - slots.size)
+        fresh, skipped = self._state.transact(
+            lambda: self._draw_once(slots, readings, outbox_limit)
+        )
+        spent, missing = slots.size - fresh - skipped, present.size - slots.size
+        return Recorded(fresh, spent, missing, skipped, self._mechanism.count_clipped(readings))
 
     def record_one(self, reading: float, device: str, index: int, outbox_limit: int) -> Recorded:
         """The same for one reading, at a fraction of the cost if there is no budget to check."""
@@ -68,27 +59,32 @@ class Recorder:
             return self.record(np.array([reading]), Placement.of_one(device, index), outbox_limit)
         slot = self._devices.number(device) << INDEX_BITS | index
         if math.isnan(reading):
-            return _MISSING
-        return self._state.transact(lambda: self._draw_one_once(slot, reading, outbox_limit))
+            return Recorded(0, 0, 1)
+        readings = np.array([reading])
+        fresh = self._state.transact(lambda: self._draw_one_once(slot, readings, outbox_limit))
+        return Recorded(fresh, 1 - fresh, 0, 0, self._mechanism.count_clipped(readings))
 
-    def _draw_once(self, slots: Slots, readings: Floats, outbox_limit: int) -> int:
+    def _draw_once(self, slots: Slots, readings: Floats, outbox_limit: int) -> tuple[int, int]:
+        """Returns how many readings were drawn for, and how many the budget skipped."""
         refuse_duplicates(self._devices, slots[1:][slots[1:] == slots[:-1]])
         self._outbox.pack()  # Enters the slots of single reports in the ledger.
+        offered = slots.size
+        if self._budget:
+            is_admitted = self._budget.admit(slots)
+            slots, readings = slots[is_admitted], readings[is_admitted]
         is_fresh = self._ledger.spend(slots)
         refuse_duplicates(self._devices, self._own.among(slots[~is_fresh]))
         fresh = slots[is_fresh]
-        if self._budget:
-            self._budget.check(self._state, self._devices, self._stream, fresh)
         self._outbox.check_room(fresh.size, outbox_limit)
         self._outbox.add(fresh, *self._mechanism.privatize(readings[is_fresh]))
         self._own.add(fresh)
-        return fresh.size
+        return fresh.size, offered - slots.size
 
-    def _draw_one_once(self, slot: int, reading: float, outbox_limit: int) -> Recorded:
+    def _draw_one_once(self, slot: int, reading: Floats, outbox_limit: int) -> int:
         if self._ledger.is_spent(slot):
             refuse_duplicates(self._devices, self._own.among(np.array([slot])))
-            return _ALREADY_SPENT
+            return 0
         self._outbox.check_room(1, outbox_limit)
-        self._outbox.add_one(slot, *self._mechanism.draw(np.array([reading]), os.urandom))
+        self._outbox.add_one(slot, *self._mechanism.draw(reading, os.urandom))
         self._own.add_one(slot)
-        return _RECORDED
+        return 1

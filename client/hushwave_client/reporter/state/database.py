@@ -2,61 +2,38 @@
 
 import os
 import sqlite3
+import struct
 import sys
 import threading
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import wraps
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 from weakref import WeakSet
 
 import platformdirs
 
 from hushwave_client.errors import StateError
+from hushwave_client.reporter.state import schema
 
 if sys.platform != "win32":
     import fcntl
 
 MEMORY = ":memory:"
-FORMAT_VERSION = 1
 
 _FILE_NAME = "reporter.sqlite3"
-_APPLICATION_ID = int.from_bytes(b"HWST")
 # Another process may hold the state for the whole of a very large call.
 _BUSY_SECONDS = 600
 # Free space worth returning to the file system: a megabyte, in SQLite's own 4 KB pages.
 _SPARE_PAGES = 256
+_SMALLEST_PAGE_BYTES = 512
+# What the lock file holds: a copy of the header row, as of the last sync.
+_WITNESS = struct.Struct("<2q")
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-
-# The `page` columns hold the key of a bitmap, or the number of a row of tallies.
-_SCHEMA = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS streams (
-    key INTEGER PRIMARY KEY, name TEXT NOT NULL, id TEXT NOT NULL, parameters TEXT NOT NULL,
-    UNIQUE (name, id));
-CREATE TABLE IF NOT EXISTS addresses (
-    address TEXT, name TEXT, stream INTEGER NOT NULL, PRIMARY KEY (address, name)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS devices (number INTEGER PRIMARY KEY, name TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS spent (
-    stream INTEGER, page INTEGER, content BLOB NOT NULL, PRIMARY KEY (stream, page)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS tallies (
-    stream INTEGER, page INTEGER, content BLOB NOT NULL, PRIMARY KEY (stream, page)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS loose (
-    stream INTEGER, slot INTEGER, sender TEXT NOT NULL, z1 BLOB NOT NULL, z2 BLOB NOT NULL,
-    PRIMARY KEY (stream, slot)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS outbox (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER NOT NULL, sender TEXT NOT NULL,
-    reports INTEGER NOT NULL, refusal TEXT, checksum INTEGER NOT NULL, batch BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS outbox_queue ON outbox (stream, sender, refusal);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
 
 
 class State:
@@ -70,7 +47,7 @@ class State:
         self._thread_lock = threading.RLock()
         self._lock_file: int | None = None
         self._database: sqlite3.Connection | None = None
-        self._in_use = self._closed = False
+        self._in_use = self._closed = self._is_verified = False
         with _states_lock:
             _states.add(self)
 
@@ -83,11 +60,11 @@ class State:
             try:
                 self._in_use = True
                 self._lock_processes()
-                self._database = self._database or _connect(self.path)
+                self._database = self._database or self._connect()
                 with self._database:
                     self._database.execute(begin)
                     return work()
-            except (sqlite3.Error, zlib.error, OSError) as error:
+            except (sqlite3.Error, zlib.error, OSError, UnicodeDecodeError) as error:
                 raise StateError(
                     f"cannot use the state in {self.path or 'memory'}: {error}. It records which "
                     "slots are spent, so mend the cause rather than delete it"
@@ -111,28 +88,82 @@ class State:
         assert self._database is not None
         return self._database
 
+    def put(self, table: str, *row: Any) -> None:
+        """Inside a transaction, store a row in place of any with the same key."""
+        schema.put(self.database, table, row)
+
+    def rows(self, table: str, where: str = "1", *values: Any) -> list[schema.Row]:
+        """Inside a transaction, the rows that meet an SQL condition. Damage raises."""
+        return schema.rows(self.database, table, where, *values)
+
+    def seed(self) -> int:
+        """Inside a transaction, a random number that is this state's for good."""
+        return int(self.rows("header")[0][0])
+
     def sync(self) -> None:
-        """Force every commit so far, of any process, to the disk."""
-        # SQLite syncs its log only for a commit that writes, so rewrite the application id.
-        self._run_script(
-            "PRAGMA synchronous = FULL;"
-            f"PRAGMA application_id = {_APPLICATION_ID};"
-            "PRAGMA synchronous = NORMAL;"
-        )
+        """Force every commit so far, of any process, to the disk.
+
+        Each sync is counted in the state, and afterwards in the lock file. SQLite silently drops
+        the end of a log that is cut or damaged, and a count that has gone back shows that it did.
+        """
+
+        def count_sync() -> None:
+            self.database.execute("PRAGMA synchronous = FULL")
+            with self.database:
+                self.database.execute("BEGIN IMMEDIATE")
+                seed, syncs = self._checked_header(self.database)
+                self.put("header", seed, syncs + 1)
+            self.database.execute("PRAGMA synchronous = NORMAL")
+            if self._lock_file is not None:
+                os.lseek(self._lock_file, 0, os.SEEK_SET)
+                os.write(self._lock_file, _WITNESS.pack(seed, syncs + 1))
+
+        self.transact(count_sync, begin="")
 
     def shrink(self) -> None:
         """Return the space of delivered reports to the file system."""
         (spare,) = self.transact(lambda: self.database.execute("PRAGMA freelist_count").fetchone())
         if spare > _SPARE_PAGES:
-            self._run_script("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);")
+            script = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);"
+            self.transact(lambda: self.database.executescript(script), begin="")
 
     def close(self) -> None:
         with self._thread_lock:
             self._closed = True
             self._disconnect()
 
-    def _run_script(self, script: str) -> None:
-        self.transact(lambda: self.database.executescript(script), begin="")
+    def _connect(self) -> sqlite3.Connection:
+        database = _open(self.path)
+        try:
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                if self.path is None:
+                    schema.create(database)
+                elif not self._is_verified:
+                    _bring_up_to_date(database, self.path)
+                    schema.verify(database)
+                self._checked_header(database)
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        except BaseException:
+            database.close()
+            raise
+        self._is_verified = True
+        return database
+
+    def _checked_header(self, database: sqlite3.Connection) -> tuple[int, int]:
+        """The seed and the count of syncs, unless the lock file has seen a later sync."""
+        ((seed, syncs),) = schema.rows(database, "header")
+        if self._lock_file is not None:
+            os.lseek(self._lock_file, 0, os.SEEK_SET)
+            witness = os.read(self._lock_file, _WITNESS.size).ljust(_WITNESS.size, b"\0")
+            seen_seed, seen_syncs = _WITNESS.unpack(witness)
+            if seen_seed == seed and seen_syncs > syncs:
+                raise StateError(
+                    f"the state in {self.path} is older than it has been: it is an old copy, or "
+                    "its -wal file is lost or damaged. It has forgotten slots that are spent. If "
+                    f"no earlier reading will be recorded again, delete {self.path}-lock to go on"
+                )
+        return seed, syncs
 
     def _lock_processes(self) -> None:
         # Use a file lock as well as SQLite's own. That one is polled, which lets a busy process
@@ -142,7 +173,8 @@ class State:
             return
         if self._lock_file is None:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock_file = os.open(f"{self.path}-lock", os.O_CREAT | os.O_RDWR, 0o600)
+            flags = os.O_CREAT | os.O_RDWR | getattr(os, "O_BINARY", 0)
+            self._lock_file = os.open(f"{self.path}-lock", flags, 0o600)
         if sys.platform != "win32":
             fcntl.flock(self._lock_file, fcntl.LOCK_EX)
 
@@ -185,36 +217,55 @@ def _path_of(location: str | os.PathLike[str] | None) -> Path | None:
     return path / _FILE_NAME if is_folder else path
 
 
-def _connect(path: Path | None) -> sqlite3.Connection:
-    if path is not None:
-        # Create the file for its owner alone, but never open one that exists: closing any
-        # descriptor of a file drops the locks that this process's SQLite holds on it.
-        with suppress(FileExistsError):
-            path.touch(mode=0o600, exist_ok=False)
+def _open(path: Path | None) -> sqlite3.Connection:
+    if path is not None and not path.exists():
+        _create(path)
+    # SQLite would take an empty file for a new database, and fill up a page that is cut with zeros.
+    if path is not None and (not (size := path.stat().st_size) or size % _SMALLEST_PAGE_BYTES):
+        raise StateError(
+            f"{path} is empty, cut short or not a reporter's state, so it cannot say which slots "
+            "are spent. To start a new state, name a folder, or a file that does not exist yet"
+        )
     database = sqlite3.connect(
         path or MEMORY, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
-    try:
-        application, version, tables = database.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) "
-            "FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if not tables:
-            database.executescript(_SCHEMA)
-        elif application != _APPLICATION_ID:
-            raise StateError(f"{path} is not a reporter's state; name another file")
-        elif version > FORMAT_VERSION:
-            raise StateError(
-                f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}; "
-                "upgrade Hushwave"
-            )
-        database.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON;"
-        )
-    except BaseException:
-        database.close()
-        raise
+    database.execute("PRAGMA fullfsync = ON")
     return database
+
+
+def _create(path: Path) -> None:
+    """Make the file under another name first, so that an empty one is always a damaged one."""
+    draft = Path(f"{path}-new-{os.getpid()}")
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=0o600)
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as database:
+            database.executescript("PRAGMA auto_vacuum = INCREMENTAL; BEGIN")
+            schema.create(database)
+            database.commit()
+        # Windows has no file lock here, so another process may have made the state meanwhile.
+        with suppress(FileExistsError, PermissionError):
+            # SQLite would apply the log of a deleted state to the new one.
+            for leftover in ("-wal", "-shm"):
+                Path(f"{path}{leftover}").unlink(missing_ok=True)
+            draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _bring_up_to_date(database: sqlite3.Connection, path: Path) -> None:
+    application, version = database.execute(
+        "SELECT * FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != schema.APPLICATION_ID or version < 1:
+        raise StateError(f"{path} is damaged, or is not a reporter's state")
+    if version > schema.FORMAT_VERSION:
+        raise StateError(
+            f"{path} has format {version}, and this release reads up to {schema.FORMAT_VERSION}; "
+            "upgrade Hushwave"
+        )
+    if version == 1:
+        schema.migrate_from_1(database)
 
 
 _states: WeakSet[State] = WeakSet()

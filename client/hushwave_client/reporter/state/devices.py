@@ -1,11 +1,12 @@
 """Device names as small integers, so that a device and an index fit one 64-bit slot."""
 
-from itertools import repeat
+from itertools import count, repeat
 
 import numpy as np
 
 from hushwave_client.reporter.state.bitmaps import Slots
 from hushwave_client.reporter.state.database import State, transaction
+from hushwave_client.reporter.state.schema import Damaged
 from hushwave_shared import limits
 from hushwave_shared.errors import LimitExceeded
 from hushwave_shared.names import check_device_names
@@ -62,14 +63,13 @@ class KnownDevices:
                 f"one state holds at most {limits.MAX_STATE_DEVICES} devices; "
                 "give each part of the fleet a state of its own",
             )
-        self._state.database.executemany(
-            "INSERT INTO devices VALUES (?, ?)", enumerate(new, len(self._names))
-        )
+        if new:
+            self._state.put("devices", len(self._names), "\n".join(new))
 
     def _load_new_names(self) -> None:
-        for number, name in self._state.database.execute(
-            "SELECT number, name FROM devices WHERE number >= ? ORDER BY number",
-            (len(self._names),),
-        ):
-            self._numbers[name] = number
-            self._names.append(name)
+        for first, lines in self._state.rows("devices", "first >= ? ORDER BY 1", len(self._names)):
+            if first != len(self._names):
+                raise Damaged("a row of its table 'devices' is lost")
+            names = lines.split("\n")
+            self._numbers.update(zip(names, count(first)))
+            self._names += names

@@ -31,12 +31,19 @@ class Ledger:
     def is_spent(self, slot: int) -> bool:
         """Whether a slot is spent. Only this method also counts the outbox's loose reports."""
         key, bit = bitmaps.locate(slot)
-        is_loose, content = self._state.database.execute(
-            "SELECT (SELECT 1 FROM loose WHERE stream = ?1 AND slot = ?2),"
-            " (SELECT content FROM spent WHERE stream = ?1 AND page = ?3)",
-            (self._stream, slot, key),
-        ).fetchone()
-        return bool(is_loose or (content and _decompressed(content)[bit >> 3] >> (bit & 7) & 1))
+        if self._state.database.execute(
+            "SELECT 1 FROM loose WHERE stream = ? AND slot = ?", (self._stream, slot)
+        ).fetchone():
+            return True
+        content = self._content("spent", key)
+        return bool(content and _decompressed(content)[bit >> 3] >> (bit & 7) & 1)
+
+    def are_free(self, slots: Slots) -> NDArray[np.bool_]:
+        """Which of these sorted, distinct slots are not yet spent."""
+        free = np.empty(slots.size, dtype=np.bool_)
+        for group in bitmaps.group_by_bitmap(slots):
+            free[group.positions] = ~group.read(self._load("spent", group.key))
+        return free
 
     def spend(self, slots: Slots) -> NDArray[np.bool_]:
         """Mark sorted, distinct slots as spent, and say which of them were not yet."""
@@ -72,27 +79,24 @@ class Ledger:
         if first > last:
             return numbers[:0]
         device = int(numbers[0]) << INDEX_BITS
-        rows = self._state.database.execute(
-            "SELECT page, content FROM spent WHERE stream = ? AND page BETWEEN ? AND ?",
-            (self._stream, bitmaps.locate(device | first)[0], bitmaps.locate(device | last)[0]),
-        )
-        found = [bitmaps.slots_in(key, _writable(content), numbers) for key, content in rows]
+        keys = (bitmaps.locate(device | index)[0] for index in (first, last))
+        rows = self._state.rows("spent", "stream = ? AND page BETWEEN ? AND ?", self._stream, *keys)
+        found = [bitmaps.slots_in(key, _writable(content), numbers) for _, key, content in rows]
         slots = np.concatenate([numbers[:0], *found])
         indices = slots & bitmaps.INDEX_MASK
         return np.sort(slots[(first <= indices) & (indices <= last)])
 
     def _load(self, table: str, key: int) -> NDArray[np.uint8]:
         """The bytes of a row of `spent` or `tallies`, or zeros if there is no such row."""
-        row = self._state.database.execute(
-            f"SELECT content FROM {table} WHERE stream = ? AND page = ?", (self._stream, key)
-        ).fetchone()
-        return _writable(row[0]) if row else np.zeros(BITMAP_BYTES, dtype=np.uint8)
+        content = self._content(table, key)
+        return _writable(content) if content else np.zeros(BITMAP_BYTES, dtype=np.uint8)
+
+    def _content(self, table: str, key: int) -> bytes | None:
+        rows = self._state.rows(table, "stream = ? AND page = ?", self._stream, key)
+        return rows[0][-1] if rows else None
 
     def _save(self, table: str, key: int, content: NDArray[np.uint8]) -> None:
-        self._state.database.execute(
-            f"REPLACE INTO {table} VALUES (?, ?, ?)",
-            (self._stream, key, zlib.compress(content.data, level=1)),
-        )
+        self._state.put(table, self._stream, key, zlib.compress(content.data, level=1))
 
 
 class OwnSlots:

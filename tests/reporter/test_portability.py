@@ -1,0 +1,87 @@
+"""The client works with a newer server, and with any console."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+
+import httpx
+import pytest
+from click.testing import CliRunner
+
+from hushwave_client import Analyst, errors
+from hushwave_client.cli import main
+from hushwave_client.connection import Connection
+from hushwave_shared.access import GrantInfo
+
+
+def with_news(answer, name=""):
+    """The answer with an unknown member in every object, apart from a kernel."""
+    if isinstance(answer, list):
+        return [with_news(each) for each in answer]
+    if isinstance(answer, dict) and name != "kernel":
+        return {key: with_news(value, key) for key, value in answer.items()} | {"news": [1]}
+    return answer
+
+
+def test_unknown_members_of_any_answer_are_ignored(reporter_for, server, monkeypatch):
+    send = httpx.HTTPTransport.handle_request
+
+    def send_and_add_news(transport, request):
+        response = send(transport, request)
+        if "json" not in response.headers.get("Content-Type", ""):
+            return response
+        return httpx.Response(response.status_code, json=with_news(json.loads(response.read())))
+
+    name = server.create_stream(interval_seconds=1800, alpha=5.0).name
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", send_and_add_news)
+    with reporter_for(name, url=server.url, token=server.admin_token) as reporter:
+        reporter.record_many([0.1, 1.9] * 2000, index=range(4000))
+    with Connection(server.url, server.admin_token) as connection:
+        assert connection.fetch(GrantInfo, "GET", "/v1/access").role == "admin"
+    with Analyst(server.url, server.admin_token) as analyst:
+        assert name in [each.name for each in analyst.streams()]
+        for ask in (analyst.estimate, analyst.profile, analyst.independence_test):
+            assert ask(name).reports == 4000
+        assert analyst.lag_test(name, 1).rejected
+        assert analyst.plan(1.0, margin=0.1).kernels
+        issued = analyst.create_token("read", stream=name)
+        (device,) = analyst.create_device_tokens(name, ["m1"])
+        assert {each.id for each in analyst.tokens(name)} == {issued.id, device.id}
+        assert analyst.erase_device(name, "m1") == 4000
+        with pytest.raises(errors.NotFound):
+            analyst.stream("no-such-stream")
+
+
+def test_a_kernel_with_an_unknown_member_is_not_reported_to(reporter_for, mock):
+    mock.streams["homes"]["kernel"] = mock.streams["homes"]["kernel"] | {"news": 1}
+    with pytest.raises(errors.ServerError, match=r"kernel.*news"):
+        reporter_for()
+
+
+def test_bulk_tokens_quote_every_name(server, tmp_path):
+    names, output = tmp_path / "names.txt", tmp_path / "tokens.csv"
+    names.write_text('a;=1\nsay "hi"\n')
+    runner = CliRunner(env={"HUSHWAVE_URL": server.url, "HUSHWAVE_TOKEN": server.admin_token})
+    line = ["tokens", "bulk", server.create_stream().name, str(names), "-o", str(output)]
+    assert runner.invoke(main, line).exit_code == 0
+    lines = output.read_text().splitlines()
+    assert lines[1].startswith('"a;=1",')
+    assert [row["device"] for row in csv.DictReader(lines)] == ["a;=1", 'say "hi"']
+
+
+@pytest.mark.parametrize(("line", "status"), [("audit --help", 0), ("audit homes", 0), ("α", 2)])
+def test_the_command_prints_utf8_where_the_console_is_cp1252(mock, line, status):
+    done = subprocess.run(
+        [sys.executable, "-c", "from hushwave_client.cli import main; main()", *line.split()],
+        env=os.environ
+        | {
+            "PYTHONIOENCODING": "cp1252",
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "HUSHWAVE_URL": mock.url,
+        },
+        capture_output=True,
+    )
+    assert done.returncode == status, done.stderr
+    assert "α" in (done.stdout + done.stderr).decode()
