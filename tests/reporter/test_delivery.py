@@ -196,6 +196,23 @@ def test_many_small_calls_travel_together_as_runs(reporter_for, mock, monkeypatc
     assert (post.batch.reports, post.batch.runs) == (150, 3)
 
 
+def test_a_large_fleets_steps_share_their_names(reporter_for, mock, monkeypatch):
+    monkeypatch.setattr(courier, "LINGER_SECONDS", 600)
+    monkeypatch.setattr("os.urandom", bytes)  # With no noise, each level shows.
+    names, slots = [f"d{number}" for number in range(5000)], [0, 1, 2, 3, 4, 9, 10]
+    levels = np.random.default_rng(0).integers(2, size=(5000, 11))
+    with reporter_for() as reporter:
+        for step in ([0], [1, 2], [3], [4], [9], [10]):
+            reporter.record_many(2 * levels[:, step], device=names, index=step)
+            reporter.record(0, index=step[0])
+    assert [post.batch.reports for post in mock.posts if post.batch.runs > 9] == [25_000, 10_000]
+    arrived = mock.accepted()
+    assert len(arrived) == 35_006
+    assert [[arrived[name, slot][1] for slot in slots] for name in names] == levels[
+        :, slots
+    ].tolist()
+
+
 def test_joining_and_splitting_keep_each_report_with_its_slot(reporter_for, mock):
     mock.add_stream("homes", alpha=10.0, kernel={"name": "laplace", "c0": 2})
     rng, signs = np.random.default_rng(0), {}

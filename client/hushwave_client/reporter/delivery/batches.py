@@ -1,6 +1,8 @@
 """Making, joining and splitting batches, so that each request is neither tiny nor too large."""
 
-from collections.abc import Callable, Iterator, Sequence
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from hushwave_client.connection import USUAL_BODY_BYTES
 from hushwave_client.reporter.state.bitmaps import INDEX_BITS, INDEX_MASK, Slots
 from hushwave_shared import limits
 from hushwave_shared.arrays import expand_runs, run_edges
-from hushwave_shared.batch import EMPTY_BATCH, Batch, batch_of_runs
+from hushwave_shared.batch import EMPTY_BATCH, LENGTH_TYPE, Batch, batch_of_runs
 from hushwave_shared.kernels.base import Steps
 
 # A batch of this many reports is within the server's limits, however scattered they are.
@@ -18,6 +20,10 @@ MAX_REPORTS = min(limits.MAX_BATCH_REPORTS, limits.MAX_BATCH_STRETCHES)
 MAX_BYTES = min(limits.MAX_BODY_BYTES, USUAL_BODY_BYTES)
 # With names of a usual length, this many runs are within `MAX_BYTES`.
 _USUAL_RUNS = 2**15
+# Smaller steps are left to `joined`, which takes any mix of batches.
+_LARGE_FLEET = 2**12
+# The start and the length, where one of each serves all runs.
+_ONE_RUN = struct.Struct("<qI")
 
 
 def batches_of(
@@ -30,11 +36,7 @@ def batches_of(
     pieces = 1 + max((slots.size - 1) // MAX_REPORTS, breaks // _USUAL_RUNS)
     if pieces == 1:
         batch = _batch_of(slots, z1, z2, names_of)
-        pieces = (
-            1
-            + sum(map(len, (batch.names, batch.starts, batch.lengths, batch.z1, batch.z2)))
-            // MAX_BYTES
-        )
+        pieces = 1 + _size_of(batch) // MAX_BYTES
         if pieces == 1:
             yield batch
             return
@@ -48,6 +50,36 @@ def joined(batches: Sequence[Batch]) -> Batch:
         return batches[0]
     names, slots, z1, z2 = _unpacked(batches)
     return _batch_of_chosen(names, slots, z1, z2, np.argsort(slots, kind="stable"))
+
+
+def fleet_of(batch: Batch) -> int | None:
+    """A digest of the names, if the batch is a large step: many devices, all for the same slots."""
+    is_step = len(batch.starts) + len(batch.lengths) == _ONE_RUN.size
+    return zlib.crc32(batch.names) if is_step and batch.runs >= _LARGE_FLEET else None
+
+
+def extended(step: Batch, later: Iterable[Batch]) -> tuple[Batch, int]:
+    """A fleet's step with as many of its next steps as fit a request, and how many those are.
+
+    The names are most of a step's bytes, and of the server's work. This sends them once, and unlike
+    `joined` it does not read them.
+    """
+    start, length = _ONE_RUN.unpack(step.starts + step.lengths)
+    steps, size = [step], _size_of(step)
+    for batch in later:
+        size += 2 * len(batch.z1)
+        next_start, next_length = _ONE_RUN.unpack(batch.starts + batch.lengths)
+        is_next = (batch.names, batch.runs, next_start) == (step.names, step.runs, start + length)
+        if not is_next or size > MAX_BYTES or step.runs * (length + next_length) > MAX_REPORTS:
+            break
+        steps.append(batch)
+        length += next_length
+    z1, z2 = (
+        np.hstack([np.frombuffer(z, np.uint8).reshape(step.runs, -1) for z in column]).tobytes()
+        for column in zip(*((each.z1, each.z2) for each in steps), strict=True)
+    )
+    lengths = np.array(length, LENGTH_TYPE).tobytes()
+    return step._replace(reports=step.runs * length, lengths=lengths, z1=z1, z2=z2), len(steps) - 1
 
 
 def halves(batch: Batch) -> list[Batch]:
@@ -75,6 +107,10 @@ def by_range(batch: Batch, allowed: range) -> list[Batch]:
         _batch_of_chosen(names, slots, z1, z2, chosen) if chosen.any() else EMPTY_BATCH
         for chosen in (is_before, ~is_before & ~is_after, is_after)
     ]
+
+
+def _size_of(batch: Batch) -> int:
+    return sum(map(len, (batch.names, batch.starts, batch.lengths, batch.z1, batch.z2)))
 
 
 def _batch_of(slots: Slots, z1: Steps, z2: Steps, names_of: Callable[[Slots], list[str]]) -> Batch:

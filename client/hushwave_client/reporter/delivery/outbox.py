@@ -6,6 +6,7 @@ loose reports into a batch and marks their slots in the ledger.
 
 import hashlib
 import zlib
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _MAX_LOOSE = 8192
 # Stored batches are joined into requests up to this size. Only small ones gain from joining, and it
 # takes time in proportion to the bytes.
 _JOIN_BYTES = batches.MAX_BYTES // 4
+_MAX_ROWS_TO_JOIN = 4096
 _EARLY_NOTE = "; their slots are yet to come, so they will be offered again"
 
 
@@ -143,14 +145,13 @@ class Outbox:
 
     def take(self, watermark: int) -> Parcel | None:
         """The next reports to send. They stay in the outbox until they are settled."""
-        sender, bodies = self._next_rows(watermark)
-        if not bodies:
+        sender, ids, stored = self._next_rows(watermark)
+        if not ids:
             return None
         # Sync before sending. Otherwise a power cut could lose the record that a sent slot is
         # spent, and its reading could be privatized again.
         self._state.sync()
-        batch = batches.joined([unpack_batch(body)[0] for body in bodies.values()])
-        return Parcel(list(bodies), sender, batch)
+        return Parcel(ids, sender, batches.joined(stored))
 
     @transaction
     def settle(self, parcel: Parcel, refused: list[Refusal]) -> None:
@@ -222,27 +223,56 @@ class Outbox:
         self._last_raised_id = self._last_id()
 
     @transaction
-    def _next_rows(self, watermark: int) -> tuple[str, dict[int, bytes]]:
-        """The oldest rows of one sender, by id. Damaged ones are set aside."""
-        database = self._state.database
-        bodies: dict[int, bytes] = {}
-        while not bodies and (sender := self._sender_waiting(watermark)):
-            damaged, size = [], 0
-            for row_id, checksum, body in database.execute(
-                "SELECT id, checksum, batch FROM outbox"
-                " WHERE stream = ? AND sender = ? AND refusal IS NULL ORDER BY id",
-                (self._stream, sender),
-            ):
-                size += len(body)
-                if bodies and size > _JOIN_BYTES:
+    def _next_rows(self, watermark: int) -> tuple[str, list[int], list[Batch]]:
+        """A sender, and the ids and batches of its oldest rows."""
+        while sender := self._sender_waiting(watermark):
+            ids: list[int] = []
+            stored: list[Batch] = []
+            size = 0
+            for row_id, length, fleet in self._queue(sender):
+                size += length
+                if ids and (size > _JOIN_BYTES or fleet is not None):
                     break
-                if isinstance(body, bytes) and zlib.crc32(body) == checksum:
-                    bodies[row_id] = body
-                else:
-                    damaged.append((row_id,))
-                    self._last_raised_id = min(self._last_raised_id, row_id - 1)
-            database.executemany("UPDATE outbox SET refusal = 'damaged' WHERE id = ?", damaged)
-        return sender or "", bodies
+                if not (batch := self._load(row_id)):
+                    continue
+                if fleet is not None:
+                    later = [row[0] for row in self._queue(sender, fleet) if row[0] > row_id]
+                    batch, count = batches.extended(batch, self._load_until_damaged(later))
+                    return sender, [row_id, *later[:count]], [batch]
+                ids.append(row_id)
+                stored.append(batch)
+            if ids:
+                return sender, ids, stored
+        return "", [], []
+
+    def _queue(self, sender: str, fleet: int | None = None) -> list[tuple[int, int, int | None]]:
+        """The id, size and fleet of the oldest waiting rows, or of those of one fleet."""
+        return self._state.database.execute(
+            "SELECT id, length(batch), fleet FROM outbox"
+            " WHERE stream = ?1 AND sender = ?2 AND refusal IS NULL AND (?3 IS NULL OR fleet = ?3)"
+            " ORDER BY id LIMIT ?4",
+            (self._stream, sender, fleet, _MAX_ROWS_TO_JOIN),
+        ).fetchall()
+
+    def _load(self, row_id: int) -> Batch | None:
+        """A row's batch. A damaged one is set aside instead."""
+        database = self._state.database
+        checksum, body = database.execute(
+            "SELECT checksum, CAST(batch AS BLOB) FROM outbox WHERE id = ?", (row_id,)
+        ).fetchone()
+        if body and zlib.crc32(body) == checksum:
+            return unpack_batch(body)[0]
+        database.execute(
+            "UPDATE outbox SET refusal = 'damaged', is_early = 0 WHERE id = ?", (row_id,)
+        )
+        self._last_raised_id = min(self._last_raised_id, row_id - 1)
+        return None
+
+    def _load_until_damaged(self, ids: list[int]) -> Iterator[Batch]:
+        for row_id in ids:
+            if not (batch := self._load(row_id)):
+                return
+            yield batch
 
     def _insert(
         self,
@@ -252,10 +282,10 @@ class Outbox:
         refusal: str | None = None,
         is_early: bool = False,
     ) -> None:
-        body = pack_batch(batch)
+        body, fleet = pack_batch(batch), batches.fleet_of(batch)
         self._state.database.execute(
-            "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (stream, sender, batch.reports, refusal, is_early, zlib.crc32(body), body),
+            "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (stream, sender, batch.reports, refusal, is_early, fleet, zlib.crc32(body), body),
         )
 
     def _requeue(self, sender: str) -> None:

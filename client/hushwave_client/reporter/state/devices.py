@@ -51,6 +51,8 @@ class KnownDevices:
     def names(self, numbers: Slots) -> list[str]:
         """Inside a transaction, the names of devices that any process has numbered."""
         self._load_new_names()
+        if numbers.size > 1 and (np.diff(numbers) == 1).all():  # a fleet's step, in its usual order
+            return self._names[numbers[0] : numbers[-1] + 1]
         return list(map(self._names.__getitem__, numbers.tolist()))
 
     @transaction

@@ -35,7 +35,7 @@ _STATEMENTS = [
     ),
     # A damaged batch cannot free a slot, so it is set aside when its turn comes and stops no other.
     "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER, sender TEXT,"
-    " reports INTEGER, refusal TEXT, is_early INTEGER, checksum INTEGER, batch BLOB)",
+    " reports INTEGER, refusal TEXT, is_early INTEGER, fleet INTEGER, checksum INTEGER, batch BLOB)",
     "CREATE INDEX outbox_queue ON outbox (stream, sender, refusal)",
 ]
 _PUT = {
@@ -100,7 +100,7 @@ def migrate_from_1(database: sqlite3.Connection) -> None:
     if devices:
         put(database, "devices", (0, "\n".join(name for _, name in devices)))
     database.execute(
-        "INSERT INTO outbox SELECT id, stream, sender, reports, NULL, 0, checksum, batch"
+        "INSERT INTO outbox SELECT id, stream, sender, reports, NULL, 0, NULL, checksum, batch"
         " FROM old_outbox"
     )
     for table in (*tables, "devices", "outbox"):
