@@ -144,7 +144,7 @@ def record_many(server, folder, readings):
             rate = table.size / seconds(lambda give=give: (give(reporter), reporter.flush()))
         wait_until_counted(server, reporter.stream.name, table.size)
         work = f"`record_many` to acknowledged, {shape}"
-        row(work, f"{rate / 1e6:.1f}M/s", "", "", "≥ 2M/s")
+        row(work, f"{rate / 1e6:.1f}M/s", "", "", "≥ 3M/s" if "mapping" in shape else "≥ 2M/s")
 
 
 def wait_until_counted(server, name, reports):

@@ -33,8 +33,6 @@ Alpha = Annotated[
 _DEFAULT_MAX_LAG = 512
 _LONGEST_DEFAULT_MAX_LAG = 2048
 
-_UNKNOWN_ZONE = "unknown; use an IANA name such as Europe/London"
-
 
 class Stream(BaseModel):
     """A named, immutable set of public parameters. For example:
@@ -74,10 +72,10 @@ class Stream(BaseModel):
     @field_validator("timezone")
     @classmethod
     def _check_timezone(cls, timezone: str | None) -> str | None:
-        # A stored stream may have a zone of the system's own, which `NewStream` refuses.
+        # A stored stream may have a zone of the system's own, which `check_new` refuses.
         if timezone is None or timezone in iana_zones() or timezone in SYSTEM_ZONES:
             return timezone
-        raise InvalidInput("timezone", _UNKNOWN_ZONE)
+        raise InvalidInput("timezone", "unknown; use an IANA name such as Europe/London")
 
     @field_validator("origin", mode="before")
     @classmethod
@@ -97,6 +95,13 @@ class Stream(BaseModel):
         if self.origin is not None and self.interval_seconds is None:
             raise InvalidInput("interval_seconds", "is required with origin")
         return self
+
+    def check_new(self) -> None:
+        """Refuse what a stored stream may have, but one that is to be made may not."""
+        if self.timezone in SYSTEM_ZONES:
+            raise InvalidInput(
+                "timezone", "differs between machines; use an IANA name such as Europe/London"
+            )
 
     @property
     def mechanism(self) -> Mechanism:
@@ -168,17 +173,6 @@ class Stream(BaseModel):
             )
         origin = np.datetime64(self.origin.replace(tzinfo=None), "us")
         return origin, np.timedelta64(self.interval_seconds, "s")
-
-
-class NewStream(Stream):
-    """The public parameters of a stream to be made. They never change."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, timezone: str | None) -> str | None:
-        if timezone is None or timezone in iana_zones():
-            return timezone
-        raise InvalidInput("timezone", _UNKNOWN_ZONE)
 
 
 class StreamInfo(Stream):

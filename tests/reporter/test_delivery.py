@@ -316,6 +316,19 @@ def test_one_device_that_the_token_may_not_be_spoils_no_other(reporter_for, serv
     assert count_on(server, name) == (4, 2)
 
 
+def test_a_devices_stray_clock_costs_it_no_other_report(reporter_for, server):
+    name = server.create_stream(interval_seconds=1800).name
+    token = issue_token(server, role="ingest", stream=name, device="m1")
+    now = int(time.time() // 1800)
+    reporter = reporter_for(name, url=server.url, token=token)
+    reporter.record_many(np.ones(5), index=[0, now - 2, now - 1, now, now + 1000])
+    with pytest.raises(errors.BatchRefused, match=r"2 reports.*offered again"):
+        reporter.close()
+    assert count_on(server, name) == (3, 1)
+    reporter_for(name, url=server.url, token=server.admin_token).close()
+    assert count_on(server, name) == (5, 1)
+
+
 def test_reporters_with_tokens_of_their_own_share_a_state(reporter_for, server, monkeypatch):
     monkeypatch.setattr(courier, "LINGER_SECONDS", 600)
     name, reporters = server.create_stream().name, []

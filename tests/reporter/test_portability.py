@@ -3,8 +3,10 @@
 import csv
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import httpx
 import pytest
@@ -14,6 +16,7 @@ from hushwave_client import Analyst, errors
 from hushwave_client.cli import main
 from hushwave_client.connection import Connection
 from hushwave_shared.access import GrantInfo
+from tests.support.server import RunningServer
 
 
 def with_news(answer, name=""):
@@ -58,6 +61,28 @@ def test_a_kernel_with_an_unknown_member_is_not_reported_to(reporter_for, mock):
     mock.streams["homes"]["kernel"] = mock.streams["homes"]["kernel"] | {"news": 1}
     with pytest.raises(errors.ServerError, match=r"kernel.*news"):
         reporter_for()
+
+
+def test_no_stream_is_made_in_the_servers_own_zone(server):
+    fields = {"alpha": 1, "kernel": {"name": "quantile"}, "timezone": "localtime"}
+    with Analyst(server.url, server.admin_token) as analyst, pytest.raises(errors.Rejected):
+        analyst.create_stream("local", **fields)
+
+
+def test_a_stream_stored_in_the_servers_own_zone_still_works(reporter_for, sqlite_url, tmp_path):
+    with RunningServer(sqlite_url) as server:
+        name = server.create_stream(interval_seconds=1800, timezone="Europe/Paris").name
+        server.stop()
+        with closing(sqlite3.connect(tmp_path / "hushwave.db")) as database, database:
+            database.execute(
+                "UPDATE streams SET parameters = replace(parameters, 'Europe/Paris', 'localtime')"
+            )
+        server.start()
+        with reporter_for(name, url=server.url, token=server.admin_token) as reporter:
+            reporter.record(0.4, at="2024-01-31T18:00")
+        with Analyst(server.url, server.admin_token) as analyst:
+            assert [each.timezone for each in analyst.streams()] == ["localtime"]
+            assert analyst.profile(name).reports == 1
 
 
 def test_bulk_tokens_quote_every_name(server, tmp_path):

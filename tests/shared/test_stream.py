@@ -8,7 +8,6 @@ import pytest
 
 from hushwave_shared import InvalidInput
 from hushwave_shared.queries import Selection, SelectionQuery
-from hushwave_shared.stream import NewStream
 from tests.support.reports import make_stream
 
 CLOCK = {"origin": "2024-01-01T00:00:00Z", "interval_seconds": 1800}
@@ -71,7 +70,7 @@ def test_a_time_with_a_zone_names_its_pass_of_a_repeated_hour(kind):
 @pytest.mark.parametrize("zone", ["localtime", "posixrules", "Factory", "right/UTC", "posix/UTC"])
 def test_a_new_stream_takes_no_zone_that_differs_between_machines(zone):
     with pytest.raises(ValueError, match="IANA"):
-        NewStream(**dict(LONDON) | {"timezone": zone})
+        make_stream(timezone=zone).check_new()
 
 
 def test_a_stored_stream_keeps_a_zone_of_the_machine_s_own():

@@ -27,7 +27,7 @@ from hushwave_shared import limits, queries
 from hushwave_shared.access import DeviceTokens, Grant, IssuedToken, TokenInfo, TokenPage
 from hushwave_shared.errors import InvalidInput, invalid_input
 from hushwave_shared.names import check_device_name, check_device_names
-from hushwave_shared.stream import NewStream, Stream, StreamInfo
+from hushwave_shared.stream import Stream, StreamInfo
 
 # One end of a window of slots: an index or a time.
 Bound = int | np.integer[Any] | str | date | np.datetime64
@@ -77,7 +77,7 @@ class Analyst:
             if isinstance(name, Stream)
             else {"name": name}
         )
-        body = _checked(NewStream, given | fields)
+        body = _checked(Stream, given | fields)
         return self._connection.fetch(StreamInfo, "POST", "/v1/streams", json=body)
 
     def streams(self) -> list[StreamInfo]:

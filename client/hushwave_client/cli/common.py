@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from zoneinfo import available_timezones
 
 import click
 from pydantic import ValidationError
 
+from hushwave_shared.clock import iana_zones
 from hushwave_shared.errors import HushwaveError, invalid_input
 from hushwave_shared.limits import MAX_MAGNITUDE
 
@@ -47,7 +47,7 @@ server_options = stacked(
 
 def zone_name(name: str) -> str:
     """The IANA name, however its letters were cased."""
-    known = {zone.lower(): zone for zone in available_timezones()}
+    known = {zone.lower(): zone for zone in iana_zones()}
     if name.lower() not in known:
         raise ValueError("use an IANA name, such as Europe/London or UTC")
     return known[name.lower()]

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, TextIO
 
 import click
-from pydantic import ValidationError
 
 from hushwave_client import errors
 from hushwave_client.cli.common import factor, server_options, state_options, zone_name
@@ -20,7 +19,7 @@ from hushwave_client.live.listener import Listener, Source
 from hushwave_client.live.payloads import PayloadFormat
 from hushwave_client.meters import Combine, Stamp
 from hushwave_client.reporter import Reporter
-from hushwave_shared.access import Grant
+from hushwave_shared.access import GrantInfo
 from hushwave_shared.durations import parse_duration
 from hushwave_shared.names import check_device_name
 
@@ -150,9 +149,9 @@ def _open_reporter(
     """First see, if the server is there to ask, that slots would not be spent in vain."""
     with (
         Connection(url, token, allow_http=allow_http, timeout=_SECONDS_TO_CHECK_TOKEN) as server,
-        suppress(errors.Unreachable, errors.ServerError, ValidationError),
+        suppress(errors.Unreachable, errors.ServerError),
     ):
-        grant = Grant.model_validate_json(server.request("GET", "/v1/access").content)
+        grant = server.fetch(GrantInfo, "GET", "/v1/access")
         if grant.role == "read":
             raise click.ClickException("this token may only read; listen with an ingest token")
         if grant.device not in (None, device_name):

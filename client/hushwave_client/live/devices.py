@@ -173,12 +173,14 @@ class Devices:
             reading = value * self._settings.multiply
             try:
                 result = self._reporter.record(reading, index=index, device=device.name)
-            except errors.BudgetExceeded:  # which passes, if the budget has a window
+            except errors.BudgetExceeded:
                 self._tally.add("slot", "it would pass the budget")
             except errors.OutboxFull:
                 self._tally.add("slot", "the outbox is full")
             else:
                 self._counts.update(recorded=result.recorded, already_spent=result.already_spent)
+                if result.skipped:
+                    self._tally.add("slot", "the budget's window leaves it out")
             device.readings += 1
             device.clipped += self._stream.mechanism.count_clipped(np.array([reading]))
             if device.readings == device.clipped == _SLOTS_TO_SUSPECT:

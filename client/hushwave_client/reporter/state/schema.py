@@ -35,7 +35,8 @@ _STATEMENTS = [
     ),
     # A damaged batch cannot free a slot, so it is set aside when its turn comes and stops no other.
     "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, stream INTEGER, sender TEXT,"
-    " reports INTEGER, refusal TEXT, is_early INTEGER, fleet INTEGER, checksum INTEGER, batch BLOB)",
+    " reports INTEGER, refusal TEXT, is_early INTEGER, fleet INTEGER,"
+    " checksum INTEGER, batch BLOB)",
     "CREATE INDEX outbox_queue ON outbox (stream, sender, refusal)",
 ]
 _PUT = {

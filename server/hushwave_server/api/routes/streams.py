@@ -15,7 +15,7 @@ from hushwave_server.api.dependencies import (
 from hushwave_server.service import erase
 from hushwave_server.service.authorize import Access
 from hushwave_shared import queries
-from hushwave_shared.stream import NewStream, StreamInfo
+from hushwave_shared.stream import Stream, StreamInfo
 
 router = APIRouter(prefix="/v1/streams")
 
@@ -33,10 +33,9 @@ class EraseQuery(queries.Query):
 
 
 @router.post("", status_code=201, tags=["Streams"], dependencies=[needs(Access.ADMIN)])
-def create_stream(
-    stream: Annotated[NewStream, json_body(NewStream)], service: ServiceDep
-) -> StreamInfo:
+def create_stream(stream: Annotated[Stream, json_body(Stream)], service: ServiceDep) -> StreamInfo:
     """Make a stream. Its parameters are public and never change."""
+    stream.check_new()
     return service.store.create_stream(stream)
 
 
