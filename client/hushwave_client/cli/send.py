@@ -13,7 +13,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from hushwave_client import errors
-from hushwave_client.cli.common import server_options
+from hushwave_client.cli.common import server_options, state_options
 from hushwave_client.cli.meter_file import file_options, note, progress_bar, read_with_progress
 from hushwave_client.connection import Connection
 from hushwave_client.files import FileError, FileOptions, FileRows, fit_to_slots, refuse_clipped
@@ -23,7 +23,7 @@ from hushwave_client.files.normalize.rows import UNNAMED
 from hushwave_client.files.normalize.slots import Snap
 from hushwave_client.meters import Combine
 from hushwave_client.reporter import Reporter
-from hushwave_shared.access import Grant
+from hushwave_shared.access import GrantInfo
 
 # Each part is durable before the next, and is delivered while the next is privatized.
 _ROWS_AT_ONCE = 2**19
@@ -43,13 +43,7 @@ _POLL_SECONDS = 0.5
     "--snap", type=click.Choice(["nearest", "down"]), help="Move times that lie between slots."
 )
 @click.option("--allow-clipping", is_flag=True, help="Send though nearly all would be clipped.")
-@click.option("--budget", type=float, help="The most α a device may spend, over all streams.")
-@click.option("--budget-window", type=int, help="Apply the budget to any run of this many slots.")
-@click.option(
-    "--state",
-    metavar="PATH",
-    help="Where spent slots are remembered.  [default: $HUSHWAVE_STATE or your state folder]",
-)
+@state_options
 @server_options
 def send(
     file: BinaryIO,
@@ -59,7 +53,7 @@ def send(
     snap: Snap | None,
     allow_clipping: bool,
     budget: float | None,
-    budget_window: int | None,
+    budget_window: int | str | None,
     state: str | None,
     url: str | None,
     token: str | None,
@@ -72,7 +66,7 @@ def send(
     sends nothing new, and resumes a send that was interrupted.
     """
     with Connection(url, token, allow_http=allow_http) as connection:
-        grant = Grant.model_validate_json(connection.request("GET", "/v1/access").content)
+        grant = connection.fetch(GrantInfo, "GET", "/v1/access")
     if grant.role == "read":
         raise click.ClickException("this token may only read; send with an ingest token")
     with Reporter(
@@ -127,8 +121,7 @@ def _send(rows: FileRows, reporter: Reporter) -> Counter[str]:
                 if first:
                     note(f"{counts['recorded']:,} readings came before the part that fails:")
                 raise
-            clipped = reporter.stream.mechanism.count_clipped(rows.value[part])
-            counts.update(result._asdict(), clipped=clipped)
+            counts.update(result._asdict(), skipped=result.skipped, clipped=result.clipped)
             bar.update(max(first + codes.size - reporter.pending - bar.n, 0))
         _deliver(reporter, bar)
     return counts
@@ -160,10 +153,12 @@ def _summary(rows: FileRows, counts: Counter[str], left_over: int, reporter: Rep
         note("Slots already spent keep their first reading. Another meter needs its own name.")
     if left_over:
         source += f", and {left_over:,} that an earlier run had left"
+    by_budget = f", {counts['skipped']:,} to keep within the budget" if counts["skipped"] else ""
     sent, stream, spent = counts["recorded"], reporter.stream, reporter.spent(busiest)
     return (
         f"Sent:    {sent:,} report{'' if sent == 1 else 's'} to {stream.name!r}, from {source}\n"
-        f"Skipped: {counts['missing']:,} missing, {counts['already_spent']:,} already spent\n"
+        f"Skipped: {counts['missing']:,} missing, {counts['already_spent']:,} already spent"
+        f"{by_budget}\n"
         f"Clipped: {counts['clipped']:,} of the file's readings, to the stream's range\n"
         f"Spent:   α = {stream.alpha:g} a reading; {spent:,.12g} so far by {spender}"
     )

@@ -6,17 +6,11 @@ first such file gets a random name, and any other file needs --device-name.
 """
 
 import secrets
-import sqlite3
 from contextlib import closing
 
 from hushwave_client.files.errors import FileError
 from hushwave_client.files.normalize.rows import UNNAMED
 from hushwave_client.reporter.state import State
-
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS sent_files (
-    stream TEXT, path BLOB, device TEXT, PRIMARY KEY (stream, path, device)) WITHOUT ROWID
-"""
 
 
 def settle_device(
@@ -33,21 +27,16 @@ def settle_device(
     """
 
     def settle() -> str:
-        database = state.database
-        database.execute(_SCHEMA)
-        device = _default_name(database, stream_id, path, granted) if name == UNNAMED else name
-        row = (stream_id, path or b"", device)
-        database.execute("INSERT OR IGNORE INTO sent_files VALUES (?, ?, ?)", row)
+        device = _default_name(state, stream_id, path, granted) if name == UNNAMED else name
+        state.put("sent_files", stream_id, path or b"", device)
         return device
 
     with closing(State(location)) as state:
         return state.transact(settle)
 
 
-def _default_name(
-    database: sqlite3.Connection, stream_id: str, path: bytes | None, granted: str | None
-) -> str:
-    sent = database.execute("SELECT stream, path, device FROM sent_files").fetchall()
+def _default_name(state: State, stream_id: str, path: bytes | None, granted: str | None) -> str:
+    sent = state.rows("sent_files")
     names_in_stream = sorted({device for stream, _, device in sent if stream == stream_id})
     sends_of_file = {(stream, device) for stream, each, device in sent if each == path}
     if not names_in_stream:
