@@ -16,7 +16,7 @@ from hushwave_client import Analyst, errors
 from hushwave_client.cli import main
 from hushwave_client.connection import Connection
 from hushwave_shared.access import GrantInfo
-from tests.support.server import RunningServer
+from tests.support.server import SERVER_COMMAND, RunningServer
 
 
 def with_news(answer, name=""):
@@ -110,3 +110,12 @@ def test_the_command_prints_utf8_where_the_console_is_cp1252(mock, line, status)
     )
     assert done.returncode == status, done.stderr
     assert "α" in (done.stdout + done.stderr).decode()
+
+
+def test_the_demo_prints_utf8_where_the_console_is_cp1252(tmp_path):
+    done = subprocess.run(
+        [*SERVER_COMMAND, "demo", "--sample", tmp_path / "α.csv"],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+    )
+    assert "α.csv" in done.stdout.decode(), done.stderr

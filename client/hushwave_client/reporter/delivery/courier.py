@@ -166,6 +166,8 @@ class Courier:
             except (errors.Unreachable, errors.ServerError) as error:
                 if batch.reports > 1 and _may_be_too_large(error, len(body)):
                     self._most_bytes = max(len(body) * 2 / 3, _MIN_BYTES_TO_HALVE)
+                    if isinstance(error, errors.Interrupted):  # It may as well be an outage.
+                        self._note_error(error)
                     continue
                 if isinstance(error, errors.Rejected | errors.Forbidden):
                     self._note_answer()
