@@ -1,4 +1,4 @@
-"""Array types, and runs: stretches of an array that are equal, or that count up by one."""
+"""Array types, and runs: neighbouring values that are equal, or that count up by one."""
 
 from itertools import pairwise
 from typing import Any
@@ -14,7 +14,7 @@ def run_edges(values: NDArray[Any], *others: NDArray[Any], step: int = 0) -> NDA
     """Where each run starts, and where the last one ends.
 
     Within a run `values` rise by `step` from each to the next, and all `others` stay the same.
-    `run_edges([5, 5, 7])` is [0, 2, 3], and `run_edges([5, 6, 6], step=1)` is too.
+    The edges of [5, 5, 7] are [0, 2, 3], as are those of [5, 6, 6] with `step=1`.
     """
     is_edge = np.ones(values.size + 1, dtype=np.bool_)
     np.not_equal(values[1:], values[:-1] + step if step else values[:-1], out=is_edge[1:-1])

@@ -1,7 +1,10 @@
 import pytest
+from fastapi import APIRouter
 from sqlalchemy import create_engine, select
 
+from hushwave_server.api.dependencies import check_guarded, needs
 from hushwave_server.api.openapi import operations
+from hushwave_server.service.authorize import Access
 from hushwave_server.storage import Store
 from hushwave_server.storage.catalog.tokens import Tokens
 from hushwave_server.storage.db import schema
@@ -197,3 +200,17 @@ def test_no_token_or_address_reaches_a_table_or_the_log(api):
     later_log = api.log.partition("HUSHWAVE_ADMIN_TOKEN")[2]
     for secret in (token.rpartition("_")[2], api.admin_token, "203.0.113.9", "127.0.0.1", "0.4242"):
         assert secret not in kept + later_log
+
+
+def test_a_route_cannot_forget_its_guard_or_read_a_body_before_it():
+    router = APIRouter()
+
+    @router.get("/v1/forgot")
+    def forgot(): ...
+
+    @router.post("/v1/plain", dependencies=[needs(Access.ADMIN)])
+    def plain(grant: Grant): ...
+
+    for route, cause in zip(router.routes, ["needs", "json_body"], strict=True):
+        with pytest.raises(TypeError, match=cause):
+            check_guarded(route)

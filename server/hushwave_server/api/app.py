@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import perf_counter
+from typing import cast
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hushwave_server import dashboard
+from hushwave_server.api.dependencies import check_guarded
 from hushwave_server.api.docs import docs_router
 from hushwave_server.api.http.bodies import BodyBudget
 from hushwave_server.api.http.fast_path import REPORTS_PATH, serve_reports
@@ -46,6 +49,9 @@ class Dispatcher:
             ),
             telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         )
+        for router in ROUTERS:
+            for route in router.routes:
+                check_guarded(cast(APIRoute, route))
         # One flat list, not `include_router`: each nested router would add to the cost of a poll.
         routes = [route for router in (*ROUTERS, dashboard.router) for route in router.routes]
         self._fastapi.router.routes += routes + docs_router(routes).routes

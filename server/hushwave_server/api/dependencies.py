@@ -5,7 +5,7 @@
 
 FastAPI runs a route's `dependencies` before those of its parameters, so the token and the query are
 checked before any of the body is read. That holds only for a body declared with `json_body`:
-FastAPI would read a plain model parameter first, and without a limit.
+FastAPI would read a plain model parameter first, and without a limit. `check_guarded` sees to both.
 """
 
 from collections.abc import AsyncIterator
@@ -32,6 +32,8 @@ from hushwave_shared.errors import invalid_input
 from hushwave_shared.queries import Query
 
 Dependency = TypeVar("Dependency")
+
+_PUBLIC_PATHS = ("/healthz", "/readyz")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,14 @@ def dependency_of(route: APIRoute, wanted: type[Dependency]) -> Dependency | Non
     """The route's Guard or JsonBody, if it has one."""
     calls = (dependency.call for dependency in route.dependant.dependencies)
     return next((call for call in calls if isinstance(call, wanted)), None)
+
+
+def check_guarded(route: APIRoute) -> None:
+    """Fail at start-up on a route that would skip the token, or read a body before checking it."""
+    if route.path not in _PUBLIC_PATHS and dependency_of(route, Guard) is None:
+        raise TypeError(f"the route {route.path} lacks `dependencies=[needs(...)]`")
+    if route.body_field is not None:
+        raise TypeError(f"the route {route.path} must declare its body with `json_body`")
 
 
 def _query_model(route: APIRoute) -> Any:
