@@ -33,6 +33,7 @@ def test_an_erased_device_is_as_if_it_had_never_reported(store, folded_first):
     assert_holds_only(store, stored, others)
     info = store.describe(stored)
     assert (info.devices, info.first_index, info.last_index) == (399, 900, 1399)
+    assert info.dropped == fleet.index.size - others.index.size
 
 
 def test_a_device_erased_before_its_first_report_arrives_stays_out(store):
@@ -56,7 +57,8 @@ def test_reports_before_an_index_are_erased_for_good(store, monkeypatch, unsaved
     assert store.erase_before(stored, 10) == 0
     append(store, stored, fleet)
     assert_holds_only(store, stored, kept)
-    assert store.describe(stored).first_index == 700
+    info = store.describe(stored)
+    assert (info.first_index, info.dropped) == (700, np.count_nonzero(fleet.index < 700))
 
 
 def test_a_stream_emptied_by_erasure_takes_later_reports(store):

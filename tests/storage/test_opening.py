@@ -1,4 +1,5 @@
 import stat
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,7 @@ from sqlalchemy import text
 
 from hushwave_server.storage import CannotOpen, Store
 from hushwave_server.storage.db import schema
+from hushwave_server.storage.db.url import parse_url
 from tests.support.server import RunningServer, free_port
 
 
@@ -56,7 +58,39 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
     assert path.read_text() == "not a database\n" * 100
 
 
-def test_an_unreachable_database_is_named_without_its_password():
-    with pytest.raises(CannotOpen, match="refused") as raised:
-        Store(f"postgresql://user:hunter2@127.0.0.1:{free_port()}/hushwave")
-    assert "hunter2" not in str(raised.value)
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://user:hunter2@{host}/hushwave",
+        "postgresql://user:hunter2@hunter2/hunter2@{host}/hushwave",
+        "postgresql://user@{host}/hushwave?password=hunter2&sslpassword=hunter2",
+        "postgresql://{host}/hushwave?user=user&password=hunter2@hunter2",
+        "postgres://user:hunter2@{host},{host}/hushwave?password=hunter2",
+    ],
+)
+def test_an_unreachable_database_is_named_without_its_password(form):
+    port = free_port()
+    with pytest.raises(CannotOpen, match=rf"127\.0\.0\.1.*{port}.*refused") as raised:
+        Store(form.format(host=f"127.0.0.1:{port}"))
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value, limit=0))
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        ("postgresql://u:p%40ss@h:1/d", {"user": "u", "password": "p@ss", "host": "h", "port": 1}),
+        ("postgresql://a:1,[::1]:2,c/d", {"host": "a,::1,c", "port": "1,2,"}),
+        ("postgresql:///d?host=/run/postgresql", {"host": "/run/postgresql"}),
+        ("postgresql://%2Frun%2Fpostgresql/d", {"host": "/run/postgresql"}),
+        ("postgresql://h/d?sslmode=require", {"host": "h", "sslmode": "require"}),
+    ],
+)
+def test_a_url_means_what_it_means_to_libpq(url, options):
+    parsed = parse_url(url)
+    assert parsed.get_dialect()().create_connect_args(parsed)[1] == options | {"dbname": "d"}
+
+
+def test_sqlite_syncs_fully_even_on_macos(sqlite_url):
+    with Store(sqlite_url) as store, store.database.write() as writer:
+        pragmas = [writer.scalar(text(f"PRAGMA {name}")) for name in ("synchronous", "fullfsync")]
+    assert pragmas == [2, 1]

@@ -12,6 +12,15 @@ import psycopg
 
 from tests.support.server import free_port
 
+# PostgreSQL and PgBouncer refuse to run as root.
+USER = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
+
+
+def run_sql(url, statement):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
 
 def find_programs():
     """The directory of initdb and pg_ctl, or None."""
@@ -21,7 +30,11 @@ def find_programs():
 
 
 class Cluster:
-    def __init__(self, **settings):
+    """Empty, or a base backup of `copy_of` that is left stopped. `wrapper` prefixes its start."""
+
+    def __init__(self, copy_of=None, **settings):
+        self._copy_of = copy_of
+        self.wrapper = ()
         self.programs = find_programs()
         self.port = free_port()
         self.settings = {
@@ -30,17 +43,21 @@ class Cluster:
             "unix_socket_directories": "",
             **settings,
         }
-        # PostgreSQL refuses to run as root.
-        self._user = pwd.getpwnam("nobody").pw_uid if os.geteuid() == 0 else None
 
     def __enter__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="hushwave-postgres-"))
-        if self._user is not None:
-            os.chown(self.directory, self._user, -1)
-        self._run("initdb", "--no-sync", "--auth=trust", "--username=hushwave", "--encoding=UTF8")
+        if USER is not None:
+            os.chown(self.directory, USER, -1)
+        options = ("--no-sync", "--username=hushwave")
+        if self._copy_of is None:
+            self._run("initdb", *options, "--auth=trust", "--encoding=UTF8")
+        else:
+            source = ("--host=127.0.0.1", f"--port={self._copy_of.port}")
+            self._run("pg_basebackup", *options, *source, "--checkpoint=fast")
         with (self.directory / "data/postgresql.conf").open("a") as conf:
             conf.writelines(f"{name} = '{value}'\n" for name, value in self.settings.items())
-        self.start()
+        if self._copy_of is None:
+            self.start()
         return self
 
     def __exit__(self, *_):
@@ -49,7 +66,17 @@ class Cluster:
         shutil.rmtree(self.directory)
 
     def start(self):
-        self._run("pg_ctl", "start", "--wait", "--log", "log")
+        self._run("pg_ctl", "start", "--wait", "--log", "log", wrapper=self.wrapper)
+
+    def start_as_standby(self):
+        (self.directory / "data/standby.signal").touch()
+        source = f"host=127.0.0.1 port={self._copy_of.port} user=hushwave"
+        with (self.directory / "data/postgresql.conf").open("a") as conf:
+            conf.write(f"primary_conninfo = '{source}'\n")
+        self.start()
+
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
 
     def crash(self):
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
@@ -58,16 +85,15 @@ class Cluster:
         """The URL of an empty database."""
         name = f"test_{uuid.uuid4().hex}"
         root = f"postgresql://hushwave@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{root}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        run_sql(f"{root}/postgres", f"CREATE DATABASE {name}")
         return f"{root}/{name}"
 
-    def _run(self, program, *arguments):
-        command = [self.programs / program, "--pgdata", "data", *arguments]
+    def _run(self, program, *arguments, wrapper=()):
+        command = [*wrapper, self.programs / program, "--pgdata", "data", *arguments]
         done = subprocess.run(
             command,
             cwd=self.directory,
-            user=self._user,
+            user=USER,
             capture_output=True,
             text=True,
             check=False,

@@ -90,6 +90,7 @@ class Store:
             self._room.run(deletion.delete_stream, self.database, stream)
             self._scheduler.device_numbers.forget(stream)
             self._room.run(deletion.sweep, self.database)
+            self._make_room_for_ingest()
 
     async def append(self, stream: StoredStream, batch: Batch) -> None:
         """Return once the batch is durable."""
@@ -171,7 +172,14 @@ class Store:
                 with_room(erasure.blank_damaged_batches, database, stream)
                 self._scheduler.device_numbers.forget(stream)
             with_room(deletion.sweep, database)
+            if selection.device is None:
+                self._make_room_for_ingest()
         return erased
+
+    def _make_room_for_ingest(self) -> None:
+        """PostgreSQL gives the space that tiles had to other tiles only, and not to the inbox."""
+        with suppress(DiskFull):
+            self._room.run(self._readiness.check_room)
 
     def _finish_erasures(self) -> None:
         """Do what a crash or an earlier release left undone. Failing that, an erasure will."""

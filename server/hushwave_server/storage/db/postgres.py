@@ -87,7 +87,7 @@ class Postgres:
 
     def prevent_copies(self) -> None:
         """ANALYZE would keep samples of names and blobs, and show them in `pg_stats`."""
-        with self.write() as connection:
+        with self._changing_tables() as connection:
             columns = connection.execute(_SAMPLED_COLUMNS, {"tables": self._tables}).all()
             for table, column, column_type, is_external in columns:
                 alter = f'ALTER TABLE {table} ALTER COLUMN "{column}"'
@@ -100,11 +100,12 @@ class Postgres:
 
     def wipe(self) -> None:
         self.prevent_copies()
-        self._vacuum()
+        # To give space back to the disk, VACUUM would wait for up to five seconds for readers.
+        self._vacuum("(TRUNCATE false)")
 
-    def _vacuum(self) -> None:
+    def _vacuum(self, options: str = "") -> None:
         with self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql(f"VACUUM {', '.join(self._tables)}")
+            connection.exec_driver_sql(f"VACUUM {options} {', '.join(self._tables)}")
 
     def keep_reserve(self) -> None:
         if time.monotonic() < self._no_reserve_until:
@@ -119,7 +120,7 @@ class Postgres:
         self._no_reserve_until = time.monotonic() + _RESERVE_RETRY_SECONDS
         # The second table proves that as much room again is left for ingest. If two replicas do
         # this at once, one of them gets the IntegrityError.
-        with suppress(exc.IntegrityError), self._writer.begin() as connection:
+        with suppress(exc.IntegrityError), self._changing_tables() as connection:
             connection.exec_driver_sql("SET LOCAL lock_timeout = 100")
             connection.exec_driver_sql("DROP TABLE IF EXISTS hushwave_reserve")
             for table in ("hushwave_reserve", "hushwave_headroom"):
@@ -128,10 +129,17 @@ class Postgres:
         self._no_reserve_until = 0.0
 
     def release_reserve(self) -> None:
-        with self._writer.begin() as connection:
+        with self._changing_tables() as connection:
             connection.exec_driver_sql("DROP TABLE IF EXISTS hushwave_reserve")
         # What failed for lack of room has left dead rows.
         self._vacuum()
+
+    @contextmanager
+    def _changing_tables(self) -> Iterator[Connection]:
+        """A transaction that locks tables, and so must not outlast a replica that freezes."""
+        with self._writer.begin() as connection:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            yield connection
 
 
 def _engine(url: URL, **options: Any) -> Engine:

@@ -21,9 +21,15 @@ class Turns:
         self._questions = threading.Semaphore(limits.MAX_CONCURRENT_QUESTIONS)
         self._by_stream: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._guard = threading.Lock()
+        self._threads_in_turn: set[int] = set()
 
     @contextmanager
     def question(self, stream_id: str) -> Iterator[None]:
+        thread = threading.get_ident()
+        # A question that reads two selections takes one turn, or all might wait for a second.
+        if thread in self._threads_in_turn:
+            yield
+            return
         with self._guard:
             of_stream = self._by_stream.setdefault(
                 stream_id, threading.Semaphore(limits.MAX_CONCURRENT_QUESTIONS_OF_A_STREAM)
@@ -33,6 +39,8 @@ class Turns:
                 if not semaphore.acquire(timeout=_QUESTION_PATIENCE_SECONDS):
                     raise TooManyScans("too many questions are being answered; ask again shortly")
                 turns.callback(semaphore.release)
+            self._threads_in_turn.add(thread)
+            turns.callback(self._threads_in_turn.remove, thread)
             yield
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""What an operator asks for: erasure, verification and repair, backup and restore.
+"""What an operator asks for: export, erasure, verification, backup, and the health of the disk.
 
 May import every part of storage but `store`.
 """

@@ -9,8 +9,8 @@ from hushwave_server.storage.db.schema import inbox
 
 # No stream has this key.
 _NO_STREAM = 0
-# More than fits in a page that is already in use. Once the disk has been full, a large batch.
-_TRIAL_BYTES, _TRIAL_BYTES_AFTER_FULL = 2**13, 2**20
+# Even the small trial is more than fits in a page that is already in use.
+_SMALL_TRIAL_BYTES, _LARGE_TRIAL_BYTES = 2**13, 2**20
 # Anybody may ask, so that must not cause many writes.
 _SECONDS_BETWEEN_TRIALS = 5
 
@@ -22,15 +22,22 @@ class Readiness:
 
     def check(self) -> None:
         """Raise Unavailable if the database is out of reach, read-only or full."""
-        was_full = self._database.was_full
-        with self._database.write() as writer:
-            if was_full or time.monotonic() > self._next_trial:
-                self._next_trial = time.monotonic() + _SECONDS_BETWEEN_TRIALS
-                blob = bytes(_TRIAL_BYTES_AFTER_FULL if was_full else _TRIAL_BYTES)
-                row = {"stream": _NO_STREAM, "reports": 0, "damaged": True, "blob": blob}
-                writer.execute(insert(inbox), row)
-                writer.execute(delete(inbox).where(inbox.c.stream == _NO_STREAM))
-            else:
+        if self._database.was_full:
+            self.check_room()
+        elif time.monotonic() > self._next_trial:
+            self._next_trial = time.monotonic() + _SECONDS_BETWEEN_TRIALS
+            self._try_to_write(_SMALL_TRIAL_BYTES)
+        else:
+            with self._database.write() as writer:
                 writer.execute(delete(inbox).where(false()))
-        if was_full:
-            self._database.was_full = False
+
+    def check_room(self) -> None:
+        """Raise DiskFull unless a large batch would fit."""
+        self._try_to_write(_LARGE_TRIAL_BYTES)
+        self._database.was_full = False
+
+    def _try_to_write(self, size: int) -> None:
+        row = {"stream": _NO_STREAM, "reports": 0, "damaged": True, "blob": bytes(size)}
+        with self._database.write() as writer:
+            writer.execute(insert(inbox), row)
+            writer.execute(delete(inbox).where(inbox.c.stream == _NO_STREAM))
