@@ -29,7 +29,7 @@ _MAX_FITTING_STEPS = 5
 _NEGLIGIBLE_CHI_SQUARE = 0.3
 _NEGLIGIBLE_SHARE = 0.01
 # Levenberg-Marquardt damping: where it starts, its least value after a step that made the fit
-# worse, and the factor by which each step of_covariance it.
+# worse, and the factor by which each step changes it.
 _INITIAL_DAMPING = 1e-6
 _DAMPING_AFTER_FAILURE = 0.05
 _DAMPING_FACTOR = 10

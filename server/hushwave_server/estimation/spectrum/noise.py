@@ -14,12 +14,12 @@ from hushwave_shared.arrays import Floats
 
 # Each variance is averaged with its neighbours until it has about this many degrees of freedom.
 # More gives steadier weights, but blurs real differences between lags. Tuned.
-_POOLED_DEGREES_OF_FREEDOM = 150
+POOLED_DEGREES_OF_FREEDOM = 150
 # Constant readings have a jackknife error of 0, which must not be divided by.
 MIN_STANDARD_ERROR = 1e-6
 # No frequency's noise counts as less than this share of the average. Otherwise the quiet troughs
 # of a spectrum would get so much weight that the fit would miss its peaks. Tuned.
-_MIN_RELATIVE_VARIANCE = 0.1
+MIN_RELATIVE_VARIANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Whitener:
         frequency_variances = jackknife_variances(dct(noise.errors * self._weights, norm="ortho"))
         self._frequency_errors = np.sqrt(
             _pool_neighbours(frequency_variances, noise.degrees_of_freedom).clip(
-                _MIN_RELATIVE_VARIANCE
+                MIN_RELATIVE_VARIANCE
             )
         )
 
@@ -103,7 +103,7 @@ class Whitener:
 def _pool_neighbours(values: Floats, degrees_of_freedom: float) -> Floats:
     """A moving average of variances that have `degrees_of_freedom` each."""
     half_width = min(
-        round(_POOLED_DEGREES_OF_FREEDOM / degrees_of_freedom / 2), (values.size - 1) // 2
+        round(POOLED_DEGREES_OF_FREEDOM / degrees_of_freedom / 2), (values.size - 1) // 2
     )
     window = np.ones(2 * half_width + 1)
     return np.convolve(values, window, "same") / np.convolve(np.ones(values.size), window, "same")
