@@ -1,6 +1,6 @@
 """How accurate the estimates are, beside the paper's, Kroll's and those made without privacy.
 
-    python -m benchmarks.accuracy [--quick] [laws] [risk] [gain] [meters]
+    python -m benchmarks.accuracy [--quick] [laws] [risk] [gain] [meters] [smoothing] [cycles]
 
 Seeded, so the same libraries give the same figures. `meters` needs HUSHWAVE_TEST_DATA.
 docs/accuracy.md explains each table.
@@ -8,15 +8,17 @@ docs/accuracy.md explains each table.
 
 import argparse
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
-from tests.support.study import gaussian, laws, meters
-from tests.support.study.processes import HELD_OUT, NAMED
+from tests.support.study import cycles, gaussian, laws, meters, smoothing
+from tests.support.study.processes import HELD_OUT, NAMED, sea_waves
 from tests.support.study.simulate import real_fleets
 
 RIVALS = ("paper", "paper, best cutoff", "Kroll")
 GAIN_ALPHAS = (0.5, 1.0, 2.0, 4.0)
+SMOOTHING_ALPHAS = (1.0, 2.0, 4.0, 8.0)
 
 
 def show_laws(quick: bool) -> None:
@@ -90,16 +92,65 @@ def show_meters(quick: bool) -> None:
         return
 
     def row(fleet, alpha: float) -> list[str]:
-        errors, band, peaks = meters.compare(fleet, alpha, 1 if quick else 10)
+        errors, smoothed_error, band, peaks = meters.compare(fleet, alpha, 1 if quick else 10)
         cells = [f"{each.correlation:.3f}, {each.spectrum:.1%}" for each in errors.values()]
         daily = f"{sum('24 h' in labels for labels in peaks)} of {len(peaks)}"
-        return [fleet.name, f"{alpha:g}", *cells, _band_text(band), daily]
+        return [fleet.name, f"{alpha:g}", f"{smoothed_error:.3f}", *cells, _band_text(band), daily]
 
     print_table(
         "Real meters: the error of ρ̂(1..96), and the relative error of f̂",
-        ["data", "α", "range", "paper", "Kroll", "our band", "24 h named"],
+        ["data", "α", "smoothed ρ̂", "range", "paper", "Kroll", "our band", "24 h named"],
         (row(fleet, alpha) for fleet in fleets for alpha in (1.0, 2.0)),
     )
+
+
+def show_smoothing(quick: bool) -> None:
+    waves = [sea_waves(25), sea_waves(6)]
+    kinds = {
+        "real meters": [smoothing.of_meters(fleet) for fleet in real_fleets()],
+        "sea waves": [
+            smoothing.of_process(process, size, kernel)
+            for process in waves
+            for size, kernel in ((10_000, "range"), (10_000, "quantile"), (100_000, "laplace"))
+        ],
+        "named and held-out processes": [smoothing.of_process(p) for p in NAMED + HELD_OUT],
+        "tones, grid, solar and weather": smoothing.SIMULATED_READINGS,
+    }
+
+    def cell(cases: Iterable[smoothing.Case], alpha: float) -> str:
+        ratios = [smoothing.error_ratios(case, alpha, 1 if quick else 4) for case in cases]
+        answered = np.concatenate(ratios)
+        return f"{answered.min():.2f} to {answered.max():.2f}" if answered.size else "null"
+
+    print_table(
+        "The rms error of the smoothed ρ̂ over that of the measured one",
+        ["readings", *(f"α = {alpha:g}" for alpha in SMOOTHING_ALPHAS)],
+        (
+            [kind, *(cell(cases, alpha) for alpha in SMOOTHING_ALPHAS)]
+            for kind, cases in kinds.items()
+            if cases
+        ),
+    )
+
+
+def show_cycles(quick: bool) -> None:
+    weather, grid = cycles.shared_weather, cycles.grid_demand
+    cases = (  # a name, the readings, the label to count (None for any), and the runs
+        ("200 devices, 30 days of shared weather", weather, None, 200),
+        ("the same, with a half-life of 17 h", partial(weather, memory=0.98), None, 50),
+        ("the same, for 4 days", partial(weather, days=4), None, 100),
+        ("the same, for 2 days", partial(weather, days=2), None, 100),
+        ("grid demand", grid, "7 d", 100),
+        ("grid demand without weekends", partial(grid, weekend_drop=0), "7 d", 100),
+        ("a daily sine, seen in 26 of 48 slots", cycles.solar, None, 20),
+    )
+
+    def row(name, simulate, label, runs) -> list[str]:
+        named = cycles.named_by_run(simulate, 3 if quick else runs, seed=1)
+        count = sum(label in labels if label else bool(labels) for labels in named)
+        return [name, label or "any", f"{count} of {len(named)}"]
+
+    print_table("Cycles named at α = 2", ["readings", "cycle", "runs"], (row(*c) for c in cases))
 
 
 def print_table(title: str, columns: list[str], rows: Iterable[list[str]]) -> None:
@@ -117,7 +168,14 @@ def _band_text(score: gaussian.BandScore) -> str:
     return f"{score.coverage:.0%}, {score.top_coverage:.0%}, {score.width:.1f}"
 
 
-STUDIES = {"laws": show_laws, "risk": show_risk, "gain": show_gain, "meters": show_meters}
+STUDIES = {
+    "laws": show_laws,
+    "risk": show_risk,
+    "gain": show_gain,
+    "meters": show_meters,
+    "smoothing": show_smoothing,
+    "cycles": show_cycles,
+}
 
 
 def main() -> None:

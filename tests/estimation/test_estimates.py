@@ -159,7 +159,7 @@ def test_hertz_gives_the_density_that_welch_does():
     frequencies, density = signal.welch(readings, fs=1 / 60, nperseg=64, detrend=False)
     assert (spectrum.units, spectrum.cutoff) == ("hertz", 25)
     assert spectrum.frequency == pytest.approx(frequencies)
-    assert spectrum.value[1:-1] == pytest.approx(density[1:-1], rel=0.15)
+    assert spectrum.value == pytest.approx(density, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
 
     The mean is in the readings' unit, and the variance and autocovariance in its square. Lags count
     slots from 0, so `value[h]` is lag h. The spectrum is two-sided, at frequencies from 0 to π
-    radians per slot; with `units="hertz"` it is one-sided. Both integrate to the variance.
+    radians per slot; with `units="hertz"` it is one-sided, as from `scipy.signal.welch`.
     Intervals are pointwise, at `options.level`.
 
     What the reports cannot support is None, or NaN within an array, and `status` and `reason` say
@@ -40,13 +40,19 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
     else:
         statistics = efficient.statistics(reports, level, options.within_device)
 
+    spectrum, smoothed, findings = spectrum_of(stream, statistics, options)
+    statistics.findings += findings
+
     lags = np.arange(listed_lags.stop)
     autocorrelation = autocovariance = None
     if statistics.correlation is not None:
         correlation = statistics.correlation[listed_lags]
         statistics.reasons += null_lag_reasons(correlation)
         autocorrelation = Autocorrelation(
-            lag=lags, pairs=statistics.pairs[listed_lags], **correlation.band(level)
+            lag=lags,
+            pairs=statistics.pairs[listed_lags],
+            smoothed=None if smoothed is None else smoothed[listed_lags],
+            **correlation.band(level),
         )
     if statistics.covariance is not None and statistics.variance is not None:
         autocovariance = Autocovariance(lag=lags, **statistics.covariance[listed_lags].band(level))
@@ -73,7 +79,7 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
         between_devices=statistics.between_devices,
         autocorrelation=autocorrelation,
         autocovariance=autocovariance,
-        spectrum=spectrum_of(stream, statistics, options),
+        spectrum=spectrum,
         histogram=statistics.histogram,
     )
 

@@ -76,7 +76,8 @@ def test_krolls_estimator_is_consistent_where_little_is_clipped():
 
 
 def test_real_homes_show_their_daily_cycle_within_the_band(real_data):
-    errors, band, peaks = meters.compare(real_fleets(real_data)[0], 1.0, runs=1)
+    errors, smoothed_error, band, peaks = meters.compare(real_fleets(real_data)[0], 1.0, runs=1)
     assert set(peaks[0][:2]) == {"24 h", "12 h"}
     assert errors["range"].spectrum < 0.15 < errors["Kroll"].spectrum < errors["paper"].spectrum
     assert band.coverage >= 0.9
+    assert smoothed_error < errors["range"].correlation * 0.7

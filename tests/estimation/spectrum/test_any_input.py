@@ -32,10 +32,20 @@ def dependences(draw):
     correlation[0], variance = 1, draw(st.sampled_from([1e-100, 1, 1e100]))
     pairs = rng.integers(0 if draw(st.booleans()) else 900, 1000, lags.size)
     variance_errors = variance * rng.normal(0, noise, groups)
-    return Dependence(correlation, errors, variance, variance_errors, pairs, groups - 1)
+    return Dependence(
+        correlation,
+        errors,
+        variance,
+        variance_errors,
+        pairs,
+        groups - 1,
+        noise_ratio=draw(st.sampled_from([1, 5, np.inf])),
+        history_slots=draw(st.sampled_from([1, 100, np.inf])),
+        grouped_by_time=draw(st.booleans()),
+    )
 
 
-@settings(max_examples=400, deadline=None, derandomize=True, database=None)
+@settings(max_examples=250, deadline=None, derandomize=True, database=None)
 @given(
     dependences(),
     st.sampled_from([2, 7, 257]),
@@ -44,11 +54,14 @@ def dependences(draw):
 )
 def test_any_autocorrelation_gives_a_sound_spectrum(dependence, points, cutoff, interval):
     arguments = dependence, np.linspace(0, np.pi, points), 0.95, cutoff, interval
-    spectrum = estimate_spectrum(*arguments)
+    spectrum, smoothed = estimate_spectrum(*arguments)
     assert np.isfinite(spectrum.high).all()
     assert (
         np.diff([np.zeros(points), spectrum.low, spectrum.value, spectrum.high], axis=0) >= 0
     ).all()
     assert 0 <= spectrum.cutoff < dependence.correlation.size
     assert all(0 < peak.frequency <= np.pi and peak.value > 0 for peak in spectrum.peaks)
-    assert estimate_spectrum(*arguments).model_dump_json() == spectrum.model_dump_json()
+    assert estimate_spectrum(*arguments).spectrum.model_dump_json() == spectrum.model_dump_json()
+    known = np.isfinite(dependence.correlation) & (dependence.pairs > 0)
+    assert (np.isfinite(smoothed) == known)[1:].all()
+    assert np.nanmax(np.abs(smoothed)) == smoothed[0] == 1

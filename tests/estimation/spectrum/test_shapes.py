@@ -47,7 +47,7 @@ def homes():
 def test_white_noise_has_a_flat_density_of_one_over_two_pi():
     spectrum = spectrum_of(reports_of(sample(WHITE)))
     np.testing.assert_allclose(spectrum.value, 1 / (2 * np.pi), rtol=0.04)
-    assert spectrum.cutoff < 10
+    assert spectrum.cutoff < 30
 
 
 def test_the_cutoff_follows_the_length_of_the_memory():

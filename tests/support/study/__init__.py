@@ -5,6 +5,8 @@
     rivals      the paper's and Kroll's estimators, and the error by which all are scored
     gaussian    the spectrum's risk and band on those processes
     meters      the same on real meters
+    cycles      readings whose cycles are known, and the cycles named for them
+    smoothing   the error of the smoothed autocorrelation, over that of the measured one
     laws        the paper's rates of convergence
     coverage    the intervals, the significance tests and the planner
 

@@ -28,6 +28,7 @@ class MeterErrors(NamedTuple):
 
 class MeterComparison(NamedTuple):
     errors: dict[str, MeterErrors]
+    smoothed_error: float  # as `MeterErrors.correlation`, for our smoothed ρ̂
     band: BandScore
     peaks: list[list[str]]  # the labels of our peaks, in each run
 
@@ -52,6 +53,7 @@ def compare(fleet: MeterData, alpha: float, runs: int) -> MeterComparison:
         truth = density(raw * window, ours.spectrum.frequency.size)
         spectra.append(ours.spectrum)
         correlation_errors["range"].append(correlation_error(ours.autocorrelation.value))
+        correlation_errors["smoothed"].append(correlation_error(ours.autocorrelation.smoothed))
         spectrum_errors["range"].append(rivals.error_of(ours.spectrum, truth))
         standardized = (readings - mean) / deviation
         paper = rivals.paper_autocovariance(rivals.paper(privatized(paper_stream, readings, rng)))
@@ -71,4 +73,5 @@ def compare(fleet: MeterData, alpha: float, runs: int) -> MeterComparison:
         for name in spectrum_errors
     }
     peaks = [[peak.label for peak in spectrum.peaks] for spectrum in spectra]
-    return MeterComparison(errors, score_band(spectra, truth), peaks)
+    smoothed_error = np.sqrt(np.mean(correlation_errors["smoothed"]))
+    return MeterComparison(errors, smoothed_error, score_band(spectra, truth), peaks)

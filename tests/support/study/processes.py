@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.fft import irfft, next_fast_len, rfft
 
 from hushwave_shared.arrays import Floats
+from hushwave_shared.lazy import lazy_property
 
 # Correlations are taken to be nil beyond this lag.
 MEMORY = 2**14
@@ -19,7 +20,7 @@ class Process:
     name: str
     shape: Callable[[Floats], Floats]  # the spectral density at radians a slot, up to a factor
 
-    @cached_property
+    @lazy_property
     def _covariances(self) -> Floats:
         return irfft(self.shape(np.linspace(0, np.pi, MEMORY + 1)))[:MEMORY]
 
@@ -80,6 +81,17 @@ def sobolev(smoothness: float) -> Process:
 
 def _bump(frequencies: Floats, center: float, width: float) -> Floats:
     return np.exp(-0.5 * ((frequencies - center) / width) ** 2)
+
+
+def sea_waves(period: float = 25) -> Process:
+    """The JONSWAP spectrum of a wind sea, whose waves are about `period` slots apart."""
+    top = 2 * np.pi / period
+
+    def shape(omega: Floats) -> Floats:
+        inverse = top / omega.clip(top / 10)
+        return inverse**5 * np.exp(-1.25 * inverse**4) * 3.3 ** _bump(omega, top, 0.08 * top)
+
+    return Process("sea waves", shape)
 
 
 WHITE = arma(name="white noise")

@@ -1,19 +1,25 @@
 """The spectral density, from an autocorrelation and its jackknife errors (see docs/spectrum.md).
 
-    estimate    the entry point: chooses a method, and adds the confidence band
-    arma, search, shrinkage    the method for dependence that decays: an ARMA fit and its residual
+    estimate, measured    the entry point, and its input
+    reduced     the density: chooses a method, and gives its variance
+    shrinkage   the method for dependence that decays. It averages an ARMA fit (arma, search) and
+                its shrunk residual (wavelets) with smooth log spectra (cepstrum)
     lines       the method for dependence that persists: spectral lines on a smooth background
-    peaks       the significant peaks, and labels for their periods
+    cycles      which maxima (peaks) are more than noise, and the long cycles that make none
+    gaps        slots missing in a pattern, and the cycles that it puts in doubt
+    smoothing   the autocorrelation without its privacy noise
     noise, fourier    the noise of the lags, and the step from lags to frequencies
 
 It may import `estimation.uncertainty` and `hushwave_shared`, and knows no kernel and no report.
 
-Constants marked "tuned" were chosen by simulation, on the six named processes of docs/accuracy.md
-and 14 others. After changing any constant, run `python -m benchmarks.accuracy`: its held-out
-processes show whether a gain is real.
+Constants marked "tuned" were chosen by simulation, as docs/spectrum.md describes. After changing
+any constant, run `python -m benchmarks.accuracy`: its held-out processes show whether a gain is
+real.
 """
 
-from hushwave_server.estimation.spectrum.estimate import Dependence, estimate_spectrum
+from hushwave_server.estimation.spectrum.estimate import estimate_spectrum
 from hushwave_server.estimation.spectrum.fourier import density
+from hushwave_server.estimation.spectrum.gaps import withhold_gap_cycles
+from hushwave_server.estimation.spectrum.measured import Dependence
 
-__all__ = ["Dependence", "density", "estimate_spectrum"]
+__all__ = ["Dependence", "density", "estimate_spectrum", "withhold_gap_cycles"]

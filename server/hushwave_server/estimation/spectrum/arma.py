@@ -7,7 +7,6 @@ spectrum. So any coefficients give a valid autocorrelation, and none needs a con
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from hushwave_server.estimation.spectrum.noise import Whitener
 from hushwave_shared.arrays import Floats
+from hushwave_shared.lazy import lazy_property
 
 # The χ² that a term must explain to enter the model. Lower penalties find weaker structure, and
 # fit more noise. A seasonal term pays more, and 2·log(lag) on top, because its lag was picked as
@@ -111,7 +111,7 @@ class ArmaModel:
         """The same model with one more term, whose coefficient starts at 0."""
         return ArmaModel(self.target, [*self.terms, term], np.append(self.coefficients, 0))
 
-    @cached_property
+    @lazy_property
     def _slopes(self) -> Floats:
         """A row for each factor, from which the derivatives of all its coefficients are read.
 

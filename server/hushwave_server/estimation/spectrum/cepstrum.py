@@ -1,4 +1,4 @@
-"""A smooth log spectrum, fitted to the autocorrelation, for the shapes that no small ARMA model has.
+"""A smooth log spectrum, fitted to the autocorrelation, for shapes that no small ARMA model has.
 
 The log spectrum is a sum of cosines, whose coefficients are its cepstrum. They get a normal prior
 whose variance falls as a power of their order. The prior allows most roughness at the frequencies
@@ -40,7 +40,7 @@ class CepstralFit(NamedTuple):
 
 
 def cepstral_fits(target: FitTarget, pilot: Floats) -> list[CepstralFit]:
-    """One fit for each smoothness. `pilot` is an autocorrelation from lag 1 to past the target's."""
+    """One fit for each smoothness. `pilot` is an autocorrelation from lag 1 past the target's."""
     fits = []
     for exponent in _DECAY_EXPONENTS:
         fit = CepstralFit(pilot, np.inf)

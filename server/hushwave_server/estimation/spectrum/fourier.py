@@ -9,6 +9,8 @@ from hushwave_shared.arrays import Floats
 
 # The taper spreads a spectral line over this many times π / cutoff, to each side.
 MAIN_LOBE_HALF_WIDTH = 3
+# The sum of the taper's squares over lags -cutoff to cutoff, for each lag of the cutoff.
+TAPER_ENERGY = 0.587
 
 
 def density(covariances: Floats, points: int) -> Floats:

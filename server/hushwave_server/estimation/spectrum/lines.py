@@ -4,7 +4,10 @@ Cycles and differences between devices' levels make such lines. No small ARMA mo
 each frequency is shrunk towards the background instead, unless it clearly stands out.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.special import digamma
 
 from hushwave_shared.arrays import Floats
 
@@ -20,10 +23,16 @@ _LINE_THRESHOLD = 2.6
 _MIN_WEIGHT = 1e-9
 
 
+class ShrunkLines(NamedTuple):
+    heights: Floats
+    background_variance: Floats  # of the error that the density would have without the lines
+    degrees_of_freedom: Floats  # of that variance, which is pooled over neighbours
+
+
 def shrink_to_background(
-    heights: Floats, variance: Floats, lobe_points: int
-) -> tuple[Floats, Floats]:
-    """Return the shrunk density, and the variance that it would have without the lines.
+    heights: Floats, variance: Floats, degrees_of_freedom: float, lobe_points: int
+) -> ShrunkLines:
+    """Shrink a density towards its background, wherever no line stands out.
 
     `heights` is a density on an even grid from 0 to π, and `variance` is that of its error. A line
     spreads over `lobe_points` points of the grid to each side.
@@ -40,11 +49,16 @@ def shrink_to_background(
         return np.asarray(sums[stops] - sums[starts])
 
     non_negative = heights.clip(0)
-    log_variance = np.log(variance)
+    # The logarithm of an estimated variance is too low on average, by this known amount.
+    log_variance = np.log(variance * degrees_of_freedom / 2) - digamma(degrees_of_freedom / 2)
+    # At π a frequency meets its mirror image, which doubles the variance.
+    mirroring = np.ones(heights.size)
+    mirroring[-lobe_points - 1 :] += (window[: lobe_points + 1] * lobe_points) ** 2
+    log_variance -= np.log(mirroring)
     weights = np.ones(heights.size)
     for _ in range(_REWEIGHTING_ROUNDS):
         total_weight = sum_nearby(weights)
-        background_variance = np.exp(sum_nearby(weights * log_variance) / total_weight)
+        background_variance = mirroring * np.exp(sum_nearby(weights * log_variance) / total_weight)
         mean = sum_nearby(weights * heights) / total_weight
         # Noise can make the mean zero or negative, which no density is. This leaves a clearly
         # positive mean as it is, and lifts any other to about half its standard error.
@@ -57,4 +71,7 @@ def shrink_to_background(
         excess = np.convolve(departures, window, "valid") / _LINE_THRESHOLD**2
         weights = 1 / (1 + excess**2) + _MIN_WEIGHT
     # A soft threshold: nearly all background below an excess of 1, and nearly none above it.
-    return non_negative + (background - non_negative) / (1 + excess**3), background_variance
+    shrunk = non_negative + (background - non_negative) / (1 + excess**3)
+    # Frequencies a lobe apart err almost independently.
+    pooled = degrees_of_freedom * (total_weight / lobe_points).clip(1)
+    return ShrunkLines(shrunk, background_variance, pooled)

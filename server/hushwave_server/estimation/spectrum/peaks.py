@@ -1,4 +1,4 @@
-"""The peaks of the spectrum that noise does not explain, and their periods in words."""
+"""The prominent maxima of a density, and their periods in words."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -17,7 +17,7 @@ MAX_PEAKS = 12
 _MAX_CANDIDATES = 4 * MAX_PEAKS
 # A peak's prominence is its rise above the saddle that leads to higher ground. One with less than
 # this share of its height is a ripple, not worth naming however certain it is.
-_MIN_RELATIVE_PROMINENCE = 0.2
+MIN_RELATIVE_PROMINENCE = 0.2
 # A prominence below this share of the highest point nearby may be a side lobe of the taper.
 _LEAKAGE_SHARE = 0.01
 # How far "nearby" reaches, in half-widths of the taper's main lobe.
@@ -27,7 +27,7 @@ _LEAKAGE_LOBES = 4
 _LABEL_TOLERANCE = 0.15
 
 # The periods that a label prefers, in seconds: a year, a week, half a week, a day's harmonics.
-_CALENDAR_PERIODS = (365 * DAY, WEEK, WEEK / 2, *(DAY / cycles for cycles in range(1, 13)))
+CALENDAR_PERIODS = (365 * DAY, WEEK, WEEK / 2, *(DAY / cycles for cycles in range(1, 13)))
 # The shortest period to be written in each unit. Days start at two, so that one reads "24 h".
 _UNIT_STARTS = {"d": 2 * DAY, "h": HOUR, "min": MINUTE, "s": 0}
 
@@ -37,41 +37,41 @@ class PeakSearch(NamedTuple):
 
     heights: Floats
     min_prominences: Floats  # the prominence that a peak needs at each point to be more than noise
+    min_relative_prominence: float  # the same, as a share of its own height
     lobe_points: int  # a line spreads over this many points to each side
 
 
 def find_peaks(search: PeakSearch, covariances: Floats, interval_seconds: int | None) -> list[Peak]:
-    """The significant peaks, highest first. Without `interval_seconds`, labels are in slots.
-
-    A peak's value is the density that `covariances` give at its frequency, two-sided and per
-    radian.
-    """
+    """The significant peaks, highest first. Without `interval_seconds`, labels are in slots."""
     heights = search.heights
-    lags = np.arange(covariances.size)
     # Position k of the grid has a period of `full_circle / k` slots.
     full_circle = 2 * (heights.size - 1)
     peaks = []
     for top, prominence in islice(_prominent_maxima(*search), MAX_PEAKS):
-        period = full_circle / _interpolated_top(heights, top)
+        period = full_circle / interpolated_top(heights, top)
         left, right = _nearest_true(heights < heights[top] - _LABEL_TOLERANCE * prominence, top)
         shortest = full_circle / (right - 0.5)
         longest = full_circle / (left + 0.5)
-        frequency = 2 * np.pi / period
-        value = (covariances @ np.cos(frequency * lags) - covariances[0] / 2) / np.pi
-        peaks.append(
-            Peak(
-                frequency=frequency,
-                period_slots=period,
-                period_seconds=interval_seconds and period * interval_seconds,
-                label=period_label(period, shortest, longest, interval_seconds),
-                value=value,
-            )
-        )
-    return sorted(peaks, key=lambda peak: -peak.value)
+        label = period_label(period, shortest, longest, interval_seconds)
+        peaks.append(peak_at(period, label, covariances, interval_seconds))
+    return peaks
+
+
+def peak_at(period: float, label: str, covariances: Floats, interval_seconds: int | None) -> Peak:
+    """The peak with a period in slots. Its value is the density of `covariances` there."""
+    frequency = 2 * np.pi / period
+    cosines = np.cos(frequency * np.arange(covariances.size))
+    return Peak(
+        frequency=frequency,
+        period_slots=period,
+        period_seconds=interval_seconds and period * interval_seconds,
+        label=label,
+        value=(covariances @ cosines - covariances[0] / 2) / np.pi,
+    )
 
 
 def _prominent_maxima(
-    heights: Floats, min_prominences: Floats, lobe_points: int
+    heights: Floats, min_prominences: Floats, min_relative_prominence: float, lobe_points: int
 ) -> Iterator[tuple[int, float]]:
     """Yield the position and prominence of each peak above frequency 0, highest first."""
     # The spectrum is mirrored about π, so a maximum can lie there.
@@ -87,7 +87,7 @@ def _prominent_maxima(
         highest_nearby = heights[max(top - reach, 0) : top + reach].max()
         if prominence > max(
             min_prominences[top],
-            _MIN_RELATIVE_PROMINENCE * heights[top],
+            min_relative_prominence * heights[top],
             _LEAKAGE_SHARE * highest_nearby,
         ):
             yield top, prominence
@@ -100,9 +100,9 @@ def _nearest_true(mask: NDArray[np.bool_], position: int) -> tuple[int, int]:
     return int(positions[after - 1]), int(positions[after])
 
 
-def _interpolated_top(heights: Floats, top: int) -> float:
+def interpolated_top(heights: Floats, top: int) -> float:
     """Where the parabola through a maximum and its two neighbours is highest."""
-    if top == heights.size - 1:
+    if top in (0, heights.size - 1):
         return top
     left_drop = heights[top] - heights[top - 1]
     right_drop = heights[top] - heights[top + 1]
@@ -119,7 +119,7 @@ def period_label(
     if interval_seconds is None:
         return f"{_roundest(period, shortest, longest):g} slots"
     period, shortest, longest = (slots * interval_seconds for slots in (period, shortest, longest))
-    calendar_period = min(_CALENDAR_PERIODS, key=lambda seconds: abs(1 / seconds - 1 / period))
+    calendar_period = min(CALENDAR_PERIODS, key=lambda seconds: abs(1 / seconds - 1 / period))
     if shortest <= calendar_period <= longest:
         period = shortest = longest = calendar_period
     unit = next(unit for unit, start in _UNIT_STARTS.items() if longest >= start)

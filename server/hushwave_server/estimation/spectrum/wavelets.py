@@ -36,13 +36,12 @@ _MOST_NOISE_ENERGY = 12
 
 
 def shrink(
-    residual: Jackknifed, noise: LagNoise, removable_variance: Floats | None = None
+    residual: Jackknifed, noise: LagNoise, removable_variance: float = math.inf
 ) -> Jackknifed:
     """The part of `residual` that noise does not explain, with its errors. Both start at lag 1.
 
-    `removable_variance`, on an even grid of frequencies from 0 to π, limits the noise that is taken
-    out; the rest is treated as signal. It is for lags divided by their standard errors, so white
-    noise is 1 throughout. Lags with no estimate come back as 0.
+    No more noise than `removable_variance` is taken out, as a share of a lag's variance; the rest
+    counts as signal. Lags with no estimate come back as 0.
     """
     weights = 1 / noise.standard_errors
     rows = np.vstack([residual.value, residual.errors]) * weights
@@ -57,13 +56,13 @@ def shrink(
         # Each coefficient is complex, and so has twice the jackknife's degrees of freedom.
         pooled = POOLED_DEGREES_OF_FREEDOM / (2 * noise.degrees_of_freedom)
         variance = _running_mean(noise_power, pooled * spacing).clip(MIN_RELATIVE_VARIANCE)
-        least_gain = np.zeros_like(variance)
-        if removable_variance is not None:
-            removable = np.minimum(_resample(removable_variance, variance.size, length), variance)
-            least_gain, variance = 1 - removable / variance, removable
+        removable = variance.clip(max=removable_variance)
+        # The rest of the variance is signal, which sets a least gain. Squaring that keeps the
+        # jackknife's own unsteadiness from letting noise through.
+        least_gain = (1 - removable / variance) ** 2
 
         coefficients = rfft(rows[:, lags] * window, size)
-        energy = np.abs(coefficients[0]) ** 2 / (length * variance)
+        energy = np.abs(coefficients[0]) ** 2 / (length * removable)
         gain = np.maximum(_gain(energy, spacing), least_gain)
         coefficients[0] *= gain
         # A Wiener filter's posterior variance is its gain times the noise's variance.
@@ -99,12 +98,6 @@ def _gain(energy: Floats, spacing: float) -> Floats:
     posterior = np.exp(log_odds - np.logaddexp.reduce(log_odds, initial=0))
     gain = posterior @ (np.exp(log_signal - log_mixture) * wiener_gain)
     return np.asarray(np.maximum(gain, 1 - _MOST_NOISE_ENERGY / energy.clip(1)))
-
-
-def _resample(curve: Floats, points: int, length: float) -> Floats:
-    """A curve from 0 to π, at `points` frequencies, as a window of `length` lags resolves it."""
-    blurred = _running_mean(curve, 2 * curve.size / length)
-    return np.asarray(np.interp(np.linspace(0, 1, points), np.linspace(0, 1, curve.size), blurred))
 
 
 def _running_mean(curve: Floats, points: float) -> Floats:

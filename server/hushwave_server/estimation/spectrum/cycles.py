@@ -1,0 +1,161 @@
+"""Which cycles to name: those that neither privacy noise nor the chance of one history explains."""
+
+import math
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.special import ndtri
+
+from hushwave_server.estimation.spectrum.fourier import TAPER_ENERGY
+from hushwave_server.estimation.spectrum.measured import MeasuredCorrelation
+from hushwave_server.estimation.spectrum.peaks import (
+    CALENDAR_PERIODS,
+    MAX_PEAKS,
+    MIN_RELATIVE_PROMINENCE,
+    PeakSearch,
+    find_peaks,
+    peak_at,
+    period_label,
+)
+from hushwave_server.estimation.spectrum.reduced import ReducedDensity, lobe_points
+from hushwave_server.estimation.uncertainty.jackknife import critical_value
+from hushwave_shared.arrays import Floats
+from hushwave_shared.durations import DAY, WEEK
+from hushwave_shared.results import Peak
+
+# The chance that noise alone makes a peak, at any of about `cutoff` independent frequencies.
+_FALSE_PEAK_RATE = 0.005
+# The calendar's periods are known in advance, so they need no correction for a search. This is the
+# chance of a false peak at a day, at a week, and at all of the other such periods together.
+_FALSE_CALENDAR_RATE = 0.002
+# A maximum counts as at such a period within this share of the taper's main lobe.
+_CALENDAR_TOLERANCE = 0.2
+
+# The cycles that are also sought among the lags, where the cutoff spans too few of their periods
+# for the taper to part them from frequency 0.
+_LONG_PERIODS = (DAY, WEEK, 365 * DAY)
+_RESOLVED_PERIODS = 4
+# A history must hold this many periods to show that one repeats.
+_LEAST_PERIODS_SEEN = 3
+# The lags are averaged over this share of the period. For a week that cancels the daily cycle.
+_AVERAGED_SHARE = 1 / 7
+# A smaller rise in the correlation is not worth naming, however certain it is.
+_LEAST_RISE = 0.005
+# The correlation at the period may fall short of the highest nearby by this share of the rise.
+# More means that the cycle has another period.
+_OFF_PERIOD_SHARE = 0.05
+
+
+def name_cycles(
+    measured: MeasuredCorrelation,
+    reduced: ReducedDensity,
+    interval_seconds: int | None,
+    seek_long: bool,
+) -> list[Peak]:
+    """The significant peaks, highest first. `seek_long` adds cycles too long to make a maximum."""
+    covariances = measured.dependence.variance * reduced.correlation
+    search = _peak_search(measured, reduced, interval_seconds)
+    peaks = find_peaks(search, covariances, interval_seconds)
+    if seek_long and interval_seconds:
+        for period in (seconds / interval_seconds for seconds in _LONG_PERIODS):
+            if _recurs_at(measured, period):
+                label = period_label(period, period, period, interval_seconds)
+                # A maximum this near is the same cycle, displaced by the slope that it sits on.
+                peaks = [peak for peak in peaks if not 2 / 3 < peak.period_slots / period < 3 / 2]
+                peaks.append(peak_at(period, label, covariances, interval_seconds))
+    return sorted((peak for peak in peaks if peak.value > 0), key=lambda peak: -peak.value)[
+        :MAX_PEAKS
+    ]
+
+
+def _peak_search(
+    measured: MeasuredCorrelation, reduced: ReducedDensity, interval_seconds: int | None
+) -> PeakSearch:
+    """The prominence that a peak needs at each frequency."""
+    dependence, points, lobe = (
+        measured.dependence,
+        reduced.heights.size,
+        lobe_points(reduced.cutoff),
+    )
+    # Bonferroni's correction, for seeking peaks at every frequency.
+    searched_chance = _FALSE_PEAK_RATE / (reduced.cutoff + 1)
+    chances = np.full(points, searched_chance)
+    if interval_seconds:
+        for seconds in CALENDAR_PERIODS:
+            position = 2 * (points - 1) * interval_seconds / seconds
+            near = np.abs(np.arange(points) - position) <= _CALENDAR_TOLERANCE * lobe
+            chance = _FALSE_CALENDAR_RATE / (1 if seconds in (DAY, WEEK) else len(CALENDAR_PERIODS))
+            chances[near] = np.maximum(chances[near], chance)
+
+    # Whole degrees of freedom are near enough, and leave few quantiles to compute.
+    degrees = np.broadcast_to(np.maximum(np.floor(reduced.peak_degrees_of_freedom), 1), points)
+    quantiles = np.empty(points)
+    for chance in np.unique(chances):
+        quantiles[chances == chance] = critical_value(degrees[chances == chance], 1 - 2 * chance)
+    # The tapered density of one history is its mean times a χ² with these degrees of freedom, over
+    # them. However many devices share a signal, they still show only one history of it.
+    history_degrees = 2 * dependence.history_slots / (TAPER_ENERGY * (reduced.cutoff + 1))
+    spread = math.sqrt(2 / max(history_degrees, 1))
+    standard_errors = np.sqrt(reduced.peak_variance + measured.gap_variance(reduced.cutoff))
+
+    relative = MIN_RELATIVE_PROMINENCE
+    if not dependence.grouped_by_time:
+        # The errors miss what devices share, so assume that they share everything.
+        excess = spread * float(_skewed(-ndtri(searched_chance), spread))
+        relative = max(excess / (1 + excess), relative)
+    return PeakSearch(reduced.heights, _skewed(quantiles, spread) * standard_errors, relative, lobe)
+
+
+def _skewed(quantile: Floats, spread: float) -> Floats:
+    """A normal quantile, moved to that of a χ² whose deviation is `spread` times its mean.
+
+    Both are in standard deviations from the mean. This is Wilson and Hilferty's cube, expanded.
+    """
+    root = quantile - spread / 3
+    return np.asarray(root + spread * root**2 / 3 + spread**2 * root**3 / 27)
+
+
+def _recurs_at(measured: MeasuredCorrelation, period: float) -> bool:
+    """Whether the correlation rises again to a top at the lag `period`, which is in slots.
+
+    Drift, weather and devices' levels give a correlation that only falls, with no such top.
+    """
+    dependence = measured.dependence
+    width = round(_AVERAGED_SHARE * period)
+    last_lag = measured.last_lag - width // 2
+    if not (
+        width
+        and period <= last_lag < _RESOLVED_PERIODS * period
+        and dependence.grouped_by_time
+        and dependence.history_slots >= _LEAST_PERIODS_SEEN * period
+    ):
+        return False
+    rows = np.vstack([measured.correlation.value, measured.correlation.errors])
+    averaged = uniform_filter1d(rows, width)[:, : last_lag + 1]
+
+    def between(start: float, stop: float) -> slice:
+        return slice(round(start * period), min(round(stop * period), last_lag) + 1)
+
+    lags, trough, next_trough = np.arange(last_lag + 1), between(0.5, 0.75), between(1.25, 1.5)
+    if lags[next_trough].size > width // 2:
+        # Weather that lasts for days can hide the rise, so level the troughs on either side of it.
+        falls = averaged[:, trough].mean(axis=1) - averaged[:, next_trough].mean(axis=1)
+        if falls[0] > 0:
+            averaged += np.outer(falls, lags) / (lags[next_trough].mean() - lags[trough].mean())
+    averaged -= averaged[:, trough].mean(axis=1, keepdims=True)
+    top, nearby = averaged[:, round(period)], averaged[:, between(0.7, 1.3)]
+    rise, *rise_errors = top
+    shortfall, *shortfall_errors = nearby[:, nearby[0].argmax()] - top
+    # An error in the readings' variance scales the rise, and cannot make one. Depending on the
+    # kernel, it is in the errors of the correlation or of the covariance, so the smaller counts.
+    of_covariance = rise_errors + rise * dependence.variance_errors / dependence.variance
+    standard_error = min(math.hypot(*rise_errors), math.hypot(*of_covariance))
+    critical = critical_value(dependence.degrees_of_freedom, 1 - 2 * _FALSE_CALENDAR_RATE)
+    return bool(
+        rise > max(critical * standard_error, _LEAST_RISE)
+        # A shorter cycle that fits into the period has a top in the middle too.
+        and averaged[0, between(0.45, 0.7)].max() < rise / 2
+        # A cycle has a top at lag 0 as well. The arch of a much slower one has not.
+        and averaged[0, width] > 0
+        and shortfall <= _OFF_PERIOD_SHARE * rise + 2 * math.hypot(*shortfall_errors)
+    )
