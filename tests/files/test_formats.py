@@ -93,6 +93,12 @@ def test_nem12_is_in_market_time_and_its_null_intervals_are_missing(preview):
     assert (len(rows), rows[0]) == (46, ("NMI0000001", "2024-02-13T15:00:00Z", 0.5))
 
 
+def test_nem12_survives_being_saved_by_a_spreadsheet(preview):
+    text = nem12(channel("E1"), day(0.5))
+    for saved in (text.replace(",", ";"), f"sep=,\n{text}", text.partition("\n")[2]):
+        assert preview(saved).values == [0.5] * 48
+
+
 def green_button(*series):
     def entry(content, **links):
         tags = (f'<link rel="{rel.strip("_")}" href="{to}"/>' for rel, to in links.items())
@@ -141,6 +147,13 @@ REFUSED = {
     "line 3: this NEM12 day": nem12(channel("E1"), day(7.31, count=47)),
     "NEM12 day does not hold": nem12(channel("E1"), day(7.31, count=96)),
     "line 3: a NEM12 record": nem12(channel("E1"), day(7.31).replace("0214", "0299")),
+    "NEM12 day is not a plain number": nem12(channel("E1"), day("~7.31")),
+    "spans more than": zipped(
+        **{
+            "content.xml": '<table:table ><table:table-row table:number-rows-repeated="999999">'
+            '<table:table-cell table:number-columns-repeated="90" office:value-type="float"/>'
+        }
+    ),
     "sheet spans": zipped(**{"xl/workbook.xml": "", "sheet": '<c r="XFD1048576">7.31</c>'}),
 }
 
@@ -160,6 +173,7 @@ def test_a_file_that_grows_too_much_is_refused(preview, monkeypatch):
         gzip.compress(zeros),
         zipped(table=zeros),
         zipped(**{"xl/workbook.xml": zeros}),
+        zipped(**{"xl/workbook.xml": f"<si>{wide}</si>" + '<c t="s"><v>0</v></c>' * 1000}),
         parquet(time=[time] * 1000, note=[wide] * 1000),
         json.dumps({"note": wide, "rows": [[1]] * 1000}),
     ):

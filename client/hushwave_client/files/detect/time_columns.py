@@ -6,9 +6,7 @@ from typing import Literal, NamedTuple
 from hushwave_client.files.detect import words
 from hushwave_client.files.detect.header import Column, Header, list_columns, paste
 from hushwave_client.files.errors import FileError
-from hushwave_client.files.read.cells import CLOCK, MIDNIGHT, UNIX_TIME, CellType
-
-_MOST_PERIODS = 100  # quarters of an hour in the longest day
+from hushwave_client.files.read.cells import CLOCK, MIDNIGHT, UNIX_TIME, CellType, cell_type_of
 
 
 class TimeColumns(NamedTuple):
@@ -31,8 +29,9 @@ def side_named(name: str) -> Literal["start", "end"] | None:
 
 def is_period(column: Column) -> bool:
     """Whether a column could number the hours of a day, or its halves or quarters of an hour."""
+    numbers = (cell for cell in column.cells if cell_type_of(cell) is CellType.NUMBER)
     return column.cell_type is CellType.NUMBER and all(
-        re.fullmatch(r"[0-9]{1,3}", cell) and int(cell) <= _MOST_PERIODS for cell in column.cells
+        re.fullmatch(r"(0?[0-9]{1,2}|100)([.,]0+)?", cell) for cell in numbers
     )
 
 

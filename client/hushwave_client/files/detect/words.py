@@ -40,9 +40,9 @@ _TIME = """date time stamp ts tstp dt datum zeit uhrzeit zeitpunkt zeitstempel t
     ido idopont day tag dag jour dia giorno"""
 _INTERVAL = """interval+[eo]? period[eo]? perioden? zeitraums? ablesezeitraum messzeitraum okresu?
     hour stunde uur slot quarter viertelstunde kwartier tranche creneau jakson?"""
-_JOINED = f"(?:{'|'.join(f'{_TIME} {_INTERVAL} read reading mess utc local'.split())})*"
+_JOINED = f"(?:{'|'.join(f'{_TIME} {_INTERVAL} read reading mess utc local'.split())}){{0,3}}"
 
-TIME = Vocabulary(f"(?:unix|epoch|utc|m?s|seconds|millis|{'|'.join(_TIME.split())})+")
+TIME = Vocabulary(f"(?:unix|epoch|utc|m?s|seconds|millis|{'|'.join(_TIME.split())}){{1,5}}")
 INTERVAL = Vocabulary(
     rf"""(?:{"|".join(_INTERVAL.split())})\w* \w*stamps? times readings? zeitstempel horodat\w+
     tijdstip\w* pas"""

@@ -90,7 +90,7 @@ class TimeColumn:
         )
         self._zoned = ArrayBuilder(np.bool_)
         self._lengths = ArrayBuilder("m8[us]")
-        self._has_ranges = _are_ranges(examples)
+        self._has_ranges = _are_ranges([text for text in examples if len(text) < 100])
         is_american = any(re.search(r"CDT|[AP]M CST", text) for text in examples)
         self._zone = "America/Chicago" if is_american else zone
         self.forms = WrittenForms()

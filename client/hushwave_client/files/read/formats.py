@@ -15,7 +15,7 @@ from hushwave_client.files.options import FileOptions
 from hushwave_client.files.read.green_button import green_button_as_csv
 from hushwave_client.files.read.json_records import json_as_csv
 from hushwave_client.files.read.limits import MEGABYTE, MOST_DOCUMENT_BYTES, MOST_UNPACKED_BYTES
-from hushwave_client.files.read.nem12 import nem12_as_csv
+from hushwave_client.files.read.nem12 import NEM12_START, nem12_as_csv
 from hushwave_client.files.read.parquet import parquet_as_csv
 from hushwave_client.files.read.workbook import workbook_as_csv
 
@@ -34,8 +34,10 @@ _TEXT = rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*"
 _FORMATS = [
     _Format("a workbook", rb"PK\x03\x04|\xd0\xcf\x11\xe0", workbook_as_csv, MOST_UNPACKED_BYTES),
     _Format("Parquet", rb"PAR1", parquet_as_csv, MOST_UNPACKED_BYTES),
-    _Format("JSON", _TEXT + rb'(\[\s*)*(\{\s*["}]|\[\s*(\]|\[\s*["\d]))', json_as_csv),
-    _Format("NEM12", _TEXT + rb'("?100"?,"?NEM12|200,\w{10},.*\s+300,\d{8},)', nem12_as_csv),
+    _Format(
+        "JSON", _TEXT + rb'(\[\s*)*(\{\s*["}]|\[\s*(\]|\[\s*["\d]|-?[\d.]+\s*[,\]]))', json_as_csv
+    ),
+    _Format("NEM12", rb"(?s:.*?)" + NEM12_START.encode(), nem12_as_csv),
     _Format("a web page", _TEXT + rb"(?i:(<\?xml.*?>\s*)?<(!doctype html|html|table|meta))"),
     _Format("XML", _TEXT + rb"<(\?xml|!|[\w:]+( xmlns|>\s*<))", green_button_as_csv),
     _Format("NEM13, which has no intervals", _TEXT + rb"100,NEM13"),

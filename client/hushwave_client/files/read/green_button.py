@@ -39,7 +39,7 @@ def green_button_as_csv(content: bytes, options: FileOptions) -> bytes:
 
 
 def _rows(feed: Element) -> Iterator[tuple[object, ...]]:
-    entries = feed.findall(".//{*}entry") or [feed]
+    entries = feed.findall("{*}entry") or [feed]
     types = {
         "".join(_links(entry, "self")): found
         for entry in entries
@@ -73,10 +73,10 @@ def _rows(feed: Element) -> Iterator[tuple[object, ...]]:
         )
         usual_duration = _text(kind, "intervalLength") or 0
         for reading in readings:
-            start = int(float(_text(reading, "start")))
-            end = start + int(_text(reading, "duration") or usual_duration)
+            start = int(float(_text(reading, "timePeriod/{*}start")))
+            end = start + int(_text(reading, "timePeriod/{*}duration") or usual_duration)
             value = _text(reading, "value")
-            qualities = {(each.text or "").strip() for each in reading.findall(".//{*}quality")}
+            qualities = {(each.text or "").strip() for each in reading.findall("*/{*}quality")}
             yield (
                 *(datetime.fromtimestamp(time, UTC) for time in (start, end)),
                 float(Decimal(value).scaleb(power)) if value else None,
@@ -90,4 +90,4 @@ def _links(entry: Element, relation: str) -> list[str]:
 
 
 def _text(element: Element, name: str) -> str:
-    return element.findtext(f".//{{*}}{name}", "").strip()
+    return element.findtext(f"{{*}}{name}", "").strip()

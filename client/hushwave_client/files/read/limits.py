@@ -10,7 +10,7 @@ MOST_UNPACKED_BYTES = 1000 * MEGABYTE
 # JSON, XML and NEM12 are parsed whole, into objects many times the size of their text.
 MOST_DOCUMENT_BYTES = 100 * MEGABYTE
 # A sheet is held as a full rectangle, however few of its cells are filled.
-MOST_SHEET_CELLS = 50_000_000
+MOST_SHEET_CELLS = 30_000_000
 
 
 def check_growth(packed: int, unpacked: int) -> None:

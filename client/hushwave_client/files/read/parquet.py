@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet
+from pyarrow.csv import WriteOptions, write_csv
 
 from hushwave_client.files.errors import FileError
 from hushwave_client.files.options import FileOptions
@@ -24,6 +23,8 @@ def parquet_as_csv(content: bytes, options: FileOptions) -> bytes:
 
 
 def _convert(content: bytes) -> bytes:
+    import pyarrow.parquet  # slow to import, and seldom needed
+
     described = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
     metadata = described.metadata
     groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -40,7 +41,7 @@ def _convert(content: bytes) -> bytes:
     for batch in file.iter_batches(_ROWS_AT_ONCE, columns=names):
         check_growth(len(content), text.tell() + sum(map(_size_as_text, batch.columns)))
         table = pa.table([_writable(column) for column in batch.columns], batch.schema.names)
-        pyarrow.csv.write_csv(table, text, pyarrow.csv.WriteOptions(include_header=not text.tell()))
+        write_csv(table, text, WriteOptions(include_header=not text.tell()))
     return text.getvalue()
 
 

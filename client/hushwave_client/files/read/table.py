@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.csv
 from hushwave_client.files.errors import FileError, Lines, refuse
 from hushwave_client.files.options import FileOptions
 from hushwave_client.files.read.archives import unpacked
-from hushwave_client.files.read.cells import Cells, matches, trimmed
+from hushwave_client.files.read.cells import Cells, matches
 from hushwave_client.files.read.delimited import (
     find_separator,
     first_rows,
@@ -83,11 +84,12 @@ class TextTable:
 
     def row_at(self, line: int) -> list[str]:
         """The cells of the row that starts on a line. It reads the file again, for a message."""
-        for columns, lines in self.blocks(0):
-            if line <= lines[-1]:
-                at = int(lines.searchsorted(line))
-                return [trimmed(cells[at : at + 1])[0].as_py() for cells in columns]
-        return [""] * self.width
+        # Not through `blocks`: pyarrow's threads, left reading ahead, would abort Python's exit.
+        self._file.seek(0)
+        lines = io.TextIOWrapper(self._file, self._encoding, "replace")
+        rows = first_rows("".join(islice(lines, line - 1, line)), self.separator, 1)
+        lines.detach()
+        return [*(rows[0] if rows else []), *[""] * self.width]
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         long_rows: list[int] = []
