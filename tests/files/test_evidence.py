@@ -154,7 +154,13 @@ def test_a_midnight_dated_with_the_day_that_it_closes_is_moved(preview, order):
 
 
 @pytest.mark.parametrize(
-    "lengths", [[60] * 4 + [30] * 6, [15] * 40 + [60] * 3, [30] * 99 + [10] * 5]
+    "lengths",
+    [
+        [60] * 4 + [30] * 6,
+        [15] * 40 + [60] * 3,
+        [30] * 99 + [10] * 5,
+        [15] * 4 + [30] * 4 + [60] * 3,
+    ],
 )
 def test_each_end_is_moved_back_by_its_own_length(preview, send, server, lengths):
     times = list(accumulate((n * MINUTE for n in lengths), initial=edges("2024-02-14", 60)[5]))

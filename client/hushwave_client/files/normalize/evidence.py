@@ -142,7 +142,7 @@ def _stated_zones(layout: Layout, remarks: list[Remark], hint: str | None) -> li
     above = [
         # "Exported at 09:41 UTC" says nothing of the table.
         re.sub(rf"{CLOCK}[:\d.]*\s*([AP]M)?\s*\(?[A-Z]{{3,4}}\S*", "", line)
-        for line in layout.header.preamble
+        for line in [*layout.header.preamble, *(column.name for column in layout.values)]
     ]
     places = [
         [label for column in layout.time for label in column.labels],

@@ -142,7 +142,11 @@ def move_ends_to_starts(rows: FileRows, step: np.timedelta64, is_fixed: bool, no
     counts = np.diff(edges)
     is_boundary = np.concatenate([[True], ~same_device, [True]])
     is_outermost = is_boundary[edges[:-1]] | is_boundary[edges[1:] + 1]
-    is_steady = (counts >= EQUAL_GAPS_OF_SLOWER_METER) | (is_outermost & (counts > 1))
+    # Gaps interrupt one spacing, whereas a spacing of its own may lie between two others.
+    run_spans = spans[edges[:-1]]
+    is_between = (np.roll(run_spans, 1) != np.roll(run_spans, -1)) & (counts > 2)
+    is_between &= np.minimum(np.roll(counts, 1), np.roll(counts, -1)) > 1
+    is_steady = (counts >= EQUAL_GAPS_OF_SLOWER_METER) | (is_outermost & (counts > 1)) | is_between
     is_steady = np.repeat(is_steady, counts) | is_usual | (spans < step)
 
     # A row after a gap lasts as long as those on both sides of it, if they agree.

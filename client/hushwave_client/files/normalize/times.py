@@ -19,11 +19,13 @@ from hushwave_client.files.normalize.builders import AmbiguousColumn, ArrayBuild
 from hushwave_client.files.read.cells import (
     CLOCK,
     DATE,
+    HOUR_RANGE,
     MIDNIGHT,
     UNIX_TIME,
     Cells,
     as_mask,
     dictionary_encode,
+    is_hour_range,
     matches,
 )
 from hushwave_shared.clock import Instants
@@ -90,13 +92,18 @@ class TimeColumn:
         )
         self._zoned = ArrayBuilder(np.bool_)
         self._lengths = ArrayBuilder("m8[us]")
-        self._has_ranges = _are_ranges([text for text in examples if len(text) < 100])
+        self._has_hour_ranges = any(map(is_hour_range, examples))
+        self._has_ranges = self._has_hour_ranges or _are_ranges(
+            [text for text in examples if len(text) < 100]
+        )
         is_american = any(re.search(r"CDT|[AP]M CST", text) for text in examples)
         self._zone = "America/Chicago" if is_american else zone
         self.forms = WrittenForms()
 
     def add(self, cells: Cells, ends: Cells | None, lines: Lines) -> None:
         """Add the times of a block and, if the file has them apart, the ends of its intervals."""
+        if self._has_hour_ranges:
+            cells = pc.replace_substring_regex(cells, f" {HOUR_RANGE}$", r" \1:00-\2:00")
         if self._has_ranges:
             cells, ends = _split_ranges(cells)
         times, has_zone, clocks = self._parse(cells)
@@ -175,12 +182,15 @@ def _are_ranges(examples: list[str]) -> bool:
 
     A file has at most two offsets, for summer and winter, whereas ranges have many ends.
     """
-    if any(re.match(_RANGE, text) and not re.search(r"\d-\d\d:\d\d$", text) for text in examples):
-        return True
+    for text in examples:
+        parts = re.match(_RANGE, text)
+        if parts and not (re.fullmatch(CLOCK, parts["end"]) and text.endswith(f"-{parts['end']}")):
+            return True
     found = [each for text in examples if (each := re.search(_CLOCK_RANGE, text))]
     ends = {each[2] for each in found}
     bare_starts = {each[1] for each in found if each.start() == 0}  # with no date before them
-    return len(ends) > 2 or 0 < len(ends) == len(bare_starts)
+    is_chain = len(found) == len(ends) == 2 and not ends.isdisjoint(each[1] for each in found)
+    return len(ends) > 2 or is_chain or 0 < len(ends) == len(bare_starts)
 
 
 def _split_ranges(cells: Cells) -> tuple[Cells, Cells]:

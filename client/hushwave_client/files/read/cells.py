@@ -23,6 +23,7 @@ MISSING += ("unavailable", "unknown")  # Home Assistant's
 MISSING += ("#div/0!", "#value!", "#ref!", "#num!", "#name?")  # a spreadsheet's failed formulas
 
 CLOCK = r"\d{1,2}:\d\d"
+HOUR_RANGE = r"([0-2]?\d) ?[-–] ?([0-2]?\d)"
 MIDNIGHT = "[T ]00:00:00"  # what some exports add to a plain date
 DATE = (
     r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d"
@@ -59,10 +60,18 @@ def cell_type_of(cell: str, missing: tuple[str, ...] = ()) -> CellType:
     if cell.lower() in MISSING or cell in missing:
         return CellType.MISSING
     cell = unicodedata.normalize("NFKC", cell)
+    if is_hour_range(cell):
+        return CellType.CLOCK
     return next(
         (cell_type for cell_type, pattern in _PATTERNS.items() if pattern.match(cell)),
         CellType.TEXT,
     )
+
+
+def is_hour_range(cell: str) -> bool:
+    """Whether a cell is like "07-08"."""
+    hours = re.fullmatch(HOUR_RANGE, cell)
+    return hours is not None and (int(hours[2]) - int(hours[1])) % 24 == 1
 
 
 def trimmed(cells: Cells) -> Cells:
