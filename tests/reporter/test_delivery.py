@@ -196,12 +196,14 @@ def test_many_small_calls_travel_together_as_runs(reporter_for, mock, monkeypatc
     assert (post.batch.reports, post.batch.runs) == (150, 3)
 
 
-def test_a_large_fleets_steps_share_their_names(reporter_for, mock, monkeypatch):
+@pytest.mark.parametrize("numbered_before", [[], ["d7", "other"]])
+def test_a_large_fleets_steps_share_their_names(reporter_for, mock, monkeypatch, numbered_before):
     monkeypatch.setattr(courier, "LINGER_SECONDS", 600)
     monkeypatch.setattr("os.urandom", bytes)  # With no noise, each level shows.
     names, slots = [f"d{number}" for number in range(5000)], [0, 1, 2, 3, 4, 9, 10]
     levels = np.random.default_rng(0).integers(2, size=(5000, 11))
     with reporter_for() as reporter:
+        reporter.record_many(dict.fromkeys(numbered_before), index=0)
         for step in ([0], [1, 2], [3], [4], [9], [10]):
             reporter.record_many(2 * levels[:, step], device=names, index=step)
             reporter.record(0, index=step[0])

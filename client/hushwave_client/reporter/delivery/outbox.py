@@ -261,7 +261,7 @@ class Outbox:
             "SELECT checksum, CAST(batch AS BLOB) FROM outbox WHERE id = ?", (row_id,)
         ).fetchone()
         if body and zlib.crc32(body) == checksum:
-            return unpack_batch(body)[0]
+            return self._with_all_names(unpack_batch(body)[0])
         database.execute(
             "UPDATE outbox SET refusal = 'damaged', is_early = 0 WHERE id = ?", (row_id,)
         )
@@ -282,11 +282,26 @@ class Outbox:
         refusal: str | None = None,
         is_early: bool = False,
     ) -> None:
-        body, fleet = pack_batch(batch), batches.fleet_of(batch)
+        fleet = batches.fleet_of(batch)
+        body = pack_batch(batch if fleet is None else self._with_names_implied(batch))
         self._state.database.execute(
             "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
             (stream, sender, batch.reports, refusal, is_early, fleet, zlib.crc32(body), body),
         )
+
+    def _with_names_implied(self, batch: Batch) -> Batch:
+        """If the devices are numbered in a row, keep only the first name, and a line feed.
+
+        Otherwise most of what a fleet's step writes to the disk would be names that it has already.
+        """
+        first = batch.names[: batch.names.find(b"\n") + 1]
+        implied = batch._replace(names=first)
+        return implied if self._with_all_names(implied).names == batch.names else batch
+
+    def _with_all_names(self, batch: Batch) -> Batch:
+        if not batch.names.endswith(b"\n"):
+            return batch
+        return batch._replace(names=self._devices.names_from(batch.names[:-1].decode(), batch.runs))
 
     def _requeue(self, sender: str) -> None:
         self._state.database.execute(

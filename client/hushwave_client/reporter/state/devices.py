@@ -1,5 +1,6 @@
 """Device names as small integers, so that a device and an index fit one 64-bit slot."""
 
+from functools import lru_cache
 from itertools import count, repeat
 
 import numpy as np
@@ -20,6 +21,8 @@ class KnownDevices:
         self._names: list[str] = []
         self._numbers: dict[str, int] = {}
         self._latest: tuple[list[str], Slots] = ([], np.empty(0, dtype=np.int64))
+        # A number never changes its name, and a large fleet's step asks for the same few runs.
+        self._joined = lru_cache(maxsize=64)(self._join)
 
     def number(self, name: str) -> int:
         known = self._numbers.get(name)
@@ -54,6 +57,18 @@ class KnownDevices:
         if numbers.size > 1 and (np.diff(numbers) == 1).all():  # a fleet's step, in its usual order
             return self._names[numbers[0] : numbers[-1] + 1]
         return list(map(self._names.__getitem__, numbers.tolist()))
+
+    def names_from(self, name: str, count: int) -> bytes:
+        """Inside a transaction, the joined names of `count` devices that are numbered in a row.
+
+        Empty if there are not that many from `name` on.
+        """
+        first = self.find(name)
+        is_known = first is not None and first + count <= len(self._names)
+        return self._joined(first, count) if is_known else b""
+
+    def _join(self, first: int, count: int) -> bytes:
+        return "\n".join(self._names[first : first + count]).encode()
 
     @transaction
     def _add(self, names: list[str]) -> None:
