@@ -1,4 +1,4 @@
-"""The client works with a newer server, and with any console."""
+"""The client works with a newer server, older libraries and any console."""
 
 import csv
 import json
@@ -7,12 +7,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from uuid import uuid4
 
 import httpx
 import pytest
 from click.testing import CliRunner
 
-from hushwave_client import Analyst, errors
+from hushwave_client import Analyst, Reporter, errors
 from hushwave_client.cli import main
 from hushwave_client.connection import Connection
 from hushwave_shared.access import GrantInfo
@@ -119,3 +120,25 @@ def test_the_demo_prints_utf8_where_the_console_is_cp1252(tmp_path):
         capture_output=True,
     )
     assert "α.csv" in done.stdout.decode(), done.stderr
+
+
+def test_the_commands_of_the_base_install_run(server, tmp_path, monkeypatch):
+    """Other tests check what they print. This one also runs on the lowest libraries allowed."""
+    monkeypatch.chdir(tmp_path)
+    runner = CliRunner(env={"HUSHWAVE_URL": server.url, "HUSHWAVE_TOKEN": server.admin_token})
+    name = f"base-{uuid4().hex}"
+
+    def run(line):
+        result = runner.invoke(main, line.split(), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    run(f"streams create {name} --alpha 5 --kernel range --low 0 --high 2 --interval 30m")
+    with Reporter(server.url, name, token=server.admin_token, max_alpha=5) as reporter:
+        reporter.record_many([0.1, 1.9] * 2000, index=range(4000), device="m1")
+    for command in ("streams show", "estimate", "profile", "test independence", "audit"):
+        assert run(f"{command} {name}")
+    assert "range" in run("plan --alpha 1 --margin 0.1")
+    assert "--budget-window" in run("listen --help")
+    assert len(run(f"export {name}").splitlines()) == 4001
+    assert "4,000" in run(f"erase {name} --device m1 --yes")
