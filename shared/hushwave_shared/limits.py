@@ -26,6 +26,9 @@ MAX_LAG = 4096
 # Four frequencies for each lag of the longest spectrum.
 MAX_POINTS = 16385
 
+# The steps of one series: eleven years of hours, which are about 15 MB of JSON.
+MAX_SERIES_STEPS = 100_000
+
 # A body is held whole while it is checked. The limit holds after gzip too.
 MAX_BODY_BYTES = 32 * 2**20
 MAX_BATCH_REPORTS = 2_000_000

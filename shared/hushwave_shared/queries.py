@@ -16,6 +16,12 @@ Method = Annotated[
     Literal["efficient", "paper"],
     Field(description="paper follows Issartel and Roueff to the letter, on laplace streams."),
 ]
+Step = Annotated[
+    Literal["slot", "hour", "day", "week", "month"],
+    Field(description="By the clock of the stream's timezone. A week starts on Monday."),
+]
+
+_PLAIN_NUMBER = re.compile(r"[1-9][0-9]{0,29}")
 
 # A tenth of the limit, so that the planner's range, a few deviations wide, stays within the limit.
 _LARGEST_READING = limits.MAX_MAGNITUDE / 10
@@ -63,6 +69,11 @@ class SelectionQuery(Query):
         start, stop = (min(max(end, 0), EVERYTHING.stop) for end in (start, stop))
         return Selection(start, stop, self.device)
 
+    def numeric_bounds(self) -> dict[str, int]:
+        """The bounds that are indices, unless a leading 0 says that they are meant as such."""
+        bounds = {"from": self.start or "", "to": self.stop or ""}
+        return {name: int(text) for name, text in bounds.items() if _PLAIN_NUMBER.fullmatch(text)}
+
 
 def index_from(stream: Stream, bound: str | int | datetime, field: str) -> int:
     """The first slot that starts at or after `bound`, an index or a time.
@@ -104,6 +115,11 @@ class EstimateOptions(Query):
 
 class ProfileOptions(Query):
     period: Literal["day", "week"] = Field(default="day", description="In the stream's timezone.")
+    level: Level = 0.95
+
+
+class SeriesOptions(Query):
+    step: Step = "day"
     level: Level = 0.95
 
 

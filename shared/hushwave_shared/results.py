@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from hushwave_shared.kernels import Kernel
-from hushwave_shared.queries import Method
+from hushwave_shared.queries import Method, Step
 
 _AS_LIST = PlainSerializer(lambda array: array.tolist(), return_type=list[Any], when_used="json")
 
@@ -181,6 +181,27 @@ class Profile(Answer):
     mean: ProfileCurve | None = None
     peak: Extreme | None = Field(default=None, description="Null if none is clear of the noise.")
     trough: Extreme | None = Field(default=None, description="Null if none is clear of the noise.")
+
+
+class Series(Answer):
+    """The readings over time. Each array has an entry for each step that has reports, in order."""
+
+    reports: Integers = Field(description="The number of reports in each step.")  # type: ignore[assignment]
+    step: Step
+    timezone: str | None = Field(description="Whose clock the steps follow. Null without a clock.")
+    start: list[str] | None = Field(
+        description="When each step starts, in UTC and ISO 8601. Null without a clock."
+    )
+    index: Integers = Field(description="Each step's first slot.")
+    mean: Band | None = Field(default=None, description="The mean of the step's readings.")
+    total: Band | None = Field(
+        default=None, description="Their sum. A reading that was not reported adds nothing."
+    )
+    peak: Extreme | None = Field(
+        default=None,
+        description="The highest mean, of the steps that have at least half the usual number of "
+        "reports. Null if none is clear of the noise.",
+    )
 
 
 class LagTest(Answer):

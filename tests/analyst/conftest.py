@@ -1,8 +1,10 @@
 import shlex
 
+import matplotlib
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from matplotlib import pyplot
 
 from hushwave_client import Analyst
 from hushwave_client.cli import main
@@ -66,3 +68,16 @@ def hushwave(server, tmp_path, monkeypatch):
         return result
 
     return run
+
+
+@pytest.fixture
+def texts_of():
+    """Draw a figure, and return all that is written on it."""
+    matplotlib.use("agg")
+
+    def draw(figure):
+        figure.canvas.draw()
+        return "\n".join(text.get_text() for text in figure.findobj(matplotlib.text.Text))
+
+    yield draw
+    pyplot.close("all")

@@ -2,28 +2,13 @@
 
 from datetime import UTC, date, datetime
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 
 from hushwave_client import InvalidInput, errors
 from hushwave_client.analyst.render import formatting
 from hushwave_shared.results import Interval
-
-
-@pytest.fixture
-def texts_of():
-    """Draw a figure, and return all that is written on it."""
-    matplotlib.use("agg")
-
-    def draw(figure):
-        figure.canvas.draw()
-        return "\n".join(text.get_text() for text in figure.findobj(matplotlib.text.Text))
-
-    yield draw
-    pyplot.close("all")
 
 
 def test_an_estimate_is_the_servers_answer_as_arrays(analyst, server, homes):

@@ -83,7 +83,9 @@ def test_the_tutorial_installs_extras_that_exist():
 def test_the_tutorial_finds_the_daily_peak(tutorial_output):
     assert "strongest first: 24 h" in tutorial_output
     # The noise is real, and the top of the curve is flat.
-    hour, height = re.search(r"Highest at (\d\d):\d0 +(\S+)", tutorial_output).groups()
+    hour, height = re.search(
+        r"Highest at (\d\d):\d0[-:,\d ]* (\d\.\d+) +\d", tutorial_output
+    ).groups()
     assert 16 <= int(hour) <= 20
     assert float(height) == pytest.approx(0.845, abs=0.12)
 

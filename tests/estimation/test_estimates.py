@@ -216,11 +216,12 @@ def test_any_reports_give_ordered_intervals_or_nulls_with_a_reason(
     for answer in answers:
         assert (answer.status == "ok") == (answer.reason is None)
         assert type(answer).model_validate_json(answer.model_dump_json()).status == answer.status
-        for part in answer.model_dump().values():
-            if isinstance(part, dict):
+        parts = answer.model_dump()
+        for name, part in (parts | (parts.pop("clipped", None) or {})).items():
+            if isinstance(part, dict) and "value" in part:
                 low, value, high = (np.array(part[end], float) for end in ("low", "value", "high"))
                 assert not ((low > value) | (value > high) | np.isinf(value)).any()
-                assert answer.status != "ok" or np.isfinite(value).all()
+                assert answer.status != "ok" or name == "quantiles" or np.isfinite(value).all()
 
 
 def test_a_notebook_needs_no_server_packages():
@@ -231,6 +232,7 @@ import numpy as np
 from hushwave_server.estimation import ArrayReports, estimate
 from hushwave_shared import Stream
 stream = Stream(name="s", alpha=8, kernel={"name": "quantile"})
-print(estimate(ArrayReports(stream, *stream.privatize(np.sin(np.arange(20_000))))).status)
+readings = np.random.default_rng(0).normal(size=100_000)
+print(estimate(ArrayReports(stream, *stream.privatize(readings))).status)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "ok\n"

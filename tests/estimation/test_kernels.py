@@ -16,6 +16,13 @@ from tests.support.study.coverage import exact_gain
 ALPHAS = (0.05, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10)
 
 
+def some_codes(mechanism):
+    axes = (
+        np.arange(max(z.lowest, -20), min(z.highest, 255) + 1) for z in (mechanism.z1, mechanism.z2)
+    )
+    return Coding(mechanism).pack(*np.meshgrid(*axes)).ravel()
+
+
 @pytest.mark.parametrize(
     ("kernel", "checksum"),
     [("laplace", 2209219385), ("quantile", 1046863127), ("range", 3331123467)],
@@ -24,12 +31,7 @@ def test_scores_and_categories_stay_as_stored_sums_know_them(kernel, checksum):
     found = 0
     for alpha in ALPHAS:
         stream = make_stream(kernel, alpha=alpha)
-        mechanism, scoring = stream.mechanism, scoring_for(stream)
-        axes = (
-            np.arange(max(z.lowest, -20), min(z.highest, 255) + 1)
-            for z in (mechanism.z1, mechanism.z2)
-        )
-        codes = Coding(mechanism).pack(*np.meshgrid(*axes)).ravel()
+        codes, scoring = some_codes(stream.mechanism), scoring_for(stream)
         scores, categories = scoring.score(codes), scoring.category(codes)
         assert (scores == np.rint(scores)).all() and np.abs(scores).max() <= 1024
         assert (
@@ -37,6 +39,22 @@ def test_scores_and_categories_stay_as_stored_sums_know_them(kernel, checksum):
         )
         assert scoring.score(np.zeros(1, codes.dtype)) == 0
         found = zlib.crc32(np.array([scores, categories], dtype="<i2").tobytes(), found)
+    assert found == checksum
+
+
+@pytest.mark.parametrize(
+    ("kernel", "checksum"),
+    [("laplace", 2209219385), ("quantile", 640258630), ("range", 3843525721)],
+)
+def test_slot_terms_stay_as_stored_totals_know_them(kernel, checksum):
+    found = 0
+    for alpha in ALPHAS:
+        stream = make_stream(kernel, alpha=alpha)
+        codes, scoring = some_codes(stream.mechanism), scoring_for(stream)
+        terms = scoring.slot_terms(codes)
+        assert (terms == np.rint(terms)).all() and (terms[0] == scoring.score(codes)).all()
+        assert not scoring.slot_terms(np.zeros(1, codes.dtype)).any()
+        found = zlib.crc32(terms.astype("<i2").tobytes(), found)
     assert found == checksum
 
 

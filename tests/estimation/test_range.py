@@ -67,3 +67,14 @@ def test_a_constant_reading_has_a_mean_and_no_correlations():
     found = estimate(load_and_reports(10, 100_000, lambda load: 0 * load + 0.777)[1])
     assert found.mean.value == pytest.approx(0.777, abs=0.001)
     assert (found.status, found.autocorrelation) == ("insufficient", None)
+
+
+@pytest.mark.parametrize("alpha", [1, 2, 4, 10])
+def test_quantiles_hold_the_readings_own_and_are_null_beyond_the_range(alpha):
+    load, reports = load_and_reports(alpha, 400_000, high=1.8)
+    found = estimate(reports, WIDE)
+    band, truth = found.quantiles, np.quantile(load, [0.5, 0.9, 0.95, 0.99])
+    assert band.probability.tolist() == [0.5, 0.9, 0.95, 0.99]
+    assert truth[1] < 1.8 < truth[3] and np.isnan([band.value[3], band.low[3], band.high[3]]).all()
+    assert ((band.low < truth) & (truth < band.high))[:2].all()
+    assert band.value[:2] == pytest.approx(truth[:2], rel=0.2 / alpha**0.5)

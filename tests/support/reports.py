@@ -22,6 +22,13 @@ def make_stream(kernel="range", **fields):
     )
 
 
+def make_load_stream(low=0, high=2, **fields):
+    """For household load, by default in half hours from a Monday."""
+    kernel = {"name": "range", "low": low, "high": high}
+    clock = {"interval_seconds": 1800, "origin": "2024-01-01T00:00:00Z", "max_lag": 2}
+    return Stream.model_validate({"name": "homes", "alpha": 2.0, "kernel": kernel} | clock | fields)
+
+
 class Columns(NamedTuple):
     device: np.ndarray
     index: np.ndarray

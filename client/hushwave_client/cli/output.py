@@ -12,8 +12,10 @@ import click
 
 from hushwave_client.analyst import Estimate, Plan, Profile
 from hushwave_client.analyst.answers import Tabular
+from hushwave_client.analyst.render.formatting import cautions
 from hushwave_client.analyst.render.tables import Row
 from hushwave_shared.errors import InvalidInput
+from hushwave_shared.results import Answer
 
 
 def print_answer(answer: Tabular, stream: str | None, as_json: bool, as_csv: bool) -> None:
@@ -24,8 +26,9 @@ def print_answer(answer: Tabular, stream: str | None, as_json: bool, as_csv: boo
         click.echo(answer.model_dump_json())
     elif as_csv:
         _print_csv(answer.rows())
-        if reason := getattr(answer, "reason", None):
-            click.echo(reason, err=True)
+        if isinstance(answer, Answer):
+            for caution in cautions(answer):
+                click.echo(caution, err=True)
     else:
         click.echo(f"{click.style(stream, bold=True)}: {answer}" if stream else str(answer))
 

@@ -4,6 +4,7 @@ The tour calls a scene's `send_history` once to fill its stream, `comparison` fo
 print, and then `send_more` every second.
 """
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
@@ -120,19 +121,20 @@ class FleetScene:
         for lag in (1, _SLOTS_PER_DAY // 4, _SLOTS_PER_DAY, 7 * _SLOTS_PER_DAY):
             name = f"Autocorrelation, {duration_in_prose(lag * Households.INTERVAL_SECONDS)}"
             yield name, _number(truth[lag] / truth[0]), *_cells_at(estimate.autocorrelation, lag)
-        if curve := analyst.profile(self.stream.name).mean:
+        profile = analyst.profile(self.stream.name)
+        if (curve := profile.mean) and profile.peak:
             day = readings.reshape(-1, _SLOTS_PER_DAY).mean(axis=0)
             top = int(day.argmax())
-            yield "Busiest time of day", curve.label[top], curve.label[curve.value.argmax()]
+            busiest = formatting.times_of(profile.peak, curve.label)
+            yield "Busiest time of day", curve.label[top], busiest
             yield f"Mean at {curve.label[top]} (kWh)", _number(day[top]), *_cells_at(curve, top)
 
 
 def _table(estimate: Estimate, columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     heading = ("", *columns, f"{formatting.percent(estimate.level)} interval")
     table = formatting.table([heading, *rows], "<" + ">" * (len(heading) - 1))
-    return "\n".join(
-        filter(None, [f"{formatting.report_counts(estimate)}\n", table, estimate.reason])
-    )
+    cautions = map(textwrap.fill, formatting.cautions(estimate))
+    return "\n".join([formatting.report_counts(estimate), *cautions, "", table])
 
 
 def _cells(interval: Interval | None) -> formatting.IntervalCells:

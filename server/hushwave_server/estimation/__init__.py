@@ -7,12 +7,13 @@ The package stands on `reports` and `hushwave_shared`. Each layer imports only t
 
     estimator, planner              `estimate` and `plan`
     spectrum_methods                an estimate's spectrum, by the method and in the units asked for
-    dependence, spectrum, binned    statistics by lag, by frequency and by local time
+    dependence, spectrum, binned    statistics by lag, by frequency and by time
     kernels                         from each kernel's scores back to the readings
     uncertainty, answers            the jackknife; the fields that every answer has
 """
 
 from hushwave_server.estimation.binned.profile import profile
+from hushwave_server.estimation.binned.series import series
 from hushwave_server.estimation.dependence.significance import independence_test, lag_test
 from hushwave_server.estimation.estimator import estimate
 from hushwave_server.estimation.planner import plan
@@ -23,6 +24,7 @@ from hushwave_shared.queries import (
     LagTestOptions,
     PlanOptions,
     ProfileOptions,
+    SeriesOptions,
 )
 
 __all__ = [
@@ -33,9 +35,11 @@ __all__ = [
     "PlanOptions",
     "ProfileOptions",
     "Reports",
+    "SeriesOptions",
     "estimate",
     "independence_test",
     "lag_test",
     "plan",
     "profile",
+    "series",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from hushwave_server.reports.source import Reports
 from hushwave_shared import Stream
 from hushwave_shared.results import Finding
 
@@ -11,6 +12,20 @@ LEAST_REPORTS = 32
 _NO_REPORTS = "There are no reports: send some, or select others."
 # Findings that leave the status as it is. Any other changes what the numbers mean.
 _REMARKS = frozenset({"assumed-gaussian", "short-history", "slow-dependence"})
+# A few conflicts are ordinary, as when a meter loses its state. A rerun gives far more.
+_MATERIAL_CONFLICT_SHARE, _LEAST_CONFLICTS = 0.02, 10
+
+
+def conflict_findings(reports: Reports) -> list[Finding]:
+    """The finding that many of the stream's reports were ignored, if they were."""
+    if reports.conflicts < max(_MATERIAL_CONFLICT_SHARE * reports.stream_reports, _LEAST_CONFLICTS):
+        return []
+    message = (
+        f"{reports.conflicts:,} reports came for slots of this stream that already had a different "
+        "one. The first ones stand, and this answer is of those. Send a rerun to a new stream, and "
+        "give each device a name of its own."
+    )
+    return [Finding(code="conflicts", message=message)]
 
 
 def answer_fields(
@@ -37,7 +52,7 @@ def answer_fields(
         status = "partial" if reasons else "ok"
     return {
         "status": status,
-        "reason": " ".join(reasons) or None,
+        "reason": " ".join(dict.fromkeys(reasons)) or None,
         "findings": list(findings),
         "level": level,
         "reports": reports,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushwave_server.estimation.answers import answer_fields
+from hushwave_server.estimation.answers import answer_fields, conflict_findings
 from hushwave_server.estimation.dependence import efficient, paper
 from hushwave_server.estimation.dependence.statistics import checked_lag, null_lag_reasons
 from hushwave_server.estimation.kernels import model_for
@@ -68,7 +68,7 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
             level,
             statistics.reasons,
             has_estimate,
-            statistics.findings,
+            conflict_findings(reports) + statistics.findings,
         ),
         method=options.method,
         model=model_for(stream).assumed_distribution,
@@ -81,6 +81,8 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
         autocovariance=autocovariance,
         spectrum=spectrum,
         histogram=statistics.histogram,
+        clipped=statistics.clipped,
+        quantiles=statistics.quantiles,
     )
 
 

@@ -10,6 +10,7 @@ from anyio import CapacityLimiter, to_thread
 from xxhash import xxh3_128_hexdigest
 
 from hushwave_server.reports.source import Reports
+from hushwave_server.service.bounds import check_bounds
 from hushwave_server.service.cache import TaggedAnswer
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
@@ -74,6 +75,7 @@ async def answer(
 def _compute(
     store: Store, stream: StoredStream, selection: Selection, question: AskedQuestion, key: bytes
 ) -> TaggedAnswer:
+    check_bounds(store, stream, question.query)
     with store.reports(stream, selection) as reports:
         result = question.compute(reports, question.query)
         result = result.model_copy(update={"pending": reports.pending})

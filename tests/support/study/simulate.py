@@ -56,6 +56,7 @@ def without_scan(reports: ArrayReports):
     return SimpleNamespace(
         stream=reports.stream,
         conflicts=reports.conflicts,
+        stream_reports=reports.stream_reports,
         sums_by_time=lambda: by_time,
         device_levels=lambda: levels,
     )

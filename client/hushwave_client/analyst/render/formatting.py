@@ -6,11 +6,13 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwave_shared.arrays import run_edges
 from hushwave_shared.kernels import Kernel
-from hushwave_shared.results import Answer, Band, Interval, Spectrum
+from hushwave_shared.results import Answer, Band, Extreme, Interval, Spectrum
 
 UNKNOWN = "?"
 MOST_PEAKS = 5  # how many peaks of a spectrum a summary or a figure names
+_MOST_RUNS = 3  # how many separate stretches of time are named as where a peak may lie
 
 IntervalCells = tuple[str, str]  # the value, and "low to high"
 
@@ -40,7 +42,24 @@ def squared(unit: str | None) -> str | None:
 def report_counts(answer: Answer) -> str:
     """What an answer rests on, such as "1,200 reports from 3 devices"."""
     waiting = f", and {answer.pending:,} more not yet counted" if answer.pending else ""
-    return f"{counted(answer.reports, 'report')} from {counted(answer.devices, 'device')}{waiting}"
+    reports = int(np.sum(answer.reports))  # a series counts them by step
+    return f"{counted(reports, 'report')} from {counted(answer.devices, 'device')}{waiting}"
+
+
+def cautions(answer: Answer) -> list[str]:
+    """What to read before the numbers: each finding, and then what else the reason says."""
+    messages, rest = [finding.message for finding in answer.findings], answer.reason or ""
+    for message in messages:
+        rest = rest.replace(message, "")
+    return [*messages, rest.strip()] if rest.strip() else messages
+
+
+def times_of(extreme: Extreme, labels: Sequence[str]) -> str:
+    """Where a peak may lie, such as "18:30", "18:00-19:00, 21:00", or "one of 14 times"."""
+    runs = np.split(extreme.bins, run_edges(np.array(extreme.bins), step=1)[1:-1])
+    if len(runs) > _MOST_RUNS:
+        return f"one of {len(extreme.bins):,} times"
+    return ", ".join("-".join(labels[end] for end in np.unique(run[[0, -1]])) for run in runs)
 
 
 def kernel_text(kernel: Kernel) -> str:
@@ -77,10 +96,16 @@ def _rounded_cells(rows: NDArray[np.float64], decimals: int | None) -> list[Inte
     return [
         (
             UNKNOWN if math.isnan(value) else f"{value:{spec}}",
-            f"{low:{spec}} to {high:{spec}}" if low < high else "",
+            _bounds(low, high, spec),
         )
         for value, low, high in rows.tolist()
     ]
+
+
+def _bounds(low: float, high: float, spec: str) -> str:
+    if low == high or (math.isnan(low) and math.isnan(high)):
+        return ""
+    return " to ".join(UNKNOWN if math.isnan(end) else f"{end:{spec}}" for end in (low, high))
 
 
 def _supported_decimals(widths: NDArray[np.float64]) -> int | None:

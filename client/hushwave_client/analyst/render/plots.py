@@ -8,6 +8,7 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 from numpy.typing import NDArray
 
@@ -16,7 +17,9 @@ from hushwave_shared import results
 from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS, duration_in_prose
 
 _INK = "#1f6f8b"
+_ACCENT = "#b4541a"
 _MUTED = "#5b6670"
+_TITLE_INCHES, _LINE_INCHES = 0.3, 0.18
 _PERIOD_TICKS = (1, 10, MINUTE, 10 * MINUTE, HOUR, 3 * HOUR, 8 * HOUR, DAY, 3 * DAY, WEEK, 30 * DAY)
 _LAG_UNITS = {"days": DAY, "hours": HOUR, "minutes": MINUTE, "seconds": 1}
 # The period axis reaches at least this many slots, however few lags the estimate has.
@@ -34,7 +37,9 @@ def of_estimate(estimate: results.Estimate, title: str | None) -> Figure:
     below = [name for name in ("spectrum", "histogram") if getattr(estimate, name) is not None]
     if below:
         layout.append([below[0], below[-1]])  # a lone panel fills both columns
-    figure = _figure(title, _caption(estimate), height=1 + 3 * len(layout))
+    figure = _figure(
+        title, _caption(estimate), formatting.cautions(estimate), height=1 + 3 * len(layout)
+    )
     if not layout:
         return figure
     panels = figure.subplot_mosaic(layout, width_ratios=[2, 1])
@@ -55,7 +60,12 @@ def _draw_lags(axes: Axes, band: results.Autocorrelation, interval_seconds: int 
         # The largest unit of which the axis spans at least three.
         unit = next((unit for unit, size in _LAG_UNITS.items() if span >= 3 * size), "seconds")
         units_per_lag = interval_seconds / _LAG_UNITS[unit]
-    _draw_band(axes, band.lag * units_per_lag, band)
+    lags = band.lag * units_per_lag
+    line = _draw_band(axes, lags, band)
+    if band.smoothed is not None:
+        line.set(label="each lag alone", linewidth=0.6, alpha=0.6)
+        axes.plot(lags, band.smoothed, color=_ACCENT, linewidth=1.2, label="smoothed")
+        axes.legend(frameon=False, loc="upper right", ncols=2)
     axes.axhline(0, color=_MUTED, linewidth=0.6)
     axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True))
     _label(axes, "Autocorrelation", f"Lag ({unit})", "")
@@ -112,7 +122,8 @@ def _draw_histogram(axes: Axes, histogram: results.Histogram, unit: str | None) 
 
 def of_profile(profile: results.Profile, title: str | None) -> Figure:
     curve = profile.mean
-    figure = _figure(title, _caption(profile), height=1 if curve is None else 4.5)
+    height = 1 if curve is None else 4.5
+    figure = _figure(title, _caption(profile), formatting.cautions(profile), height)
     if curve is None:
         return figure
     axes = figure.subplots()
@@ -121,16 +132,16 @@ def of_profile(profile: results.Profile, title: str | None) -> Figure:
         axes.set_xticks(range(0, WEEK, DAY), WEEKDAYS, ha="left")
     else:
         axes.set_xticks(range(0, DAY, 3 * HOUR), [f"{hour:02}:00" for hour in range(0, 24, 3)])
-    if not np.isnan(curve.value).all():
-        top = int(np.nanargmax(curve.value))
-        _mark(axes, curve.label[top], curve.seconds[top], curve.value[top])
+    if (peak := profile.peak) is not None:
+        top = peak.bins[np.nan_to_num(curve.value[peak.bins], nan=-np.inf).argmax()]
+        _mark(axes, formatting.times_of(peak, curve.label), curve.seconds[top], peak.value)
     heading = f"Mean reading by time of {profile.period}"
     _label(axes, heading, f"Time in {profile.timezone}", profile.unit or "")
     return figure
 
 
 def of_plan(plan: results.Plan, title: str | None) -> Figure:
-    figure = _figure(title, f"At α = {plan.alpha:g}, near white noise", height=4.5)
+    figure = _figure(title, f"At α = {plan.alpha:g}, near white noise", [], height=4.5)
     axes = figure.subplots()
     # A margin falls as the square root of the number of reports.
     factors = np.array([0.1, 1, 10])
@@ -149,22 +160,32 @@ def of_plan(plan: results.Plan, title: str | None) -> Figure:
 
 def _caption(answer: results.Answer) -> str:
     bands = f"; {formatting.percent(answer.level)} intervals" if answer.reports else ""
-    reason = textwrap.fill(answer.reason or "", 120)
-    return f"{formatting.report_counts(answer)}{bands}\n{reason}".strip()
+    return f"{formatting.report_counts(answer)}{bands}"
 
 
-def _figure(title: str | None, caption: str, height: float) -> Figure:
-    figure = pyplot.figure(figsize=(10, height), layout=ConstrainedLayoutEngine(h_pad=0.09))
+def _figure(title: str | None, caption: str, cautions: list[str], height: float) -> Figure:
+    """With the title and the cautions above, and the caption below. `height` is in inches."""
+    lines = [line for caution in cautions for line in textwrap.wrap(caution, 125)]
+    title_height = _TITLE_INCHES if title else 0
+    heading_height = title_height + (len(lines) + 0.5) * _LINE_INCHES
+    height += heading_height
+    layout = ConstrainedLayoutEngine(h_pad=0.09, rect=(0, 0, 1, 1 - heading_height / height))
+    figure = pyplot.figure(figsize=(10, height), layout=layout)
     if title:
-        figure.suptitle(title, x=0.01, ha="left", size=14, weight="bold", parse_math=False)
+        top = 1 - _LINE_INCHES / 2 / height
+        heading = figure.suptitle(title, x=0.01, y=top, ha="left", size=14, weight="bold")
+        heading.set(parse_math=False, in_layout=False)
+    if lines:
+        top = 1 - (title_height + _LINE_INCHES / 2) / height
+        figure.text(0.01, top, "\n".join(lines), va="top", color=_ACCENT, parse_math=False)
     figure.supxlabel(caption, x=0.01, ha="left", size=9, color=_MUTED, parse_math=False)
     return figure
 
 
-def _draw_band(axes: Axes, x: NDArray[Any], band: results.Band) -> None:
+def _draw_band(axes: Axes, x: NDArray[Any], band: results.Band) -> Line2D:
     axes.fill_between(x, band.low, band.high, color=_INK, alpha=0.22, linewidth=0)
-    axes.plot(x, band.value, color=_INK, linewidth=1.2)
     axes.margins(x=0, y=0.1)
+    return axes.plot(x, band.value, color=_INK, linewidth=1.2)[0]
 
 
 def _mark(axes: Axes, text: str, x: float, y: float) -> None:

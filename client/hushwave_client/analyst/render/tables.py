@@ -18,6 +18,8 @@ QUANTITIES = (
     "autocovariance",
     "spectrum",
     "histogram",
+    "quantiles",
+    "clipped",
 )
 
 
@@ -35,7 +37,8 @@ def of_quantity(estimate: results.Estimate, quantity: str) -> list[Row]:
     """One of `QUANTITIES`, which must be known: a row for each lag, frequency or bin."""
     match part := getattr(estimate, quantity):
         case results.Autocorrelation():
-            return _band_rows(part, lag=part.lag, pairs=part.pairs)
+            smoothed = {} if part.smoothed is None else {"smoothed": part.smoothed}
+            return _band_rows(part, smoothed, lag=part.lag, pairs=part.pairs)
         case results.Autocovariance():
             return _band_rows(part, lag=part.lag)
         case results.Spectrum():
@@ -45,6 +48,10 @@ def of_quantity(estimate: results.Estimate, quantity: str) -> list[Row]:
             return _band_rows(part, frequency=part.frequency, **periods)
         case results.Histogram():
             return _band_rows(part, bin_start=part.edges[:-1], bin_end=part.edges[1:])
+        case results.Quantiles():
+            return _band_rows(part, probability=part.probability)
+        case results.Clipped():
+            return [{"side": side, **share.model_dump()} for side, share in part]
     return [part.model_dump()]
 
 
@@ -71,8 +78,11 @@ def of_plan(plan: results.Plan) -> list[Row]:
     ]
 
 
-def _band_rows(band: results.Band, **first_columns: Any) -> list[Row]:
+def _band_rows(
+    band: results.Band, last_columns: dict[str, Any] | None = None, /, **first_columns: Any
+) -> list[Row]:
     columns = first_columns | {"value": band.value, "low": band.low, "high": band.high}
+    columns |= last_columns or {}
     cells = (np.asarray(column).tolist() for column in columns.values())
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 

@@ -12,6 +12,7 @@ from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS, duratio
 
 _LINE_WIDTH = 80
 _BAR_WIDTH = 20  # the characters in the bar of a correlation of 1
+_SHARE_DECIMALS = 3
 _BLOCKS = " ▁▂▃▄▅▆▇█"  # by height, in eighths of a line
 _SECONDS_PER_COLUMN = 30 * MINUTE
 # A summary lists the first lags, and then those at which human routines repeat. A stream whose
@@ -26,7 +27,12 @@ def of_estimate(estimate: results.Estimate) -> str:
     method_note = f"Method: {estimate.method}, assuming {_ASSUMPTIONS[estimate.model]}."
     if estimate.within_device:
         method_note += " Each device's own level is taken out."
-    rows = [*_moment_rows(estimate), *_lag_rows(estimate), *_histogram_rows(estimate)]
+    rows = [
+        *_moment_rows(estimate),
+        *_lag_rows(estimate),
+        *_quantile_rows(estimate),
+        *_clipped_rows(estimate),
+    ]
     if not rows:
         return _summary(estimate)
     return _summary(
@@ -65,13 +71,21 @@ def _lags_to_list(band: results.Autocorrelation, interval_seconds: int | None) -
     return sorted(available & {*_FIRST_LAGS, *(routine_lags or _ROUND_LAGS)})
 
 
-def _histogram_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
-    if (band := estimate.histogram) is not None:
+def _quantile_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
+    if (band := estimate.quantiles) is not None:
         yield ()
-        yield ("Share of readings at the ends",)
-        lowest, highest = formatting.band_cells(band, [0, -1])
-        yield f"  below {band.edges[1]:.4g}", *lowest
-        yield f"  above {band.edges[-2]:.4g}", *highest
+        yield (with_unit("Quantiles", estimate.unit),)
+        cells = formatting.band_cells(band, list(range(band.value.size)))
+        for probability, row in zip(band.probability, cells, strict=True):
+            yield f"  {formatting.percent(probability)}", *row
+
+
+def _clipped_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
+    if (clipped := estimate.clipped) is not None:
+        yield ()
+        yield ("Share of readings clipped",)
+        yield "  at or below low", *formatting.interval_cells(clipped.below, _SHARE_DECIMALS)
+        yield "  at or above high", *formatting.interval_cells(clipped.above, _SHARE_DECIMALS)
 
 
 def _cycles(estimate: results.Estimate) -> str | None:
@@ -88,16 +102,28 @@ def of_profile(profile: results.Profile) -> str:
     curve = profile.mean
     if curve is None or np.isnan(curve.value).all():
         return _summary(profile)
-    top, bottom = int(np.nanargmax(curve.value)), int(np.nanargmin(curve.value))
-    highest, lowest = formatting.band_cells(curve, [top, bottom])
-    rows = [
-        (f"Highest at {curve.label[top]}", *highest),
-        (f"Lowest at {curve.label[bottom]}", *lowest),
-    ]
     title = f"{with_unit('Mean', profile.unit)} by time of {profile.period}, {profile.timezone}"
-    return _summary(
-        profile, title, _profile_chart(curve, profile.period), _interval_table(profile, rows)
-    )
+    extremes = {"highest": profile.peak, "lowest": profile.trough}
+    chart = _profile_chart(curve, profile.period)
+    return _summary(profile, title, chart, *_extremes(profile, extremes, curve.label))
+
+
+def _extremes(
+    answer: results.Answer, extremes: dict[str, results.Extreme | None], labels: Sequence[str]
+) -> Iterator[str]:
+    """A table of those that the server names, and a sentence for the others."""
+    rows = [
+        (
+            f"{word.capitalize()} at {formatting.times_of(extreme, labels)}",
+            *formatting.interval_cells(extreme),
+        )
+        for word, extreme in extremes.items()
+        if extreme is not None
+    ]
+    if rows:
+        yield _interval_table(answer, rows)
+    if unnamed := [word for word, extreme in extremes.items() if extreme is None]:
+        yield f"These reports do not show which time is {' or '.join(unnamed)}."
 
 
 def _profile_chart(curve: results.ProfileCurve, period: str) -> str:
@@ -172,8 +198,9 @@ def of_plan(plan: results.Plan) -> str:
 
 
 def _summary(answer: results.Answer, *sections: str | None) -> str:
-    """The counts, the server's reason if it gave one, and each section that is not empty."""
-    parts = [formatting.report_counts(answer), _wrapped(answer.reason or ""), *sections]
+    """The counts, the server's findings and reason, and each section that is not empty."""
+    cautions = map(_wrapped, formatting.cautions(answer))
+    parts = [formatting.report_counts(answer), *cautions, *sections]
     return "\n\n".join(filter(None, parts))
 
 

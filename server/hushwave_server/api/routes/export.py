@@ -15,6 +15,7 @@ from hushwave_server.api.dependencies import ServiceDep, StreamDep, needs
 from hushwave_server.api.http.problems import HttpProblem, ProblemType
 from hushwave_server.api.http.transfers import Transfer
 from hushwave_server.service.authorize import Access
+from hushwave_server.service.bounds import check_bounds
 from hushwave_server.service.export import export_csv
 from hushwave_shared import limits
 from hushwave_shared.queries import SelectionQuery
@@ -68,6 +69,7 @@ def export_reports(
     A name that a spreadsheet would run as a formula gets an apostrophe in front. If the export
     fails midway the connection is cut, so a part never passes for the whole.
     """
+    check_bounds(service.store, stream, query)
     parts = export_csv(service.store, stream, query.selection(stream.parameters))
     response = CsvResponse(parts, transfer)
     name = quote(stream.parameters.name)

@@ -1,4 +1,7 @@
-"""Mean readings in bins of time: the load profile, and the local bins that it uses.
+"""Mean readings in bins of time: the load profile, and the series over real dates.
+
+`wall_clock` tells when slots fall, and `local_bins` and `steps` which bin each is in. `curves`
+turns the bins' totals into means, and `extremes` finds their peak.
 
 Of `estimation`, this package may import `kernels`, `uncertainty` and `answers`.
 """

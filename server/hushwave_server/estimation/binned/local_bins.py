@@ -1,14 +1,13 @@
 """Which part of the local day or week each slot falls in."""
 
 import math
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
 
+from hushwave_server.estimation.binned.wall_clock import FIRST_MONDAY, WallClock
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.arrays import Integers
-from hushwave_shared.clock import utc_offsets
 from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS
 
 
@@ -24,22 +23,18 @@ _PERIODS = {
     "day": _Period(DAY, narrowest_bin=5 * MINUTE, longest_slot=DAY // 2),
     "week": _Period(WEEK, narrowest_bin=15 * MINUTE, longest_slot=DAY),
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIRST_MONDAY = 4 * DAY  # the epoch was a Thursday
 
 
 class LocalBins:
     """Equal bins of the local day or week, by the wall clock."""
 
     def __init__(self, stream: Stream, period: str) -> None:
-        if stream.origin is None or stream.interval_seconds is None:
-            raise InvalidInput("period", "a profile needs a stream with a clock (interval_seconds)")
+        self._clock = clock = WallClock(stream, "period")
         self._period, narrowest, longest = _PERIODS[period]
-        self._interval = interval = stream.interval_seconds
+        interval = clock.interval
         if interval > longest:
             raise InvalidInput("period", f"a {period} needs slots of at most {longest // HOUR} h")
-        self.timezone = stream.timezone or "UTC"
-        self._origin = (stream.origin - _EPOCH) // timedelta(seconds=1)
+        self.timezone = clock.timezone
         # A bin is a whole number of minutes that divides a day. Where slots divide a day, it is
         # also a whole number of slots.
         unit = math.lcm(MINUTE, interval) if DAY % interval == 0 else MINUTE
@@ -51,8 +46,7 @@ class LocalBins:
 
     def bins(self, indices: Integers) -> Integers:
         """The bin of each slot index. Bin 0 starts at local midnight, on Monday for a week."""
-        seconds = self._local_seconds(indices.ravel()).reshape(indices.shape)
-        return (seconds - _FIRST_MONDAY) // self._width % self.count
+        return (self._local_seconds(indices) - FIRST_MONDAY) // self._width % self.count
 
     def starts(self, index: int) -> Integers:
         """When each bin starts, in seconds into the period.
@@ -60,7 +54,7 @@ class LocalBins:
         Bins that are one slot wide start when slots near `index` do: hourly slots that start at
         half past give 00:30, 01:30, and so on.
         """
-        is_one_slot_wide = self._width == self._interval <= HOUR
+        is_one_slot_wide = self._width == self._clock.interval <= HOUR
         phase = self._local_seconds(np.array([index]))[0] % self._width if is_one_slot_wide else 0
         return np.arange(self.count) * self._width + phase
 
@@ -70,7 +64,4 @@ class LocalBins:
         return time if self._period == DAY else f"{WEEKDAYS[seconds // DAY]} {time}"
 
     def _local_seconds(self, indices: Integers) -> Integers:
-        # A long slot goes by its middle, so that a clock change does not move it to another bin.
-        middle = self._interval // 2 if self._interval > HOUR else 0
-        instants = self._origin + middle + indices * self._interval
-        return instants + utc_offsets(instants, self.timezone)
+        return self._clock.local(self._clock.instants(indices))

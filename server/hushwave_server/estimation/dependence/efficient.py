@@ -60,7 +60,9 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
     marginals = grouping.marginals()
     fit = model.fit(marginals, level)
     result = Statistics(pairs, devices, mean=fit.mean, histogram=fit.histogram)
-    result.findings, result.grouped_by_time = grouping_findings(grouping), grouping.is_by_time
+    result.clipped, result.quantiles = fit.clipped, fit.quantiles
+    result.findings = fit.findings + grouping_findings(grouping)
+    result.grouped_by_time = grouping.is_by_time
     correlation = None
     # The link's slope is the part of a score's variance that the readings explain. A score variance
     # far below it means that the reports did not come from this kernel.

@@ -15,6 +15,7 @@ from hushwave_server.estimation.dependence.statistics import (
     autocovariance,
     grouping_findings,
 )
+from hushwave_server.estimation.kernels.normality import ASSUMED_GAUSSIAN
 from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, ratio, replicates
 from hushwave_server.reports.codes import Codes, Coding
@@ -53,7 +54,7 @@ def statistics(reports: Reports, level: float) -> Statistics:
         variance=variance.interval(level),
         correlation=correlation,
         covariance=covariance,
-        findings=grouping_findings(grouping),
+        findings=[ASSUMED_GAUSSIAN, *grouping_findings(grouping)],
         grouped_by_time=grouping.is_by_time,
     )
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields
+from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields, conflict_findings
 from hushwave_server.estimation.dependence import efficient, paper
 from hushwave_server.estimation.dependence.statistics import checked_lag
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, critical_value
@@ -60,7 +60,7 @@ def lag_test(reports: Reports, options: LagTestOptions) -> LagTest:
             level,
             reasons,
             bool(verdict),
-            statistics.findings,
+            conflict_findings(reports) + statistics.findings,
         ),
         method=options.method,
         lag=lag,
@@ -112,7 +112,9 @@ def independence_test(
 
     statistics = efficient.statistics(reports, level)
     verdict, reasons = {}, statistics.reasons or ["Too few pairs of reports come from one device."]
-    if statistics.correlation is not None and lags.size:
+    # This test rests on no law, so it is made even where the correlations are withheld for theirs.
+    is_not_gaussian = any(finding.code == "not-gaussian" for finding in statistics.findings)
+    if (statistics.correlation is not None or is_not_gaussian) and lags.size and covariances[0] > 0:
         squares = pairs[lags] * (covariances[lags] / covariances[0]) ** 2
         _, octaves, octave_sizes = np.unique(
             np.frexp(lags)[1], return_inverse=True, return_counts=True
@@ -136,7 +138,7 @@ def independence_test(
             level,
             reasons,
             bool(verdict),
-            statistics.findings,
+            conflict_findings(reports) + ([] if verdict else statistics.findings),
         ),
         max_lag=max_lag,
         **verdict,

@@ -8,7 +8,7 @@ from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import Quantity
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.arrays import Integers
-from hushwave_shared.results import Finding, Histogram, Interval
+from hushwave_shared.results import Clipped, Finding, Histogram, Interval, Quantiles
 
 NO_PAIRS = "No device has two reports within max_lag slots of each other: send runs of slots."
 # The jackknife's own error is uncertain by about this factor, so less widening is not reported.
@@ -27,6 +27,8 @@ class Statistics:
     variance: Interval | None = None
     between_devices: Interval | None = None
     histogram: Histogram | None = None
+    clipped: Clipped | None = None
+    quantiles: Quantiles | None = None
     correlation: Quantity | None = None
     covariance: Quantity | None = None
     findings: list[Finding] = field(default_factory=list)

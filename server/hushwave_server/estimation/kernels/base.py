@@ -1,22 +1,23 @@
 """What estimation needs from every kernel."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from hushwave_server.estimation.kernels.bins import BinMeans, BinTotals
 from hushwave_server.estimation.kernels.link import Link
-from hushwave_server.estimation.uncertainty.jackknife import Quantity
 from hushwave_server.estimation.uncertainty.moments import Marginals
 from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.kernels import Kernel
 from hushwave_shared.queries import PlanOptions
-from hushwave_shared.results import Histogram, Interval
+from hushwave_shared.results import Clipped, Finding, Histogram, Interval, Quantiles
 
 # `Fit.shortfall` aims to put a statistic this many standard errors from its limit. It is above
 # CLEAR_OF_ZERO, so that the reports asked for are likely to be enough.
 WELL_CLEAR = 5
+QUANTILE_PROBABILITIES = np.array([0.5, 0.9, 0.95, 0.99])
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Fit:
     variances: Floats | None = None  # replicates of the variance
     link: Link | None = None
     histogram: Histogram | None = None
+    clipped: Clipped | None = None
+    quantiles: Quantiles | None = None
+    findings: list[Finding] = field(default_factory=list)
 
     @property
     def is_hopeless(self) -> bool:
@@ -48,16 +52,17 @@ class KernelModel(ABC):
 
     assumed_distribution: ClassVar[Literal["gaussian", "none"]]
     noise_ratio: float  # as in `Fit`, for readings that suit the kernel's parameters
+    most_useful_error = np.inf  # a mean with a larger standard error is not worth showing
 
     @abstractmethod
     def fit(self, marginals: Marginals, level: float) -> Fit:
         """Estimate the distribution of one reading, with intervals at `level`."""
 
     @abstractmethod
-    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
-        """The mean reading in each of several bins of time, or None if none can be estimated.
+    def bin_means(self, totals: BinTotals, category_counts: Integers) -> BinMeans:
+        """The mean of the readings in each of several bins of time, none of them empty.
 
-        `sizes` and `totals` are the counts of reports and the sums of scores, by group and bin.
+        `category_counts` are of the reports of all the bins together.
         """
 
     @classmethod

@@ -1,26 +1,37 @@
 """Kernels that report which interval a reading lies in, and so need a normal law to be read."""
 
 import math
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from hushwave_server.estimation.kernels.base import WELL_CLEAR, Fit, KernelModel
+from hushwave_server.estimation.kernels.base import (
+    QUANTILE_PROBABILITIES,
+    WELL_CLEAR,
+    Fit,
+    KernelModel,
+)
+from hushwave_server.estimation.kernels.bins import (
+    FAR_ABOVE,
+    FAR_BELOW,
+    NO_DEVIATION,
+    TOO_FEW,
+    BinMeans,
+    BinTotals,
+)
 from hushwave_server.estimation.kernels.link import Link
+from hushwave_server.estimation.kernels.normal_bins import NormalBins
 from hushwave_server.estimation.kernels.normal_fit import NormalFit, StepStatistics
+from hushwave_server.estimation.kernels.normality import ASSUMED_GAUSSIAN, contradiction
 from hushwave_server.estimation.uncertainty.jackknife import (
     USUAL_LEVEL,
-    Jackknife,
-    Quantity,
     critical_value,
-    ratio,
-    replicates,
 )
-from hushwave_server.estimation.uncertainty.moments import CLEAR_OF_ZERO, Marginals
+from hushwave_server.estimation.uncertainty.moments import Marginals
 from hushwave_shared import LaplaceKernel, QuantileKernel
 from hushwave_shared.arrays import Floats, Integers
-from hushwave_shared.results import Interval
+from hushwave_shared.results import Finding, Interval, Quantiles
 
 _ANGLES = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -34,8 +45,13 @@ _ONE_SIDED_OFFSET = 3
 # edge is surely so many deviations out that only 2% of the readings lie beyond it.
 _SCALE_TOO_SMALL, _SCALE_TOO_LARGE = 0.9, 1.1
 _FARTHEST_USEFUL_EDGE = 2.3
-# The table from location to mean: its reach past the outermost edges, in deviations, and its size.
-_TABLE_REACH, _TABLE_POINTS = 4, 4001
+
+
+class SlotTermMoments(NamedTuple):
+    """What is expected of a report's slot terms, for a reading in each interval of the kernel."""
+
+    spreads: Floats
+    products: Floats  # rows: score², score · spread and spread²
 
 
 class GaussianModel(KernelModel):
@@ -44,6 +60,9 @@ class GaussianModel(KernelModel):
     The *location* is the mean score. The *spread* is the mean of `category_spreads` over the
     reports, and rises as readings lie further from the center. `score_variance` is for readings
     whose mean and deviation are the kernel's `center` and `scale`.
+
+    Where the reports tell more than those two statistics, `category_above` has a column for each
+    edge, whose mean over the reports is the share of readings above it. The law is checked on that.
     """
 
     assumed_distribution = "gaussian"
@@ -54,9 +73,13 @@ class GaussianModel(KernelModel):
         steps: StepStatistics,
         category_spreads: Floats,
         score_variance: float,
+        slot_terms: SlotTermMoments,
+        category_above: Floats | None = None,
     ) -> None:
         self._center, self._scale = kernel.center, kernel.scale
         self._steps, self._category_spreads = steps, category_spreads
+        self._slot_steps = StepStatistics(steps.edges, steps.locations, slot_terms.spreads)
+        self._slot_products, self._category_above = slot_terms.products, category_above
         self.noise_ratio = score_variance / float(self._link(np.zeros((1, 1)), np.ones(1)).slope[0])
 
     def fit(self, marginals: Marginals, level: float) -> Fit:
@@ -66,7 +89,10 @@ class GaussianModel(KernelModel):
         observed = marginals.jackknife.quantity(replicated)
         (fitted,) = self._solve(replicated)
         link = self._usable_link(fitted, marginals)
-        errors = np.vstack([observed.errors, self._level_errors(fitted, link, marginals)])
+        level_errors = self._level_errors(fitted, link, marginals)
+        if finding := self._check_law(fitted, level_errors, marginals):
+            return Fit(math.inf, math.inf, findings=[finding])
+        errors = np.vstack([observed.errors, level_errors @ self._steps.jumps])
         # The two statistics have nearly normal errors, but the mean and variance do not. So fit a
         # law at each point of the statistics' confidence ellipse, and take the extremes.
         usual, wanted = (
@@ -84,7 +110,7 @@ class GaussianModel(KernelModel):
             noise_ratio = math.inf if advice else self.noise_ratio
         if plausible.too_narrow.any() or widened.unbounded.any():
             shortfall = math.inf if advice else self._shortfall(float(observed.standard_error[1]))
-            return Fit(noise_ratio, shortfall, advice, link=link)
+            return Fit(noise_ratio, shortfall, advice, link=link, findings=[ASSUMED_GAUSSIAN])
         variances = (self._scale / fitted.inverse_sd) ** 2
         variance = marginals.jackknife.quantity(variances).skewed_upward().interval(level)
         return Fit(
@@ -94,34 +120,49 @@ class GaussianModel(KernelModel):
             variance=self._variance(variance, at_level, widened),
             variances=variances,
             link=link,
+            quantiles=self._quantiles(fitted, at_level),
+            findings=[ASSUMED_GAUSSIAN],
         )
 
-    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity | None:
-        """Assumes that all bins share one deviation: one bin has too few reports to fit its own."""
-        counts = replicates(sizes)
-        location = ratio(replicates(totals), counts)
-        weights = ratio(counts, counts.sum(axis=1, keepdims=True))
-        spread = marginals.shares @ self._category_spreads
-        fitted = self._steps.solve(np.nan_to_num(location), spread, weights)
-        if fitted.too_narrow.any():
+    def bin_means(self, totals: BinTotals, category_counts: Integers) -> BinMeans:
+        """Assumes a normal law within each bin, though not of all the bins together."""
+        laws = NormalBins(self._slot_steps, self._slot_products, totals)
+        if finding := self._check_bins(laws, totals.counts, category_counts):
+            return BinMeans.withheld(totals.counts.size, [finding])
+        nulls = {TOO_FEW: laws.is_thin, FAR_ABOVE: laws.is_far_above, FAR_BELOW: laws.is_far_below}
+        nulls[NO_DEVIATION] = np.isnan(laws.mean) & ~np.any(list(nulls.values()), axis=0)
+        return BinMeans(
+            value=self._center + self._scale * laws.mean,
+            error=self._scale * laws.error,
+            influence=np.zeros(totals.counts.size),  # bins this full have nearly normal errors
+            nulls=nulls,
+            findings=[ASSUMED_GAUSSIAN],
+        )
+
+    def _check_law(
+        self, fitted: NormalFit, level_errors: Floats, marginals: Marginals
+    ) -> Finding | None:
+        """The jackknife allows for dependence, which makes a sample look less normal than it is."""
+        if self._category_above is None:
             return None
-        # The location is bounded and the mean is not, so make the intervals for the location, and
-        # map their ends to means through a table.
-        edges, inverse_sd = self._steps.edges, fitted.inverse_sd[0]
-        reach = _TABLE_REACH / inverse_sd
-        means = np.linspace(edges[0] - reach, edges[-1] + reach, _TABLE_POINTS)
-        locations = self._steps.means(ndtr(inverse_sd * (means[:, None] - edges)))[:, 0]
-        limit = self._steps.locations[-1]
-        pivots = np.interp(fitted.mean, means, locations) + location - location.clip(-limit, limit)
-        readings = self._center + self._scale * means
+        expected = ndtr(fitted.offset - np.outer(fitted.inverse_sd, self._steps.edges))
+        misfit = marginals.jackknife.quantity(marginals.shares @ self._category_above - expected)
+        error = np.sqrt(misfit.standard_error**2 + (level_errors**2).sum(axis=0))
+        return contradiction(misfit.value, error, float(misfit.degrees_of_freedom[0]))
 
-        def from_location(location: Floats) -> Floats:
-            return np.asarray(np.interp(location, locations, readings, left=np.nan, right=np.nan))
-
-        quantity = Jackknife(sizes).quantity(pivots)
-        quantity = replace(quantity, value=from_location(quantity.pivot), from_pivot=from_location)
-        # Drop bins whose noise is too large a part of the range that a location can have.
-        return quantity.where(CLEAR_OF_ZERO**2 * marginals.score_variance[0] < limit**2 * counts[0])
+    def _check_bins(
+        self, laws: NormalBins, counts: Integers, category_counts: Integers
+    ) -> Finding | None:
+        """Compare all the reports with the mixture of the bins' laws."""
+        if self._category_above is None or np.isnan(laws.mean).all():
+            return None
+        shares = category_counts / category_counts.sum()
+        above = shares @ self._category_above
+        misfit = above - counts @ laws.above / counts.sum()
+        error = np.sqrt((shares @ self._category_above**2 - above**2).clip(0) / counts.sum())
+        # The law fitted to a thin bin is mostly noise, so its readings could lie anywhere.
+        unexplained = np.abs(misfit) - counts[laws.is_thin].sum() / counts.sum()
+        return contradiction(unexplained.clip(0), error, math.inf)
 
     def _solve(self, *point_sets: Floats) -> list[NormalFit]:
         """The laws for several sets of (location, spread), in one pass."""
@@ -140,12 +181,12 @@ class GaussianModel(KernelModel):
         return None if is_one_sided or not marginals.is_clearly_positive(link.slope) else link
 
     def _level_errors(self, fitted: NormalFit, link: Link | None, marginals: Marginals) -> Floats:
-        """Errors of the location and spread due to a few devices' levels not looking normal.
+        """Errors of the share above each edge, due to a few devices' levels not looking normal.
 
         The two rows are for their chance skewness and kurtosis, by Edgeworth's expansion.
         """
         if link is None:
-            return np.zeros((2, 2))
+            return np.zeros((2, self._steps.edges.size))
         share = link.correlation(np.asarray(marginals.level_covariance)).clip(0, 1)
         standard_edges = fitted.inverse_sd[0] * self._steps.edges - fitted.offset[0]
         terms = np.array(
@@ -154,8 +195,8 @@ class GaussianModel(KernelModel):
                 share**2 * (standard_edges**3 - 3 * standard_edges) / 24**0.5,
             ]
         )
-        changes = terms * np.exp(-0.5 * standard_edges**2) / np.sqrt(2 * np.pi * marginals.devices)
-        return self._steps.means(changes) - self._steps.means(0 * changes)
+        density = np.exp(-0.5 * standard_edges**2) / np.sqrt(2 * np.pi)
+        return np.asarray(terms * density / np.sqrt(marginals.devices))
 
     def _link(self, offset: Floats, inverse_sd: Floats) -> Link:
         jumps = np.diff(self._steps.locations)
@@ -169,6 +210,18 @@ class GaussianModel(KernelModel):
         if at_level.unbounded.any():
             return Interval(value=value[0])
         return Interval(value=value[0], low=min(*bounds, value[0]), high=max(*bounds, value[0]))
+
+    def _quantiles(self, fitted: NormalFit, at_level: NormalFit) -> Quantiles | None:
+        if at_level.unbounded.any():
+            return None
+        value, bounds = (
+            self._center
+            + self._scale * (law.offset + ndtri(QUANTILE_PROBABILITIES)) / law.inverse_sd[:, None]
+            for law in (fitted, at_level)
+        )
+        bounds = np.vstack([value[0], bounds])
+        low, high = bounds.min(axis=0), bounds.max(axis=0)
+        return Quantiles(probability=QUANTILE_PROBABILITIES, value=value[0], low=low, high=high)
 
     def _variance(self, jackknifed: Interval, at_level: NormalFit, widened: NormalFit) -> Interval:
         bounds = [*(self._scale / at_level.inverse_sd) ** 2, jackknifed.high or jackknifed.value]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from hushwave_server.estimation.kernels.gaussian import GaussianModel
+from hushwave_server.estimation.kernels.gaussian import GaussianModel, SlotTermMoments
 from hushwave_server.estimation.kernels.normal_fit import StepStatistics
 from hushwave_server.reports.scores.laplace import LaplaceScoring
 from hushwave_shared import LaplaceKernel
@@ -26,12 +26,19 @@ class LaplaceModel(GaussianModel):
         gain = np.expm1(step * (2 * np.arange(STEPS_PER_UNIT + 1) - STEPS_PER_UNIT))
         category_spreads = gain / (1 + 2 * ndtr(-kernel.c0) * gain)
         spreads = category_spreads[scoring.category_by_step]
+        # Of z1 for a reading in each interval: far, near, near and far.
+        chances = np.array([given_one, given_zero, given_zero, given_one])
         steps = StepStatistics(
             edges=np.array([-kernel.c0, 0, kernel.c0]),
             locations=np.array([-1, -1, 1, 1]) * (given_one @ scores),
-            spreads=np.array([given_one, given_zero, given_zero, given_one]) @ spreads,
+            spreads=chances @ spreads,
         )
-        super().__init__(kernel, steps, category_spreads, float(given_one @ scores**2))
+        score_variance = float(given_one @ scores**2)
+        # Given the reading, z1 and z2 are independent.
+        spread, squared_spread = (chances @ scoring.category_by_step**power for power in (1, 2))
+        products = np.array([np.full(4, score_variance), steps.locations * spread, squared_spread])
+        slot_terms = SlotTermMoments(spread, products)
+        super().__init__(kernel, steps, category_spreads, score_variance, slot_terms)
 
     @classmethod
     def suggest(cls, options: PlanOptions) -> tuple[LaplaceKernel, float]:

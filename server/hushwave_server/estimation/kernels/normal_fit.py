@@ -42,11 +42,11 @@ class StepStatistics:
     def __init__(self, edges: Floats, locations: Floats, spreads: Floats) -> None:
         self.edges, self.locations, self.spreads = edges, locations, spreads
         self._lowest = np.array([locations[0], spreads[0]])
-        self._jumps = np.diff([locations, spreads]).T
+        self.jumps = np.diff([locations, spreads]).T
 
     def means(self, above: Floats) -> Floats:
         """The location and the spread, from the chance of lying above each edge."""
-        return np.asarray(self._lowest + above @ self._jumps)
+        return np.asarray(self._lowest + above @ self.jumps)
 
     def spread_limits(self, location: Floats, weights: Floats) -> tuple[Floats, float]:
         """The spread at these locations as the deviation goes to zero, and to infinity."""
@@ -83,10 +83,11 @@ class StepStatistics:
         for _ in range(_MOST_ITERATIONS):
             standard = offset[..., None] - inverse_sd[:, None, None] * self.edges
             density = np.exp(-0.5 * standard**2) / np.sqrt(2 * np.pi) + _TINY
-            means, by_offset = self.means(ndtr(standard)), density @ self._jumps
-            by_edge = (density * self.edges) @ self._jumps
+            means, by_offset = self.means(ndtr(standard)), density @ self.jumps
+            by_edge = (density * self.edges) @ self.jumps
             shift = shifts.limit((location - means[..., 0]) / by_offset[..., 0])
-            # Stretching about this point leaves the location as it is.
+            # A change in 1 / deviation leaves the location as it is if the offset moves by this
+            # many times that change.
             fixed_point = by_edge[..., 0] / by_offset[..., 0]
             excess = (weights * (means[..., 1] + by_offset[..., 1] * shift)).sum(axis=1) - spread
             fall = (weights * (by_edge[..., 1] - by_offset[..., 1] * fixed_point)).sum(axis=1)

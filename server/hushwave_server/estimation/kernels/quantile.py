@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hushwave_server.estimation.kernels.gaussian import GaussianModel
+from hushwave_server.estimation.kernels.gaussian import GaussianModel, SlotTermMoments
 from hushwave_server.estimation.kernels.normal_fit import StepStatistics
 from hushwave_server.reports.scores.base import LARGEST_SCORE
 from hushwave_server.reports.scores.quantile import QuantileScoring
@@ -16,7 +16,8 @@ class QuantileModel(GaussianModel):
         mechanism = QuantileMechanism(kernel, alpha)
         response, scale_share = mechanism.response, mechanism.scale_question_probability
         edges = np.array(mechanism.standard_edges)
-        scores = QuantileScoring(mechanism).table
+        scoring = QuantileScoring(mechanism)
+        scores = scoring.table
 
         # A row for each true answer, and a column for each reported one.
         answer_chances = np.full((mechanism.bins, mechanism.bins), response.lie_probability)
@@ -35,7 +36,14 @@ class QuantileModel(GaussianModel):
             chances, spreads = answer_chances, (scores / LARGEST_SCORE) ** 2
         steps = StepStatistics(edges, chances @ scores.ravel(), chances @ spreads.ravel())
         score_variance = (1 - scale_share) * float(np.mean(scores[BIN_QUESTION] ** 2))
-        super().__init__(kernel, steps, spreads.ravel(), score_variance)
+        score, spread = scores.ravel(), scoring.spread_table.ravel()
+        products = np.array([score**2, score * spread, spread**2]) @ chances.T
+        slot_terms = SlotTermMoments(chances @ spread, products)
+        # A normal law can match any shares of three bins. More can contradict it.
+        above = None
+        if mechanism.bins > 3:
+            above = np.linalg.solve(answer_chances, np.tri(mechanism.bins, mechanism.bins - 1, -1))
+        super().__init__(kernel, steps, spreads.ravel(), score_variance, slot_terms, above)
 
     @classmethod
     def suggest(cls, options: PlanOptions) -> tuple[QuantileKernel, float]:

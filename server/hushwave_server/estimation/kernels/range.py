@@ -9,15 +9,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import gammaincinv, ndtri
 
-from hushwave_server.estimation.kernels.base import WELL_CLEAR, Fit, KernelModel
+from hushwave_server.estimation.kernels.base import (
+    QUANTILE_PROBABILITIES,
+    WELL_CLEAR,
+    Fit,
+    KernelModel,
+)
+from hushwave_server.estimation.kernels.bins import BinMeans, BinTotals
+from hushwave_server.estimation.kernels.clipping import Clipping
 from hushwave_server.estimation.kernels.link import Link
 from hushwave_server.estimation.kernels.survival import HISTOGRAM_BINS, Survival
 from hushwave_server.estimation.uncertainty.jackknife import (
-    USUAL_LEVEL,
     Jackknife,
     Quantity,
-    ratio,
-    replicates,
 )
 from hushwave_server.estimation.uncertainty.moments import CLEAR_OF_ZERO, Marginals
 from hushwave_server.reports.scores.range import RangeScoring
@@ -25,14 +29,12 @@ from hushwave_shared import InvalidInput, RangeKernel
 from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.kernels.range import DITHERS, RangeMechanism
 from hushwave_shared.queries import PlanOptions
-from hushwave_shared.results import Histogram
+from hushwave_shared.results import Histogram, Quantiles
 
 # A suggested range reaches this many deviations to each side of the mean.
 _SUGGESTED_DEVIATIONS = 2.5
 # The deviation assumed when guessing how many reports are needed, as a share of the range.
 _TYPICAL_DEVIATION = 1 / 6
-# With under this share of the readings clear of the ends, what varies is mostly the clipping.
-_LEAST_INSIDE = 0.1
 # A mean is null if its standard error, as a share of the range, is larger: its interval would be
 # wider than the range.
 _MOST_NOISE = 0.25
@@ -50,8 +52,9 @@ class RangeModel(KernelModel):
     assumed_distribution = "none"
 
     def __init__(self, kernel: RangeKernel, alpha: float) -> None:
-        mechanism = RangeMechanism(kernel, alpha)
+        self._mechanism = mechanism = RangeMechanism(kernel, alpha)
         self._low, self._high, self._width = kernel.low, kernel.high, kernel.high - kernel.low
+        self.most_useful_error = _MOST_NOISE * self._width
         self._levels = levels = mechanism.levels
         self._lie_probability = mechanism.response.lie_probability
         self._gain = mechanism.response.truth_probability - self._lie_probability
@@ -66,17 +69,24 @@ class RangeModel(KernelModel):
         jackknife = marginals.jackknife
         score_variance = marginals.score_variance[0] / self._score_span**2
         noise = math.sqrt(max(score_variance, 0) / marginals.reports)
-        survival, means = (
-            self._survival(marginals, noise),
-            self._share_of_range(marginals.mean_score),
-        )
-        errors = marginals.mean_errors * self._width / self._score_span
-        readings = replace(self._readings(means, jackknife), errors=errors)
-        mean = readings.interval(level) if noise < _MOST_NOISE else None
+        survival = self._survival(marginals, noise)
+        means = self._share_of_range(marginals.mean_score)
+        mean = self._readings(means, jackknife).interval(level) if noise < _MOST_NOISE else None
         histogram = self._histogram(survival, level)
-        if advice := _clipping_advice(survival):
-            return Fit(math.inf, math.inf, advice, mean, histogram=histogram)
+        counts = np.rint(marginals.shares[0] * marginals.reports).astype(np.int64)
+        clipping = Clipping(self._mechanism, counts, means[0])
+        fit = Fit(
+            noise_ratio=math.inf,
+            mean=mean,
+            histogram=histogram,
+            clipped=None if mean is None else clipping.shares(level),
+            quantiles=None if histogram is None else self._quantiles(survival, counts, level),
+            findings=clipping.findings(),
+        )
+        if clipping.is_nearly_total:
+            return replace(fit, shortfall=math.inf)
 
+        advice = None
         variances = survival.variance(means)
         error = float(jackknife.quantity(variances).standard_error)
         # Rounding to the thresholds leaves up to this much variance in a constant reading.
@@ -87,25 +97,43 @@ class RangeModel(KernelModel):
         if variances[0] <= CLEAR_OF_ZERO * error + resolution:
             guess = max(variances[0], min(most_variance, _TYPICAL_DEVIATION**2) / 2)
             shortfall = (WELL_CLEAR * error / guess) ** 2 if error > resolution else math.inf
-            return Fit(score_variance / guess, shortfall, advice, mean, histogram=histogram)
+            return replace(
+                fit, noise_ratio=score_variance / guess, shortfall=shortfall, advice=advice
+            )
         variance = jackknife.quantity(variances * self._width**2, (0, self._width**2 / 4))
-        return Fit(
+        return replace(
+            fit,
             noise_ratio=score_variance / variances[0],
             advice=advice,
-            mean=mean,
             variance=variance.skewed_upward().interval(level),
             variances=variances * self._width**2,
             link=Link.linear(variances * self._score_span**2),
-            histogram=histogram,
         )
 
-    def bin_means(self, marginals: Marginals, sizes: Integers, totals: Floats) -> Quantity:
-        counts = replicates(sizes)
-        means = self._readings(
-            self._share_of_range(ratio(replicates(totals), counts)), Jackknife(sizes)
+    def bin_means(self, totals: BinTotals, category_counts: Integers) -> BinMeans:
+        counts, scores, spreads = totals
+        mean = self._share_of_range(scores.sum() / counts.sum())
+        clipping = Clipping(self._mechanism, category_counts, float(mean))
+        if clipping.is_nearly_total:
+            return BinMeans.withheld(counts.size, clipping.findings())
+        return BinMeans(
+            value=self._low + self._width * self._share_of_range(scores / counts),
+            error=self._width * np.sqrt(self._noise_variance(spreads / counts) / counts),
+            influence=self._width / self._gain / counts,
+            findings=clipping.findings(),
+            # An end at 0 is taken for a natural floor, unless clipping is found there.
+            limits=(self._low or -math.inf, self._high or math.inf),
         )
-        noise = np.sqrt(ratio(marginals.score_variance[0], counts[0])) / self._score_span
-        return means.where(noise < _MOST_NOISE)
+
+    def _noise_variance(self, spread: Floats) -> Floats:
+        """The variance that privacy adds to a reading, as a share of the range, by mean spread.
+
+        With gain g, reported level L counted from the middle, and V the variance of an even choice
+        of level, a score in levels has variance (1 - g)·(E L² + g·V) + g² / 12 about its mean.
+        """
+        gain, levels = self._gain, self._levels
+        in_levels = (1 - gain) * (spread / 4 + gain * (levels**2 - 1) / 12) + gain**2 / 12
+        return in_levels / (gain * (levels - 1)) ** 2
 
     @classmethod
     def suggest(cls, options: PlanOptions) -> tuple[RangeKernel, float]:
@@ -169,22 +197,12 @@ class RangeModel(KernelModel):
             edges=np.linspace(self._low, self._high, HISTOGRAM_BINS + 1), **shares.band(level)
         )
 
-
-def _clipping_advice(survival: Survival) -> str | None:
-    """How to change the range if nearly all readings are clipped, or else None."""
-    inside, at_top = survival.inside_and_top_shares()
-    if not inside.band(USUAL_LEVEL)["high"] < _LEAST_INSIDE:
-        return None
-    if at_top > 0.75:
-        where, remedy = "at or above high", "that reaches higher"
-    elif at_top < 0.25:
-        where, remedy = (
-            "at or below low",
-            "that reaches lower (or, if they lie just above low, is far narrower)",
-        )
-    else:
-        where, remedy = "at both its ends", "that is wider"
-    return (
-        f"Nearly all readings lie outside the range, {where}: check their unit (Wh for kWh?), "
-        f"or make a stream with a range {remedy}."
-    )
+    def _quantiles(self, survival: Survival, counts: Integers, level: float) -> Quantiles:
+        # By level and then by falling dither, which is the order of the thresholds.
+        at_most = counts.reshape(-1, self._levels)[::-1].cumsum(axis=1).T
+        asked = at_most[-1]
+        chance = (at_most[:-1] + 0.5) / (asked + 1)
+        noise = asked * chance * (1 - chance) / (self._gain * counts.sum()) ** 2
+        shares = survival.quantiles(QUANTILE_PROBABILITIES, level, noise.ravel())
+        readings = {name: self._low + self._width * each for name, each in shares.items()}
+        return Quantiles(probability=QUANTILE_PROBABILITIES, **readings)

@@ -5,13 +5,15 @@ import math
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from hushwave_server.estimation.uncertainty.jackknife import Jackknife, Quantity, ratio
+from hushwave_server.estimation.uncertainty.jackknife import (
+    Jackknife,
+    Quantity,
+    critical_value,
+    ratio,
+)
 from hushwave_shared.arrays import Floats
 
 HISTOGRAM_BINS = 16
-# The standard error wanted of the share of readings at an end of the range. A smaller one pools
-# more thresholds, and so counts more readings near an end as lying at it.
-_END_SHARE_ERROR = 0.015
 # A histogram's edge is blurred over _BLUR_FACTOR * noise**_BLUR_POWER of the range, trading bias
 # for noise. The power gives the usual n^(-1/5) bandwidth of a kernel smoother.
 _BLUR_FACTOR, _BLUR_POWER = 0.2, 0.4
@@ -26,9 +28,12 @@ class Survival:
     """
 
     def __init__(self, asked: Floats, above: Floats, jackknife: Jackknife, noise: float) -> None:
-        self._asked, self._above, self._jackknife, self._noise = asked, above, jackknife, noise
+        self._asked, self._above, self._jackknife = asked, above, jackknife
         self.threshold_count = asked.shape[1]
         self._thresholds = (np.arange(self.threshold_count) + 0.5) / self.threshold_count
+        blur = math.ceil(_BLUR_FACTOR * noise**_BLUR_POWER * self.threshold_count)
+        # How many thresholds to each side are averaged: no more than one bin of the histogram has.
+        self._blur = max(min(blur, self.threshold_count // HISTOGRAM_BINS), 1)
 
     def variance(self, mean: Floats) -> Floats:
         """Replicates of the variance, from those of the mean.
@@ -41,29 +46,10 @@ class Survival:
         squares = excess @ (2 * (self._thresholds - center)) / self._asked.sum(axis=1)
         return np.asarray(squares - (mean - center) ** 2)
 
-    def inside_and_top_shares(self) -> tuple[Quantity, float]:
-        """The share of readings clear of both ends, and the share at the top."""
-        # How many thresholds to pool at each end.
-        width = min(
-            math.ceil(2 * (self._noise / _END_SHARE_ERROR) ** 2 * self.threshold_count),
-            self.threshold_count // 2,
-        )
-        is_bottom = np.arange(self.threshold_count) < max(width, 1)
-        above_bottom, at_top = self._pooled(np.column_stack([is_bottom, is_bottom[::-1]])).T
-        return self._jackknife.quantity(above_bottom - at_top), float(at_top[0])
-
     def histogram(self) -> Quantity:
         """The share in each equal bin. No share is negative, and they add up to 1."""
-        # In thresholds, and at most one bin.
-        blur = min(
-            math.ceil(_BLUR_FACTOR * self._noise**_BLUR_POWER * self.threshold_count),
-            self.threshold_count // HISTOGRAM_BINS,
-        )
-        distances = (
-            np.abs(self._thresholds[:, None] - np.arange(1, HISTOGRAM_BINS) / HISTOGRAM_BINS)
-            * self.threshold_count
-        )
-        above = self._pooled((max(blur, 1) - distances).clip(0))
+        windows = self._windows(np.arange(1, HISTOGRAM_BINS) / HISTOGRAM_BINS)
+        above = ratio(self._above @ windows, self._asked @ windows)
         shares = self._jackknife.quantity(-np.diff(above, prepend=1, append=0))
         falling = isotonic_regression(np.nan_to_num(above[0]), increasing=False).x.clip(0, 1)
         value = np.abs(np.diff(falling, prepend=1, append=0))
@@ -71,6 +57,34 @@ class Survival:
             value, shares.pivot, shares.errors, shares.degrees_of_freedom, limits=(0, 1)
         )
 
-    def _pooled(self, windows: Floats) -> Floats:
-        """Replicates of P(reading > t), averaged over each column of weights on the thresholds."""
-        return ratio(self._above @ windows, self._asked @ windows)
+    def quantiles(self, probabilities: Floats, level: float, noise: Floats) -> dict[str, Floats]:
+        """The fields of a `Band`: where the curve, and its band, fall to each 1 - probability.
+
+        `noise` is the variance that privacy adds to each of `above`; the band holds that alone. NaN
+        where a crossing is not between the first threshold and the last.
+        """
+        windows = self._windows(self._thresholds)
+        is_known = self._asked[0] @ windows > 0
+        thresholds, windows = self._thresholds[is_known], windows[:, is_known]
+        windows /= self._asked[0] @ windows
+        above = self._above[0] @ windows
+        error = critical_value(math.inf, level) * np.sqrt(noise @ windows**2)
+        crossings = {}
+        for name, curve in {"value": above, "low": above - error, "high": above + error}.items():
+            below = isotonic_regression(1 - curve).x
+            crossings[name] = np.interp(probabilities, below, thresholds, np.nan, np.nan)
+        # Blurring moves a crossing where many readings are equal, or their density changes fast.
+        margin = self._blur / self.threshold_count / 2
+        value = crossings["value"]
+        low, high = crossings["low"] - margin, crossings["high"] + margin
+        is_unknown = np.isnan(value)
+        return {
+            "value": value,
+            "low": np.where(is_unknown | (low < 0), np.nan, low),
+            "high": np.where(is_unknown | (high > 1), np.nan, high),
+        }
+
+    def _windows(self, points: Floats) -> Floats:
+        """A column for each point, of weights on the thresholds near it."""
+        distances = np.abs(self._thresholds[:, None] - points) * self.threshold_count
+        return np.asarray(self._blur - distances).clip(0)

@@ -25,7 +25,8 @@ class RangeScoring(Scoring):
         dither, level = np.indices((DITHERS, levels))
         # Randomized response shrinks the mean level towards the middle by this factor.
         gain = 1 - levels / (portable_exp(alpha) + levels - 1)
-        # Half a level is worth a whole score, so rounding does not bend the score's linearity.
+        # The points scored for half a level. It is a whole number, so that levels need no rounding
+        # and the expected score stays linear in the reading.
         self.half_level = half_level = math.floor(LARGEST_SCORE / (levels - 1 + gain))
         dither_points = np.rint(half_level * gain * (2 * dither + 1 - DITHERS) / DITHERS)
         self.table = half_level * (2 * level + 1 - levels) - dither_points  # by z1 and z2
