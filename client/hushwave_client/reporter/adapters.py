@@ -1,6 +1,6 @@
 """Which device and slot each reading is for, from arguments, mapping keys and pandas labels.
 
-This module is given the labels and the shape of the readings, never their values. No error here
+By design this module is given the labels and shape of the readings, not their values. No error here
 quotes what it was given, in case a caller has put a reading where a label belongs.
 """
 
@@ -32,10 +32,10 @@ class Labels(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Each reading's device and index. `codes` and `indices` broadcast to the readings' shape."""
+    """Each reading's device and index. Both arrays broadcast to the readings' shape."""
 
     names: list[str]
-    codes: NDArray[np.integer[Any]]  # positions in `names`
+    positions: NDArray[np.integer[Any]]  # in `names`
     indices: NDArray[np.int64]
 
     @staticmethod
@@ -44,7 +44,7 @@ class Placement(NamedTuple):
 
     def slots(self, devices: KnownDevices) -> Slots:
         """The slots as the state stores them. New devices are numbered on the way."""
-        numbers: Slots = devices.numbers(self.names)[self.codes]
+        numbers: Slots = devices.numbers(self.names)[self.positions]
         return numbers << INDEX_BITS | self.indices
 
 
@@ -116,19 +116,19 @@ def place(
     if len(shape) > 2:
         raise InvalidInput("readings", "must be a column, or a table of devices by slots")
     device, index, at = labels
-    names, codes = _devices_of(default_device if device is None else device)
+    names, positions = _devices_of(default_device if device is None else device)
     indices = _indices_of(stream, index, at, most=max(shape))
     slot_field = "at" if index is None else "index"
     if len(shape) == 2:
-        _check_fit("device", codes, shape[0], "row")
+        _check_fit("device", positions, shape[0], "row")
         _check_fit(slot_field, indices, shape[1], "column")
-        return Placement(names, codes.reshape(-1, 1), indices)
-    if codes.ndim:
-        _check_fit("device", codes, shape[0], "reading")
+        return Placement(names, positions.reshape(-1, 1), indices)
+    if positions.ndim:
+        _check_fit("device", positions, shape[0], "reading")
     # One slot can serve many readings only if each has a device of its own.
-    if indices.ndim or not codes.ndim:
+    if indices.ndim or not positions.ndim:
         _check_fit(slot_field, indices, shape[0], "reading")
-    return Placement(names, codes, indices)
+    return Placement(names, positions, indices)
 
 
 def _indices_of(stream: Stream, index: Any, at: Any, most: int) -> NDArray[np.int64]:
@@ -194,17 +194,17 @@ def _devices_of(device: Any) -> tuple[list[str], NDArray[np.integer[Any]]]:
         raise InvalidInput("device", "name one here, or when making the reporter")
     column = getattr(device, "array", device)
     if hasattr(column, "categories"):
-        names, codes = column.categories.tolist(), np.asarray(column.codes)
+        names, positions = column.categories.tolist(), np.asarray(column.codes)
     elif isinstance(column, str) or not np.iterable(column):
-        names, codes = [column], np.array(0)
+        names, positions = [column], np.array(0)
     elif isinstance(column, set | frozenset | Mapping):
         raise InvalidInput("device", "give a list, in the order of the readings")
     else:
         names = column.tolist() if hasattr(column, "tolist") else list(column)
-        codes = np.arange(len(names))
-    if not all(issubclass(kind, str) for kind in set(map(type, names))) or (codes < 0).any():
+        positions = np.arange(len(names))
+    if not all(issubclass(kind, str) for kind in set(map(type, names))) or (positions < 0).any():
         raise InvalidInput("device", "a name must be text, and none may be missing")
-    return names, codes
+    return names, positions
 
 
 def _check_fit(field: str, column: NDArray[Any], count: int, each: str) -> None:

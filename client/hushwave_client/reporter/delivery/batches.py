@@ -32,8 +32,8 @@ def batches_of(
     """Batches that each fit a request, from reports in the order of their slots."""
     if not slots.size:
         return
-    breaks = int(np.count_nonzero(slots[1:] != slots[:-1] + 1))
-    pieces = 1 + max((slots.size - 1) // MAX_REPORTS, breaks // _USUAL_RUNS)
+    runs = run_edges(slots, step=1).size - 1
+    pieces = 1 + max((slots.size - 1) // MAX_REPORTS, (runs - 1) // _USUAL_RUNS)
     if pieces == 1:
         batch = _batch_of(slots, z1, z2, names_of)
         pieces = 1 + _size_of(batch) // MAX_BYTES

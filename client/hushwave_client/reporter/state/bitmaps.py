@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hushwave_shared.arrays import run_slices
 
-Slots = NDArray[np.int64]
+Slots = NDArray[np.int64]  # each a slot of one device: its number and the index, packed as above
 Bitmap = NDArray[np.uint8]
 
 INDEX_BITS = 42
