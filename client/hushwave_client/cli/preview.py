@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from hushwave_client.cli.meter_file import file_options, note, read_with_progress
 from hushwave_client.files import FileOptions, FileSeries
-from hushwave_shared.spreadsheet import escape_formula
+from hushwave_shared.spreadsheet import escape_formula, quoted_cell
 
 _ROWS_AT_ONCE = 2**16
 
@@ -37,7 +37,7 @@ def preview(file: BinaryIO, **file_settings: Any) -> None:
 
 def _write_csv(series: FileSeries, output: BinaryIO) -> None:
     rows = series.rows
-    names = pa.array([_quoted_if_needed(escape_formula(name)) for name in rows.names])
+    names = pa.array([_as_cell(name) for name in rows.names])
     has_fractions = rows.is_timed and (rows.when.view(np.int64) % 10**6).any()
     output.write(b"device,time,value\n" if rows.is_timed else b"device,index,value\n")
     for first in range(0, rows.value.size, _ROWS_AT_ONCE):
@@ -59,6 +59,6 @@ def _write_csv(series: FileSeries, output: BinaryIO) -> None:
     output.flush()
 
 
-def _quoted_if_needed(name: str) -> str:
-    """Unlike `spreadsheet.quoted_cell`, leave plain names bare, as people read this output."""
-    return '"' + name.replace('"', '""') + '"' if re.search('[",;|]', name) else name
+def _as_cell(name: str) -> str:
+    """Plain names stay bare, as people read this output."""
+    return quoted_cell(name) if re.search('[",;|]', name) else escape_formula(name)

@@ -3,7 +3,9 @@
 import re
 from datetime import datetime, timedelta
 from functools import cache
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
+
+from hushwave_shared.clock import iana_zones
 
 Zone = str | timedelta  # an IANA name, or a fixed offset from UTC
 
@@ -85,4 +87,4 @@ def zones_in(text: str, hint: str | None) -> list[Zone] | None:
 
 @cache
 def _iana_names() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones()}
+    return {name.lower(): name for name in iana_zones()}
