@@ -3,9 +3,11 @@
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from tests.support.server import clean_environment
 
@@ -96,3 +98,11 @@ def test_a_command_that_needs_an_extra_names_it(base_install, side, line, extra)
     done = base_install(f"from hushwave_{side}.cli import main; main()", *line.split(), status=1)
     [message] = done.stderr.splitlines()
     assert f"pip install '.[{extra}]'" in message
+
+
+def test_every_pin_installs_on_the_python_of_debian_12():
+    pins = set((ROOT / "constraints.txt").read_text().split())
+    pinned = [each for each in metadata.distributions() if f"{each.name}=={each.version}" in pins]
+    needs = {each.name: each.metadata.get("Requires-Python", "") for each in pinned}
+    assert needs
+    assert [name for name, python in needs.items() if "3.11.2" not in SpecifierSet(python)] == []
