@@ -8,16 +8,10 @@ itself includes the variance of the privacy noise, so it is left out and counted
 import numpy as np
 
 from hushwave_server.estimation.kernels.link import Link
-from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import (
-    Quantity,
     critical_value,
-    ratio,
-    replicates,
 )
 from hushwave_server.estimation.uncertainty.moments import GroupSums, Marginals
-from hushwave_server.reports.pair_sums import lagged_products
-from hushwave_server.reports.scores import scoring_for
 from hushwave_shared.arrays import Floats
 from hushwave_shared.results import Interval
 
@@ -92,44 +86,3 @@ def _mean_correlation(covariance: Floats, by_lag: Floats, weights: Floats, link:
     far_weight = 1 - weights.sum()
     far_correlation = link.correlation((covariance - weights @ by_lag) / far_weight)
     return np.asarray(weights @ link.correlation(by_lag) + far_weight * far_correlation)
-
-
-def within_devices(
-    grouping: Grouping, covariances: Floats, marginals: Marginals, link: Link
-) -> tuple[Quantity, Floats]:
-    """The autocorrelation about each device's own mean.
-
-    Also returns replicates of the share of the variance that lies within devices.
-    """
-    sums = grouping.sums
-    pairs = replicates(sums.pairs)
-    centred, self_share = (ratio(replicates(each), pairs) for each in _centred_sums(grouping))
-    # Centring subtracted a mean of products of scores. Remove from it the `self_share` that are
-    # products of a score with itself, which count as a correlation of 1.
-    cross_covariances = ratio(
-        covariances - centred - self_share * marginals.score_variance[:, None], 1 - self_share
-    )
-    level_correlations = self_share + (1 - self_share) * link.correlations(cross_covariances)
-    within_share = 1 - level_correlations[:, :1]
-    correlations = ratio(link.correlations(covariances) - level_correlations, within_share)
-    correlations[:, 0] = 1
-    return grouping.jackknife(sums.pairs).quantity(correlations, limits=(-1, 1)), within_share[:, 0]
-
-
-def _centred_sums(grouping: Grouping) -> tuple[Floats, Floats]:
-    """Two sums by group and lag, over the pairs (a, b) of scores present.
-
-    They are Σ(a - m)(b - m) and Σ 1/n, for a device with mean score m and n reports.
-    """
-    reports = grouping.reports
-    scoring, max_lag = scoring_for(reports.stream), reports.stream.max_lag
-    devices, totals = reports.device_totals()
-    products, self_share = np.zeros((2, *grouping.parts.pairs.shape))
-    for strip in grouping.strips():
-        count, total, _ = totals[np.searchsorted(devices, strip.devices)].T[..., None]
-        has_later, has_earlier = strip.later != 0, strip.earlier != 0
-        later = scoring.score(strip.later) - has_later * (total / count)
-        earlier = scoring.score(strip.earlier) - has_earlier * (total / count)
-        products[strip.group] += lagged_products(later, earlier, max_lag)
-        self_share[strip.group] += lagged_products(has_later / count, has_earlier * 1.0, max_lag)
-    return grouping.merge(products), grouping.merge(self_share)

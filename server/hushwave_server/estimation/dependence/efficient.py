@@ -9,7 +9,6 @@ from hushwave_server.estimation.answers import LEAST_REPORTS
 from hushwave_server.estimation.dependence.device_levels import (
     between_devices,
     level_model_error,
-    within_devices,
 )
 from hushwave_server.estimation.dependence.statistics import (
     NO_PAIRS,
@@ -17,10 +16,13 @@ from hushwave_server.estimation.dependence.statistics import (
     autocovariance,
     grouping_findings,
 )
+from hushwave_server.estimation.dependence.within_devices import within_devices
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.base import Fit
+from hushwave_server.estimation.kernels.link import Link
 from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import (
+    USUAL_LEVEL,
     Quantity,
     critical_value,
     ratio,
@@ -57,7 +59,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
 
     grouping = Grouping(reports)
     sums = grouping.sums
-    marginals = grouping.marginals()
+    marginals = grouping.marginals
     fit = model.fit(marginals, level)
     result = Statistics(pairs, devices, mean=fit.mean, histogram=fit.histogram)
     result.clipped, result.quantiles = fit.clipped, fit.quantiles
@@ -73,12 +75,14 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
             correlation, within_share = within_devices(grouping, covariances, marginals, link)
             fit = _fit_within_devices(fit, within_share, link.slope, marginals, level)
         else:
-            correlation = link.invert(covariances, grouping.jackknife(sums.pairs))
+            correlation = link.invert(covariances, grouping.jackknife)
             # Non-normal device levels distort a correlation less as it nears 1.
             model_error = level_model_error(marginals, link) * np.sqrt(
                 (1 - correlation.value**2).clip(0)
             )
             correlation = replace(correlation, model_error=model_error)
+            if grouping.widening > 1:
+                correlation, fit = _allow_for_centring(correlation, fit, link, marginals)
     if correlation is not None:
         result.correlation = _mask_noisy_lags(correlation, ratio(fit.noise_ratio, np.sqrt(pairs)))
     result.variance, result.noise_ratio = fit.variance, fit.noise_ratio
@@ -89,6 +93,26 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
         result.covariance = autocovariance(result.correlation, variance)
     _explain_nulls(result, fit, expects_histogram=model.assumed_distribution == "none")
     return result
+
+
+def _allow_for_centring(
+    correlation: Quantity, fit: Fit, link: Link, marginals: Marginals
+) -> tuple[Quantity, Fit]:
+    """Raise the intervals' upper ends by what centring on the history's own mean hides.
+
+    It lowers the covariance at every lag by the variance of that mean, which matters only where
+    dependence is slow.
+    """
+    hidden = marginals.jackknife.quantity(marginals.mean_score).total_error ** 2
+    rise = hidden * (1 - correlation.value.clip(-1, 1))
+    # Move the middle of each interval up by half of that, and lengthen its margin by as much.
+    error = correlation.standard_error
+    longer = error + rise / 2 / critical_value(correlation.degrees_of_freedom, USUAL_LEVEL)
+    pivot, drift = correlation.pivot + rise / 2, np.sqrt(longer**2 - error**2)
+    if (variance := fit.variance) is not None and variance.high is not None:
+        high = variance.high + float(variance.value * hidden / link.slope[0])
+        fit = replace(fit, variance=variance.model_copy(update={"high": high}))
+    return replace(correlation, pivot=pivot, drift=drift), fit
 
 
 def _fit_within_devices(

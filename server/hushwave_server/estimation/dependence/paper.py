@@ -39,9 +39,9 @@ def statistics(reports: Reports, level: float) -> Statistics:
     group_pairs = grouping.sums.pairs
     far_counts, products = _raw_sums(grouping)
     far_share = ratio(replicates(far_counts), replicates(group_pairs[:, 0]))
-    variance = _variance(kernel, grouping.jackknife(group_pairs[:, 0]).quantity(far_share))
+    variance = _variance(kernel, grouping.marginals.jackknife.quantity(far_share))
 
-    jackknife, lags = grouping.jackknife(group_pairs), np.arange(pairs.size)
+    jackknife, lags = grouping.jackknife, np.arange(pairs.size)
     angles = np.pi / 2 * ratio(replicates(products), replicates(group_pairs))
     # (13) divides by the number of reports N, where (17) divides by the N - h pairs.
     tapered_angles = angles * np.where(lags < pairs[0], 1 - lags / pairs[0], np.nan)

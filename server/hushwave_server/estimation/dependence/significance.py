@@ -9,6 +9,7 @@ from hushwave_server.estimation.dependence.statistics import checked_lag
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, critical_value
 from hushwave_server.estimation.uncertainty.moments import whole_covariances
 from hushwave_server.reports.source import Reports
+from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.queries import IndependenceTestOptions, LagTestOptions
 from hushwave_shared.results import IndependenceTest, LagTest
 
@@ -116,6 +117,9 @@ def independence_test(
     is_not_gaussian = any(finding.code == "not-gaussian" for finding in statistics.findings)
     if (statistics.correlation is not None or is_not_gaussian) and lags.size and covariances[0] > 0:
         squares = pairs[lags] * (covariances[lags] / covariances[0]) ** 2
+        if statistics.devices > 1:
+            errors = statistics.correlation.standard_error
+            squares /= _shared_inflation(errors[1:] / covariances[0], pairs[1:])
         _, octaves, octave_sizes = np.unique(
             np.frexp(lags)[1], return_inverse=True, return_counts=True
         )
@@ -143,3 +147,13 @@ def independence_test(
         max_lag=max_lag,
         **verdict,
     )
+
+
+def _shared_inflation(standard_errors: Floats, pairs: Integers) -> float:
+    """How many times more the scores' correlations vary than those of independent devices would.
+
+    Devices that move together repeat each other's evidence, even with no dependence in time.
+    """
+    is_known = np.isfinite(standard_errors)
+    variances_per_pair = standard_errors[is_known] ** 2 * pairs[is_known]
+    return max(float(np.average(variances_per_pair, weights=pairs[is_known])), 1)

@@ -19,8 +19,9 @@ from hushwave_shared import Stream
 from hushwave_shared.arrays import Floats
 from hushwave_shared.durations import DAY
 
-# The harmonics tried, of the day and of the week. Higher ones mostly cancel within a piece.
-_DAILY_HARMONICS, _WEEKLY_HARMONICS = 4, 3
+# The harmonics tried, of the day, the week and the year. Higher ones mostly cancel within a piece.
+_DAILY_HARMONICS, _WEEKLY_HARMONICS, _YEARLY_HARMONICS = 4, 3, 2
+_DAYS_IN_A_YEAR = 365.2425
 # A cycle seen fewer times cannot be told from chance.
 _FEWEST_REPEATS = 2.5
 # A harmonic is taken out if its p-value is below this.
@@ -85,22 +86,30 @@ class CutCycles:
         # A long lag has no pairs in the first pieces, and so no cycle there.
         fitted = self._patterns @ amplitudes * (sizes / roots)
         # A history that ends within a cycle does move the total. That error goes to the last piece.
-        leftover = self._leftovers @ amplitudes
-        fitted[-1] -= leftover
+        fitted[-1] -= self._leftovers @ amplitudes
         return np.asarray(by_piece - fitted + shares * fitted.sum(axis=0))
 
+    def taken_from(self, totals: Floats) -> Floats:
+        """The pieces' sums of scores with no trace of the cycles, not even in their total."""
+        fitted = self._patterns @ (self._patterns.T @ (totals / self._roots))
+        return np.asarray(totals - fitted * self._roots)
+
     def share_kept(self, first_pieces: NDArray[Any]) -> float:
-        """The share of the chance variance between segments that the fit leaves."""
+        """The share of the chance variance between spans that the fit leaves."""
         sizes = np.add.reduceat(self._roots**2, first_pieces)
         removed = np.add.reduceat(self._patterns * self._roots[:, None], first_pieces)
         return float(1 - ((removed**2).sum(axis=1) / (sizes.sum() - sizes)).sum())
 
 
 def _periods(stream: Stream, history: float, covariances: Floats) -> Floats:
-    """In slots: the harmonics of the day and the week, or without a clock, of the main cycle."""
+    """In slots: the harmonics of the calendar's cycles, or without a clock, of the main cycle."""
     if stream.interval_seconds:
         day = DAY / stream.interval_seconds
-        cycles = [(day, _DAILY_HARMONICS), (7 * day, _WEEKLY_HARMONICS)]
+        cycles = [
+            (day, _DAILY_HARMONICS),
+            (7 * day, _WEEKLY_HARMONICS),
+            (_DAYS_IN_A_YEAR * day, _YEARLY_HARMONICS),
+        ]
     else:
         cycles = [(_main_period(covariances), _DAILY_HARMONICS)]
     periods = [

@@ -1,6 +1,6 @@
 """Which reports the jackknife leaves out together.
 
-Groups are *segments*: runs of neighbouring pieces of time, each with about as many reports. A
+Groups are *spans*: runs of neighbouring pieces of time, each with about as many reports. A
 signal that all devices share then differs between groups, as chance should, and the devices' own
 levels do not. Only a fleet whose history is too short to cut is grouped by device.
 """
@@ -12,14 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.estimation.uncertainty.cut_cycles import CutCycles
-from hushwave_server.estimation.uncertainty.jackknife import Jackknife, ratio
+from hushwave_server.estimation.uncertainty.jackknife import (
+    USUAL_LEVEL,
+    Drift,
+    Jackknife,
+    Quantity,
+    critical_value,
+    ratio,
+    replicates,
+)
 from hushwave_server.estimation.uncertainty.moments import (
     GroupSums,
     Marginals,
     level_covariance,
     whole_covariances,
 )
-from hushwave_server.estimation.uncertainty.slow_dependence import slow_standard_error
+from hushwave_server.estimation.uncertainty.slow_dependence import slow_margin
 from hushwave_server.reports.pair_sums import Strip, strips_by_device, strips_by_time
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import Sums
@@ -27,14 +35,16 @@ from hushwave_shared import Stream
 from hushwave_shared.arrays import Floats, Integers, distinct
 from hushwave_shared.durations import DAY
 
-# More segments give steadier errors, but shorter ones miss more dependence. Between these bounds,
-# a segment lasts this many half-lives of the autocorrelation.
-_FEWEST_SEGMENTS, _MOST_SEGMENTS = 8, 16
-_HALF_LIVES_IN_A_SEGMENT = 20
+# More spans give steadier errors, but shorter ones miss more dependence. Between these bounds,
+# a span lasts this many half-lives of the autocorrelation.
+_FEWEST_SPANS, _MOST_SPANS = 8, 16
+_HALF_LIVES_IN_A_SPAN = 20
 # A history is too short to cut if it has fewer slots than the first of these. Up to the second, it
 # is also too short without a few days, as the daily cycle could not be told from a trend.
 _SHORT_HISTORY, _LONG_HISTORY = 128, 512
 _FEWEST_DAYS = 3
+# Errors are scaled up for the variance that the groups do not show, but no further than for this.
+_LEAST_SHARE_KEPT = 0.3
 
 
 class Grouping:
@@ -50,14 +60,18 @@ class Grouping:
         self.history = _history(pieces)  # in slots
         # The covariance by lag that is not due to the devices' levels.
         covariances = whole_covariances(pieces) - level_covariance(self.levels)
-        self._first_parts = _segments(pieces.pairs[:, 0], self.history, covariances)
+        half_life = _half_life(covariances)
+        self._first_parts = _spans(pieces.pairs[:, 0], self.history, half_life)
         by_device = self._better_by_device()
         self.is_by_time = by_device is None
         self._cycles: CutCycles | None = None
-        if by_device is None:
-            self._cycles = CutCycles.find(reports.stream, pieces, self.history, covariances)
-        else:
+        if by_device is not None:
             self.parts, self._first_parts = by_device, np.flatnonzero(by_device.pairs[:, 0])
+            share_kept = 1.0
+        elif cycles := CutCycles.find(reports.stream, pieces, self.history, covariances):
+            self._cycles, share_kept = cycles, cycles.share_kept(self._first_parts)
+        else:
+            share_kept = _share_within_spans(half_life * self._first_parts.size / self.history)
 
         parts = self.parts
         self.sums = GroupSums(
@@ -66,23 +80,18 @@ class Grouping:
             score_sums=self.merge(parts.score_sums),
             counts=self.merge(parts.counts, by_lag=False),
         )
-        self._share_kept = self._cycles.share_kept(self._first_parts) if self._cycles else 1.0
-        self._drift_weights: Floats | None = None
-        self.widening = 1.0  # the factor by which slow dependence widens the mean's interval
-        if self.is_by_time:
-            self._allow_for_slow_dependence(covariances)
-
-    def jackknife(self, sizes: NDArray[Any]) -> Jackknife:
-        """For statistics of `sizes` reports or pairs in each group."""
-        return Jackknife(sizes, self._share_kept, self._drift_weights)
-
-    def marginals(self) -> Marginals:
-        sums = self.sums
-        return Marginals(
-            sums.counts,
-            sums.score_sums[:, 0] / 2,
-            sums.products[:, 0],
-            self.jackknife(sums.pairs[:, 0]),
+        share_kept = max(share_kept, _LEAST_SHARE_KEPT)
+        self.jackknife = Jackknife(self.sums.pairs, share_kept)  # for statistics by lag
+        sizes, totals = self.sums.pairs[:, 0], self.sums.score_sums[:, 0] / 2
+        mean = Jackknife(sizes, share_kept).quantity(ratio(replicates(totals), replicates(sizes)))
+        # The factor by which slow dependence widens the mean's interval.
+        self.widening = self._widening(mean, covariances) if self.is_by_time else 1
+        drift = Drift(mean.errors, self.widening) if self.widening > 1 else None
+        self.marginals = Marginals(
+            self.sums.counts,
+            totals,
+            self.sums.products[:, 0],
+            Jackknife(sizes, share_kept, drift),
             self.levels,
         )
 
@@ -95,39 +104,31 @@ class Grouping:
 
     def merge(self, by_part: NDArray[Any], by_lag: bool = True) -> Floats:
         """A row for each group. Columns are sums over each lag's pairs, or else over reports."""
-        merged = np.add.reduceat(self._evened(by_part, by_lag), self._first_parts)
-        return np.asarray(merged, dtype=np.float64)
-
-    def _evened(self, by_part: NDArray[Any], by_lag: bool) -> NDArray[Any]:
-        if self._cycles is None:
-            return by_part
-        return self._cycles.evened(by_part, self.parts.pairs if by_lag else self.parts.pairs[:, :1])
+        if self._cycles:
+            pairs = self.parts.pairs
+            by_part = self._cycles.evened(by_part, pairs if by_lag else pairs[:, :1])
+        return np.asarray(np.add.reduceat(by_part, self._first_parts), dtype=np.float64)
 
     def _better_by_device(self) -> Sums | None:
         """The sums by device, if the history is too short to cut and there are devices enough."""
         if self.levels.devices < 2 or self.history >= _shortest_history(self.reports.stream):
             return None
         by_time = Jackknife(np.add.reduceat(self.parts.pairs[:, 0], self._first_parts))
-        enough = min(float(np.nan_to_num(by_time.degrees_of_freedom)), _FEWEST_SEGMENTS - 1)
+        enough = min(float(np.nan_to_num(by_time.degrees_of_freedom)), _FEWEST_SPANS - 1)
         if self.levels.devices <= enough:
             return None
         by_device = self.reports.sums_by_device()
         return by_device if Jackknife(by_device.pairs[:, 0]).degrees_of_freedom >= enough else None
 
-    def _allow_for_slow_dependence(self, covariances: Floats) -> None:
-        """Widen each statistic's interval as far as its errors follow those of the mean."""
-        errors = self.marginals().mean_errors
-        standard_error = float(np.linalg.norm(errors))
-        if not standard_error > 0:
-            return
-        totals = self._evened(self.parts.score_sums[:, :1] / 2, by_lag=False)[:, 0]
-        degrees_of_freedom = float(self.jackknife(self.sums.pairs[:, 0]).degrees_of_freedom)
-        wanted = slow_standard_error(
-            totals, self.parts.pairs[:, 0], covariances, self.history, degrees_of_freedom
-        )
-        if wanted > standard_error:
-            self.widening = wanted / standard_error
-            self._drift_weights = np.sqrt(self.widening**2 - 1) * errors / standard_error
+    def _widening(self, mean: Quantity, covariances: Floats) -> float:
+        if not mean.standard_error > 0:
+            return 1
+        totals = self.parts.score_sums[:, 0] / 2
+        if self._cycles:
+            totals = self._cycles.taken_from(totals)
+        margin = slow_margin(totals, self.parts.pairs[:, 0], covariances, self.history)
+        usual = critical_value(mean.degrees_of_freedom, USUAL_LEVEL) * mean.standard_error
+        return max(float(margin / usual), 1)
 
 
 def _history(pieces: Sums) -> float:
@@ -143,12 +144,24 @@ def _shortest_history(stream: Stream) -> float:
     return min(max(days, _SHORT_HISTORY), _LONG_HISTORY)
 
 
-def _segments(sizes: Integers, history: float, covariances: Floats) -> Integers:
-    """The first piece of each segment."""
+def _half_life(covariances: Floats) -> int:
+    """For how many lags the covariance stays above half of that at the first. At least 1."""
     lagged = np.abs(covariances[1:][np.isfinite(covariances[1:])])
-    half_life = np.logical_and.accumulate(lagged > lagged[:1] / 2).sum()
-    wanted = np.nan_to_num(ratio(history, _HALF_LIVES_IN_A_SEGMENT * half_life), nan=np.inf)
-    count = int(np.clip(wanted, _FEWEST_SEGMENTS, _MOST_SEGMENTS))
-    # A piece goes to the segment in which its middle report lies.
-    segments = (2 * np.cumsum(sizes) - sizes) * count // (2 * sizes.sum())
-    return np.searchsorted(segments, distinct(segments))
+    return max(int(np.logical_and.accumulate(lagged > lagged[:1] / 2).sum()), 1)
+
+
+def _share_within_spans(half_life: float) -> float:
+    """The share of a covariance's error variance that is not due to spans depending on each other.
+
+    This is for AR(1) readings with a half-life of so many spans. Their products have half of it.
+    """
+    decay_time = half_life / 2 / np.log(2)
+    return float(1 + decay_time * np.expm1(-1 / decay_time))
+
+
+def _spans(sizes: Integers, history: float, half_life: int) -> Integers:
+    """The first piece of each span."""
+    count = int(np.clip(history / half_life / _HALF_LIVES_IN_A_SPAN, _FEWEST_SPANS, _MOST_SPANS))
+    # A piece goes to the span in which its middle report lies.
+    spans = (2 * np.cumsum(sizes) - sizes) * count // (2 * sizes.sum())
+    return np.searchsorted(spans, distinct(spans))

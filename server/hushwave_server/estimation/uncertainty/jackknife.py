@@ -20,6 +20,8 @@ from hushwave_shared.results import Interval
 USUAL_LEVEL = 0.95
 # Keeps exp() finite.
 _LARGEST_EXPONENT = 50
+# A statistic follows the mean only beyond this many times what unrelated errors would by chance.
+_CLEAR_OF_CHANCE = 2
 
 
 def replicates(by_group: NDArray[Any]) -> Floats:
@@ -143,18 +145,33 @@ class Quantity:
         )
 
 
+@dataclass(frozen=True)
+class Drift:
+    """Widens the mean's interval by a factor, and others as far as their errors follow its own."""
+
+    mean_errors: Floats  # by group
+    widening: float
+
+    def of(self, errors: Floats) -> Floats:
+        """The `Quantity.drift` of statistics with these errors."""
+        following = np.tensordot(self.mean_errors / np.linalg.norm(self.mean_errors), errors, 1)
+        by_chance = ((errors**2).sum(axis=0) - following**2) / (len(errors) - 1)
+        squares = (following**2 - _CLEAR_OF_CHANCE**2 * by_chance).clip(0)
+        return np.asarray(np.copysign(np.sqrt((self.widening**2 - 1) * squares), following))
+
+
 class Jackknife:
     """Turns replicates into errors, for groups that hold `sizes` reports or pairs.
 
     `sizes` has a row for each group, and may have a column for each lag or bin.
-    `share_kept` is the share of the groups' chance variance that is left after fitting cycles to
-    them. `drift_weights` combine a statistic's errors into its drift.
+    `share_kept` is the share of a statistic's variance that shows between the groups. It is below
+    1 if they depend on each other, or if cycles were fitted to them.
     """
 
     def __init__(
-        self, sizes: NDArray[Any], share_kept: float = 1, drift_weights: Floats | None = None
+        self, sizes: NDArray[Any], share_kept: float = 1, drift: Drift | None = None
     ) -> None:
-        self._drift_weights = drift_weights
+        self._drift = drift
         shares = ratio(sizes, sizes.sum(axis=0))
         # These weights leave the variance of a mean unbiased, however unequal the groups.
         self._weights = np.sqrt((1 - shares) / share_kept)
@@ -171,12 +188,11 @@ class Jackknife:
         """The estimate and the errors that replicates give."""
         spare_axes = tuple(range(self._weights.ndim, replicated.ndim))
         errors = (replicated[1:] - replicated[0]) * np.expand_dims(self._weights, spare_axes)
-        weights = self._drift_weights
         return Quantity(
             replicated[0],
             replicated[0],
             errors,
             np.broadcast_to(self.degrees_of_freedom, replicated[0].shape),
             limits,
-            drift=0 if weights is None else np.tensordot(weights, errors, 1),
+            drift=self._drift.of(errors) if self._drift else 0,
         )

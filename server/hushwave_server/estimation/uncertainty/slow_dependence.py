@@ -1,6 +1,6 @@
-"""The error of a mean whose dependence outlasts the jackknife's segments.
+"""The error of a mean whose dependence outlasts the jackknife's spans.
 
-The jackknife takes segments to be independent. The finer pieces of time show whether they are: slow
+The jackknife takes spans to be independent. The finer pieces of time show whether they are: slow
 dependence puts their variance into the slowest cosines. A few dozen pieces cannot tell how slow it
 is, so the interval averages over the laws that fit, from no dependence to almost a random walk.
 
@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 from scipy.special import chdtri, stdtr
 
-from hushwave_server.estimation.uncertainty.jackknife import USUAL_LEVEL, critical_value
+from hushwave_server.estimation.uncertainty.jackknife import USUAL_LEVEL
 from hushwave_shared.arrays import Floats, Integers
 
 # The laws: long memory of order d, and AR(1) with a half-life in pieces. Each makes one of these
@@ -25,9 +25,11 @@ _HALF_LIVES = np.array([0.25, 0.5, 1, 2, 4, 16])
 _SLOW_SHARES = np.array([0.5, 0.9, 1])
 # The prior chance that the pieces are independent.
 _PRIOR_OF_NONE = 0.4
-# On a fleet, any shared signal makes the pieces vary more than one device's lags imply. So there
-# the pieces must show slow dependence by themselves, with this posterior chance.
-_LEAST_CHANCE_ON_A_FLEET = 0.7
+# A law is *slow* if its mean has over this many times the power of its slowest cosines, which is
+# about what the jackknife sees. Intervals widen if such laws have this posterior chance. A fleet
+# needs more, as any signal that its devices share makes it pass the test of the near lags.
+_SLOW_EXCESS = 1.3
+_LEAST_CHANCE, _LEAST_CHANCE_ON_A_FLEET = 0.2, 0.45
 _FEWEST_PIECES = 16
 # *Near* lags reach this share of the history, and at least this many slots.
 _NEAR_SHARE, _FEWEST_NEAR_LAGS = 1 / 512, 16
@@ -47,14 +49,11 @@ class _Laws(NamedTuple):
     memory_powers: Floats  # the part that long memory gives the k-th cosine, times k^(2d)
 
 
-def slow_standard_error(
-    totals: Floats, sizes: Integers, covariances: Floats, history: float, degrees_of_freedom: float
-) -> float:
-    """The standard error that the mean score needs, or 0 if no slow dependence shows.
+def slow_margin(totals: Floats, sizes: Integers, covariances: Floats, history: float) -> float:
+    """The mean score's margin of error at USUAL_LEVEL, or 0 if no slow dependence shows.
 
     `totals` and `sizes` are each piece's sum of scores and its reports. `covariances` are by lag,
-    without the devices' levels, and `history` is in slots. The result suits Student's quantile
-    with `degrees_of_freedom`.
+    without the devices' levels, and `history` is in slots.
     """
     if sizes.size < _FEWEST_PIECES:
         return 0
@@ -66,21 +65,23 @@ def slow_standard_error(
     laws, devices_at_once = _laws(sizes.size), max(sizes.sum() / history, 1)
     scales = (powers / laws.powers[:, 1:]).mean(axis=1)
     likelihoods = -(np.log(laws.powers[:, 1:]).sum(axis=1) + powers.size * np.log(scales)) / 2
-    # The cosine whose period is the near lags' span. Its power is greatest if devices move as one.
+    # The cosine whose period is the near lags' reach. Its power is greatest if devices move as one.
     near_order = 2 * history / near.size
     implied = scales * laws.memory_powers * near_order ** (-2 * laws.memories)
     is_refuted = implied > _MOST_EXCESS * devices_at_once * _near_power(near)
     chances = laws.priors * np.exp(likelihoods - likelihoods.max())
     chances[is_refuted & (laws.memories > 0)] *= _REFUTED_SHARE
     chances /= chances.sum()
-    if devices_at_once > 1.5 and 1 - chances[0] < _LEAST_CHANCE_ON_A_FLEET:
+    is_slow = laws.powers[:, 0] > _SLOW_EXCESS * laws.powers[:, 1:][:, :_SLOWEST_COSINES].mean(
+        axis=1
+    )
+    if chances @ is_slow < (_LEAST_CHANCE_ON_A_FLEET if devices_at_once > 1.5 else _LEAST_CHANCE):
         return 0
 
     errors = np.sqrt(scales * laws.powers[:, 0] / sizes.sum())
     margins = np.geomspace(errors.min(), 3 * errors.max(), 48)
     coverage = (2 * stdtr(powers.size, margins[:, None] / errors) - 1) @ chances
-    margin = np.interp(USUAL_LEVEL, coverage, margins)
-    return float(margin / critical_value(degrees_of_freedom, USUAL_LEVEL))
+    return float(np.interp(USUAL_LEVEL, coverage, margins))
 
 
 def _cosine_powers(totals: Floats, sizes: Integers) -> Floats:
@@ -100,7 +101,7 @@ def _near_lags_explain(powers: Floats, near: Floats) -> bool:
 
 
 def _near_power(near: Floats) -> float:
-    """The power at the period that these lags span, where Hann's window shuts out slower ones."""
+    """The power at the period that these lags reach, where Hann's window shuts out slower ones."""
     angles = np.linspace(0, np.pi, near.size, endpoint=False)
     return float(((1 + np.cos(angles)) * np.cos(2 * angles)) @ near - near[0])
 
@@ -108,8 +109,11 @@ def _near_power(near: Floats) -> float:
 @lru_cache(maxsize=64)
 def _laws(pieces: int) -> _Laws:
     # The covariances of sums over pieces are second differences of the variance of a running sum.
-    spans, rates = np.abs(np.arange(-1, pieces + 1)), np.log(2) / _HALF_LIVES[:, None]
-    running = [spans ** (2 * _MEMORIES[:, None] + 1), rates * spans + np.expm1(-rates * spans)]
+    lengths, rates = np.abs(np.arange(-1, pieces + 1)), np.log(2) / _HALF_LIVES[:, None]
+    running = [
+        lengths ** (2 * _MEMORIES[:, None] + 1),
+        rates * lengths + np.expm1(-rates * lengths),
+    ]
     orders = np.arange(pieces)
     cosines = np.cos(np.pi * orders[:, None] * (orders + 0.5) / pieces)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
