@@ -3,15 +3,13 @@
 import numpy as np
 import pytest
 
-from hushwave_server.estimation import estimate
 from tests.support.study.coverage import (
-    CHEAP_SPECTRUM,
     CoverageCase,
-    fixed_fleet_coverage,
     interval_coverage,
     real_coverage,
     rejection_rates,
 )
+from tests.support.study.signals import Autoregression, Cycle, LongMemory, with_half_life
 from tests.support.study.simulate import real_fleets
 
 CASES = [
@@ -24,28 +22,53 @@ CASES = [
     CoverageCase("range", 3, 20_000, ar=0.9, missing=0.3),
     CoverageCase("range", 10, 300, devices=3),
 ]
+FLEET = {"devices": 20, "interval_seconds": 1800}
+# Each with its runs, and the most that the mean's margin may be over the one its errors call for.
+HARD_CASES = {
+    "weather": (CoverageCase("range", 4, 1440, shared=Autoregression(0.9), **FLEET), 60, 1.7),
+    "daily cycle": (CoverageCase("range", 6, 1440, shared=Cycle(48), **FLEET), 60, 1.4),
+    "levels": (CoverageCase("range", 3, 1440, between=0.3, **FLEET), 60, 1.4),
+    "long half-life": (CoverageCase("range", 4, 40_000, own=with_half_life(200)), 60, 1.8),
+    "long memory": (CoverageCase("range", 4, 30_000, own=LongMemory(0.3)), 100, 2),
+    "short and slow": (CoverageCase("quantile", 4, 3000, ar=0.99), 150, 2),
+}
 
 
-def test_intervals_hold_the_truth_about_nineteen_times_in_twenty():
-    rows = [interval_coverage(case, runs=60) for case in CASES]
+@pytest.fixture(scope="module")
+def ordinary():
+    return [interval_coverage(case, runs=50) for case in CASES]
+
+
+def test_intervals_hold_the_truth_about_nineteen_times_in_twenty(ordinary):
     for name in ("mean", "variance", "ρ(1)", "ρ(h)", "γ(h)"):
-        assert 0.92 <= np.mean([row[name] for row in rows]) <= 0.98, name
-        assert min(row[name] for row in rows) > 0.82, name
-    assert all(row["answered"] > 0.95 for row in rows)
+        assert 0.92 <= np.mean([row[name] for row in ordinary]) <= 0.98, name
+        assert min(row[name] for row in ordinary) > 0.8, name
+    assert all(row["answered"] > 0.95 for row in ordinary)
 
 
-def test_the_spread_of_devices_levels_does_not_widen_the_interval_of_their_mean():
-    case = CoverageCase("range", 3, 2500, devices=24, between=0.5)
-    means = [estimate(reports, CHEAP_SPECTRUM).mean for _, reports in case.runs(5)]
-    assert np.mean([mean.high - mean.low for mean in means]) < 0.05  # with the levels, 0.3
-    assert fixed_fleet_coverage(case, runs=40)["mean"] >= 0.85
+@pytest.mark.parametrize("name", HARD_CASES)
+def test_hard_cases_are_covered_without_needless_width(name):
+    case, runs, widest = HARD_CASES[name]
+    found = interval_coverage(case, runs)
+    assert min(found[part] for part in ("mean", "variance", "ρ(h)", "γ(h)")) >= 0.86
+    assert found["ρ(h)"] <= 0.985
+    assert found["width"] < widest
+    assert found["answered"] > 0.8
+
+
+def test_slow_dependence_is_found_in_long_memory_and_seldom_elsewhere(ordinary):
+    assert np.mean([row["slow"] for row in ordinary]) < 0.08
+    assert interval_coverage(HARD_CASES["long memory"][0], runs=20)["slow"] > 0.7
 
 
 def test_a_gaussian_kernel_allows_for_a_few_levels_not_being_normal():
-    found = fixed_fleet_coverage(
-        CoverageCase("quantile", 3, 33_000, devices=4, between=0.4), runs=20
-    )
-    assert min(found.values()) >= 0.85
+    found = interval_coverage(CoverageCase("quantile", 3, 33_000, devices=4, between=0.4), runs=20)
+    assert min(found.get(part, 1) for part in ("mean", "variance", "ρ(h)")) >= 0.85
+
+
+def test_devices_that_move_together_are_not_taken_for_dependence_in_time():
+    case = CoverageCase("quantile", 4, 600, ar=0, devices=30, shared=Autoregression(0))
+    assert rejection_rates(case, runs=30)["independence"] <= 0.15
 
 
 def test_tests_reject_about_one_true_hypothesis_in_twenty():

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 
 from hushwave_server.estimation import estimate
+from hushwave_server.estimation.dependence import within_devices
 from tests.support.reports import make_stream
 from tests.support.study.coverage import WITHIN_DEVICE, CoverageCase, fleet_errors, raw_statistics
-from tests.support.study.simulate import privatized
+from tests.support.study.signals import Autoregression
+from tests.support.study.simulate import privatized, without_scan
 
 
 @pytest.mark.parametrize("kernel", ["laplace", "quantile", "range"])
@@ -44,3 +46,41 @@ def test_devices_that_never_change_have_no_dependence_within():
     assert found.between_devices.value > 0.95
     assert (found.status, found.autocorrelation) == ("insufficient", None)
     assert "within a device" in found.reason
+
+
+def with_gaps(kind):
+    """Reports of 60 devices at unequal levels, with slots missing in one of several ways."""
+    rng = np.random.default_rng(1)
+    levels = np.linspace(-1.2, 1.2, 60)[:, None]
+    readings = levels + 0.7 * Autoregression(0.6).sample(rng, 60, 2000)
+    slots, chance = np.arange(2000), rng.random(readings.shape)
+    missing = {
+        "none": False,
+        "scattered": chance < 0.2,
+        "late starts": slots < 1000 * np.abs(levels),
+        "by level": chance < 0.7 * np.abs(levels),
+        "at night": slots % 48 < 20,
+    }[kind]
+    return privatized(make_stream(alpha=7, max_lag=48), np.where(missing, np.nan, readings), rng)
+
+
+@pytest.mark.parametrize(
+    ("kind", "needs_scan"),
+    [
+        ("none", False),
+        ("scattered", False),
+        ("late starts", False),
+        ("by level", True),
+        ("at night", True),
+    ],
+)
+def test_many_reports_are_scanned_only_where_their_gaps_matter(monkeypatch, kind, needs_scan):
+    reports = with_gaps(kind)
+    scanned = estimate(reports, WITHIN_DEVICE)
+    monkeypatch.setattr(within_devices, "_MOST_ALWAYS_SCANNED", 0)
+    found = estimate(reports if needs_scan else without_scan(reports), WITHIN_DEVICE)
+    tolerance = 1e-9 if needs_scan else 0.012  # what unpaired reports add by chance
+    assert found.variance.value == pytest.approx(scanned.variance.value, abs=1e-6)
+    assert found.autocorrelation.value == pytest.approx(
+        scanned.autocorrelation.value, abs=tolerance, nan_ok=True
+    )

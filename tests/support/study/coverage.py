@@ -6,8 +6,11 @@ Each measuring function repeats a seeded case `runs` times, and returns its mean
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermevander
+from scipy.special import factorial
 from scipy.stats import norm
 
 from hushwave_server.demo.simulators import sample_autocovariance
@@ -24,10 +27,11 @@ from hushwave_server.estimation import (
 from hushwave_server.estimation.kernels import model_for
 from hushwave_shared import Stream
 from hushwave_shared.durations import DAY
-from tests.support.study.processes import arma
+from tests.support.study.signals import Autoregression
 from tests.support.study.simulate import privatized
 
 MAX_LAG = 40
+SHARED_SHARE = 0.3
 KERNELS = {
     "laplace": {"name": "laplace", "c0": 1.2},
     "quantile": {"name": "quantile"},
@@ -37,33 +41,59 @@ KERNELS = {
 CHEAP_SPECTRUM = EstimateOptions(cutoff=0, points=2)
 WITHIN_DEVICE = CHEAP_SPECTRUM.model_copy(update={"within_device": True})
 
+# Laws that are not normal, as functions of a normal reading. Each has mean 0 and variance 1.
+SHAPES = {
+    "skewed": lambda normal: (np.exp(normal / 2 - 1 / 8) - 1) / np.expm1(1 / 4) ** 0.5,
+    "flat": lambda normal: (norm.cdf(normal) - 0.5) * 12**0.5,
+}
+_NORMAL_GRID = np.linspace(-8, 8, 4001)
+_HERMITE_TERMS = 40
+
 
 @dataclass(frozen=True)
 class CoverageCase:
-    """AR(1) readings, given to a kernel that expects a mean of 0 and a deviation of 1."""
+    """Readings given to a kernel that expects a mean of 0 and a deviation of 1.
+
+    Their variance is split between the devices' levels, a signal that all devices share, and each
+    device's own signal.
+    """
 
     kernel: str
     alpha: float
     slots: int = 50_000
-    ar: float = 0.6  # the autocorrelation at lag 1, within a device
+    ar: float = 0.6  # a device's own signal is AR(1) with this coefficient, unless `own` is given
     devices: int = 1
     missing: float = 0  # the share of slots with no reading
     mean: float = 0
     deviation: float = 1
     between: float = 0  # the share of the variance in the devices' levels
+    own: object = None
+    shared: object = None  # has SHARED_SHARE of the variance
+    shape: str | None = None  # one of SHAPES
+    interval_seconds: int | None = None
+    max_lag: int = MAX_LAG
 
     def __str__(self):
         extras = [
-            f"{name} {getattr(self, name):g}"
-            for name in ("missing", "mean", "deviation", "between")
+            f"{name} {getattr(self, name)}"
+            for name in ("missing", "mean", "deviation", "between", "shared", "shape")
             if getattr(self, name) != getattr(CoverageCase, name)
         ]
         size = f"{self.devices:,} × {self.slots:,}" if self.devices > 1 else f"{self.slots:,}"
-        return ", ".join([self.kernel, f"α {self.alpha:g}", size, f"AR {self.ar:g}", *extras])
+        return ", ".join([self.kernel, f"α {self.alpha:g}", size, str(self._own), *extras])
 
     @property
     def stream(self):
-        return Stream(name="study", alpha=self.alpha, kernel=KERNELS[self.kernel], max_lag=MAX_LAG)
+        fields = {"max_lag": self.max_lag, "interval_seconds": self.interval_seconds}
+        return Stream(name="study", alpha=self.alpha, kernel=KERNELS[self.kernel], **fields)
+
+    @property
+    def _own(self):
+        return self.own or Autoregression(self.ar)
+
+    @property
+    def _own_share(self):
+        return 1 - self.between - (SHARED_SHARE if self.shared else 0)
 
     def runs(self, count):
         """Yield the readings and the reports of each of `count` runs."""
@@ -71,25 +101,41 @@ class CoverageCase:
 
     def runs_with_levels(self, count):
         """As `runs`, with each device's level first. The case's name seeds the runs."""
-        rng, process = np.random.default_rng(zlib.crc32(str(self).encode())), arma([self.ar])
-        shape = (self.devices, self.slots)
+        rng, stream = np.random.default_rng(zlib.crc32(str(self).encode())), self.stream
         for _ in range(count):
-            # All devices are cut from one series, so drop 16 readings between each and the next.
-            readings = process.sample(rng, (self.devices, self.slots + 16))[:, : self.slots]
             levels = rng.normal(0, self.between**0.5, (self.devices, 1))
-            readings = self.mean + self.deviation * (levels + (1 - self.between) ** 0.5 * readings)
-            readings[rng.random(shape) < self.missing] = np.nan
-            yield levels, readings, privatized(self.stream, readings, rng)
+            readings = self._own_share**0.5 * self._own.sample(rng, self.devices, self.slots)
+            if self.shared:
+                readings += SHARED_SHARE**0.5 * self.shared.sample(rng, 1, self.slots)
+            readings = self._shaped(levels + readings)
+            if self.missing:
+                readings[rng.random(readings.shape) < self.missing] = np.nan
+            yield levels, readings, privatized(stream, readings, rng)
 
-    def variance(self):
-        """Of the readings as the kernel sees them: `range` clips them."""
-        if self.kernel != "range":
-            return self.deviation**2
-        limit = KERNELS["range"]["high"]
-        return 1 + 2 * norm.sf(limit) * (limit**2 - 1) - 2 * limit * norm.pdf(limit)
+    def _within_covariances(self):
+        """By lag, of the normal readings less their devices' levels."""
+        lags = np.arange(self.max_lag + 1)
+        shared = SHARED_SHARE * self.shared.correlations(lags) if self.shared else 0
+        return self._own_share * self._own.correlations(lags) + shared
 
-    def correlations(self):
-        return self.between + (1 - self.between) * self.ar ** np.arange(MAX_LAG + 1)
+    @cached_property
+    def truth(self):
+        """The mean and the covariances of the readings as the kernel sees them: `range` clips.
+
+        A function of normal readings has the covariance Σ a(k)² ρ^k, where a holds its Hermite
+        coefficients (Mehler's formula).
+        """
+        seen = self._shaped(_NORMAL_GRID)
+        if self.kernel == "range":
+            seen = seen.clip(KERNELS["range"]["low"], KERNELS["range"]["high"])
+        weights = norm.pdf(_NORMAL_GRID) / norm.pdf(_NORMAL_GRID).sum()
+        orders = np.arange(_HERMITE_TERMS + 1)
+        terms = (weights * seen) @ hermevander(_NORMAL_GRID, orders[-1]) / factorial(orders) ** 0.5
+        correlations = self.between + self._within_covariances()
+        return terms[0], correlations[:, None] ** orders[1:] @ terms[1:] ** 2
+
+    def _shaped(self, normal):
+        return self.mean + self.deviation * (SHAPES[self.shape](normal) if self.shape else normal)
 
 
 class RunMeans:
@@ -116,43 +162,42 @@ class RunMeans:
 
 
 def interval_coverage(case, runs):
-    """Coverage of the mean, variance, ρ and γ of the process that the readings come from."""
-    tally, correlations, later = RunMeans(), case.correlations(), slice(1, None)
-    for _, reports in case.runs(runs):
-        answer = estimate(reports, CHEAP_SPECTRUM)
-        tally.add("answered", answer.spectrum is not None)
-        tally.add_coverage("mean", answer.mean, case.mean)
-        tally.add_coverage("variance", answer.variance, case.variance())
-        tally.add_coverage("ρ(1)", answer.autocorrelation, correlations, 1)
-        tally.add_coverage("ρ(h)", answer.autocorrelation, correlations, later)
-        tally.add_coverage("γ(h)", answer.autocovariance, case.variance() * correlations, later)
-    return tally.means()
+    """Coverage of the mean, variance, ρ and γ of the process that the readings come from.
 
-
-def fixed_fleet_coverage(case, runs):
-    """Coverage when the truth is that of the devices drawn, and not of their population."""
-    tally, within = RunMeans(), (1 - case.between) * case.ar ** np.arange(MAX_LAG + 1)
+    On a fleet cut by time, the process is that of the devices drawn, at their own levels. `width`
+    is the mean's usual margin over the one that its errors called for.
+    """
+    tally, later, errors, margins = RunMeans(), slice(1, None), [], []
     for levels, _, reports in case.runs_with_levels(runs):
-        answer, covariances = estimate(reports, CHEAP_SPECTRUM), levels.var() + within
-        tally.add_coverage("mean", answer.mean, levels.mean())
+        answer, (mean, covariances) = estimate(reports, CHEAP_SPECTRUM), case.truth
+        codes = {finding.code for finding in answer.findings}
+        if case.between and "short-history" not in codes:
+            mean, covariances = levels.mean(), covariances + levels.var() - case.between
+        tally.add("answered", answer.spectrum is not None)
+        tally.add("slow", "slow-dependence" in codes)
+        tally.add_coverage("mean", answer.mean, mean)
         tally.add_coverage("variance", answer.variance, covariances[0])
-        tally.add_coverage(
-            "ρ(h)", answer.autocorrelation, covariances / covariances[0], slice(1, None)
-        )
+        tally.add_coverage("ρ(1)", answer.autocorrelation, covariances / covariances[0], 1)
+        tally.add_coverage("ρ(h)", answer.autocorrelation, covariances / covariances[0], later)
+        tally.add_coverage("γ(h)", answer.autocovariance, covariances, later)
+        if answer.mean and answer.mean.low is not None and answer.mean.high is not None:
+            errors.append(answer.mean.value - mean)
+            margins.append((answer.mean.high - answer.mean.low) / 2)
+    if errors:
+        tally.add("width", np.median(margins) / 1.96 / _root_mean_square(np.array(errors)))
     return tally.means()
 
 
 def rejection_rates(case, runs):
     """How often true hypotheses are rejected. Independence is tested on white noise only."""
-    tally, truth = RunMeans(), case.correlations()[2]
+    tally, covariances = RunMeans(), case.truth[1]
+    stated = {"ρ(2)": {"autocorrelation": covariances[2] / covariances[0]}}
+    stated["γ(2)"] = {"autocovariance": covariances[2]}
     for _, reports in case.runs(runs):
         tests = {
-            "ρ(2)": lag_test(reports, LagTestOptions(lag=2, autocorrelation=truth)),
-            "γ(2)": lag_test(
-                reports, LagTestOptions(lag=2, autocovariance=case.variance() * truth)
-            ),
+            name: lag_test(reports, LagTestOptions(lag=2, **each)) for name, each in stated.items()
         }
-        if not case.ar:
+        if not covariances[1:].any():
             tests["independence"] = independence_test(reports)
         for name, test in tests.items():
             if test.rejected is not None:

@@ -53,10 +53,12 @@ def privatized(stream: Stream, readings: Floats, rng: np.random.Generator) -> Ar
 def without_scan(reports: ArrayReports):
     """The same sums, with no way to read the reports behind them."""
     by_time, levels = reports.sums_by_time(), reports.device_levels()
+    totals = reports.device_totals()
     return SimpleNamespace(
         stream=reports.stream,
         conflicts=reports.conflicts,
         stream_reports=reports.stream_reports,
         sums_by_time=lambda: by_time,
         device_levels=lambda: levels,
+        device_totals=lambda: totals,
     )
