@@ -6,10 +6,10 @@ from scipy.special import chdtrc, ndtri
 from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields, conflict_findings
 from hushwave_server.estimation.dependence import efficient, paper
 from hushwave_server.estimation.dependence.statistics import checked_lag
+from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, critical_value
-from hushwave_server.estimation.uncertainty.moments import whole_covariances
+from hushwave_server.estimation.uncertainty.moments import score_covariances, whole_covariances
 from hushwave_server.reports.source import Reports
-from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.queries import IndependenceTestOptions, LagTestOptions
 from hushwave_shared.results import IndependenceTest, LagTest
 
@@ -118,8 +118,7 @@ def independence_test(
     if (statistics.correlation is not None or is_not_gaussian) and lags.size and covariances[0] > 0:
         squares = pairs[lags] * (covariances[lags] / covariances[0]) ** 2
         if statistics.devices > 1:
-            errors = statistics.correlation.standard_error
-            squares /= _shared_inflation(errors[1:] / covariances[0], pairs[1:])
+            squares /= _shared_inflation(Grouping(reports))
         _, octaves, octave_sizes = np.unique(
             np.frexp(lags)[1], return_inverse=True, return_counts=True
         )
@@ -149,11 +148,13 @@ def independence_test(
     )
 
 
-def _shared_inflation(standard_errors: Floats, pairs: Integers) -> float:
-    """How many times more the scores' correlations vary than those of independent devices would.
+def _shared_inflation(grouping: Grouping) -> float:
+    """How many times more the scores' covariances vary than those of independent devices would.
 
     Devices that move together repeat each other's evidence, even with no dependence in time.
     """
-    is_known = np.isfinite(standard_errors)
-    variances_per_pair = standard_errors[is_known] ** 2 * pairs[is_known]
-    return max(float(np.average(variances_per_pair, weights=pairs[is_known])), 1)
+    covariances = grouping.jackknife.quantity(score_covariances(grouping.sums))
+    variances = (covariances.standard_error[1:] / covariances.value[0]) ** 2
+    pairs = grouping.sums.pairs.sum(axis=0)[1:] * np.isfinite(variances)
+    # Each lag's variance is 1 / pairs under independence, and lags are weighed by their pairs.
+    return max(float(np.nansum(variances * pairs * pairs) / max(pairs.sum(), 1)), 1)

@@ -18,13 +18,12 @@ from hushwave_server.estimation.uncertainty.jackknife import (
     Jackknife,
     Quantity,
     critical_value,
-    ratio,
-    replicates,
 )
 from hushwave_server.estimation.uncertainty.moments import (
     GroupSums,
     Marginals,
     level_covariance,
+    mean_scores,
     whole_covariances,
 )
 from hushwave_server.estimation.uncertainty.slow_dependence import slow_margin
@@ -55,14 +54,14 @@ class Grouping:
     """
 
     def __init__(self, reports: Reports) -> None:
-        self.reports, self.levels = reports, reports.device_levels()
+        self.reports, levels = reports, reports.device_levels()
         self.parts = pieces = reports.sums_by_time()
         self.history = _history(pieces)  # in slots
         # The covariance by lag that is not due to the devices' levels.
-        covariances = whole_covariances(pieces) - level_covariance(self.levels)
+        covariances = whole_covariances(pieces) - level_covariance(levels)
         half_life = _half_life(covariances)
         self._first_parts = _spans(pieces.pairs[:, 0], self.history, half_life)
-        by_device = self._better_by_device()
+        by_device = self._better_by_device(levels.devices)
         self.is_by_time = by_device is None
         self._cycles: CutCycles | None = None
         if by_device is not None:
@@ -82,18 +81,12 @@ class Grouping:
         )
         share_kept = max(share_kept, _LEAST_SHARE_KEPT)
         self.jackknife = Jackknife(self.sums.pairs, share_kept)  # for statistics by lag
-        sizes, totals = self.sums.pairs[:, 0], self.sums.score_sums[:, 0] / 2
-        mean = Jackknife(sizes, share_kept).quantity(ratio(replicates(totals), replicates(sizes)))
+        sizes = self.sums.pairs[:, 0]
+        mean = Jackknife(sizes, share_kept).quantity(mean_scores(self.sums))
         # The factor by which slow dependence widens the mean's interval.
         self.widening = self._widening(mean, covariances) if self.is_by_time else 1
         drift = Drift(mean.errors, self.widening) if self.widening > 1 else None
-        self.marginals = Marginals(
-            self.sums.counts,
-            totals,
-            self.sums.products[:, 0],
-            Jackknife(sizes, share_kept, drift),
-            self.levels,
-        )
+        self.marginals = Marginals(self.sums, Jackknife(sizes, share_kept, drift), levels)
 
     def strips(self) -> Iterator[Strip]:
         """Scan the reports. A strip's `group` is its part."""
@@ -109,13 +102,13 @@ class Grouping:
             by_part = self._cycles.evened(by_part, pairs if by_lag else pairs[:, :1])
         return np.asarray(np.add.reduceat(by_part, self._first_parts), dtype=np.float64)
 
-    def _better_by_device(self) -> Sums | None:
+    def _better_by_device(self, devices: int) -> Sums | None:
         """The sums by device, if the history is too short to cut and there are devices enough."""
-        if self.levels.devices < 2 or self.history >= _shortest_history(self.reports.stream):
+        if devices < 2 or self.history >= _shortest_history(self.reports.stream):
             return None
         by_time = Jackknife(np.add.reduceat(self.parts.pairs[:, 0], self._first_parts))
         enough = min(float(np.nan_to_num(by_time.degrees_of_freedom)), _FEWEST_SPANS - 1)
-        if self.levels.devices <= enough:
+        if devices <= enough:
             return None
         by_device = self.reports.sums_by_device()
         return by_device if Jackknife(by_device.pairs[:, 0]).degrees_of_freedom >= enough else None

@@ -6,7 +6,6 @@ row g + 1. Arithmetic on such arrays carries the jackknife through a whole estim
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
 from hushwave_shared.arrays import Floats
+from hushwave_shared.lazy import lazy_property
 from hushwave_shared.results import Interval
 
 # Whether a value is null is decided at this level, so that it does not depend on the level asked.
@@ -66,18 +66,18 @@ class Quantity:
     # intervals and tests. `standard_error` leaves it out, so that it makes no value null.
     drift: Floats | float = 0
 
-    @cached_property
+    @lazy_property
     def standard_error(self) -> Floats:
         return np.asarray(
             np.sqrt(np.einsum("g...,g...", self.errors, self.errors) + self.model_error**2)
         )
 
-    @cached_property
+    @lazy_property
     def total_error(self) -> Floats:
         """The standard error with the drift."""
         return np.asarray(np.hypot(self.standard_error, self.drift))
 
-    @cached_property
+    @lazy_property
     def linearized(self) -> "Quantity":
         """With the pivot on the value's own scale, and about the same interval at USUAL_LEVEL."""
         margin = critical_value(self.degrees_of_freedom, USUAL_LEVEL) * self.standard_error

@@ -24,29 +24,18 @@ class GroupSums(NamedTuple):
 class Marginals:
     """Statistics of single reports, as opposed to pairs.
 
-    They come from each group's counts by category, sum of scores and sum of squared scores.
     `shares` (by category), `mean_score` and `score_variance` are replicates.
     """
 
-    def __init__(
-        self,
-        counts: NDArray[Any],
-        totals: NDArray[Any],
-        squares: NDArray[Any],
-        jackknife: Jackknife | None = None,
-        levels: DeviceLevels | None = None,
-    ) -> None:
-        sizes = counts.sum(axis=1)
-        reports = replicates(sizes)
-        self.reports = round(reports[0])
-        self.jackknife = jackknife or Jackknife(sizes)
-        self.shares = ratio(replicates(counts), reports[:, None])
-        self.mean_score = ratio(replicates(totals), reports)
-        self.score_variance = ratio(replicates(squares), reports) - self.mean_score**2
-        self.mean_errors = self.jackknife.quantity(self.mean_score).errors
-        self.devices, self.level_covariance = 1, 0.0
-        if levels is not None and 1 < levels.devices < levels.reports:
-            self.devices, self.level_covariance = levels.devices, level_covariance(levels)
+    def __init__(self, sums: GroupSums, jackknife: Jackknife, levels: DeviceLevels) -> None:
+        reports = replicates(sums.pairs[:, 0])
+        self.reports = int(reports[0])
+        self.jackknife = jackknife
+        self.shares = ratio(replicates(sums.counts), reports[:, None])
+        self.mean_score = mean_scores(sums)
+        self.score_variance = ratio(replicates(sums.products[:, 0]), reports) - self.mean_score**2
+        self.devices = levels.devices if levels.devices < levels.reports else 1
+        self.level_covariance = level_covariance(levels)
 
     def is_clearly_positive(self, replicated: Floats) -> bool:
         """Whether the statistic with these replicates is CLEAR_OF_ZERO standard errors above 0."""
@@ -62,6 +51,11 @@ def level_covariance(levels: DeviceLevels) -> float:
         return 0.0
     mean = total / reports
     return (cross_products - 2 * mean * (total - device_means)) / (reports - devices) + mean**2
+
+
+def mean_scores(sums: GroupSums) -> Floats:
+    """Replicates of the mean score."""
+    return ratio(replicates(sums.score_sums[:, 0]), 2 * replicates(sums.pairs[:, 0]))
 
 
 def score_covariances(sums: GroupSums) -> Floats:
