@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from tests.support.study import cycles, gaussian, laws, meters, smoothing
-from tests.support.study.processes import HELD_OUT, NAMED, sea_waves
+from tests.support.study.processes import FRESH, HELD_OUT, NAMED, sea_waves
 from tests.support.study.simulate import real_fleets
 
 RIVALS = ("paper", "paper, best cutoff", "Kroll")
@@ -36,7 +36,8 @@ def show_laws(quick: bool) -> None:
 
 
 def show_risk(quick: bool) -> None:
-    for title, processes, runs in (("Named", NAMED, 50), ("Held-out", HELD_OUT, 25)):
+    sets = (("Named", NAMED, 25), ("Held-out", HELD_OUT, 25), ("Fresh", FRESH, 25))
+    for title, processes, runs in sets:
         comparisons = {
             p.name: gaussian.compare(p, 1.0, 10**6, 2 if quick else runs) for p in processes
         }

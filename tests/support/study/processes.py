@@ -109,7 +109,7 @@ NAMED = (
     SEASONAL,
 )
 
-# No constant of the estimator was chosen on these.
+# No constant of the estimator was chosen on these, but some were on others of their families.
 HELD_OUT = (
     Process("long memory d = 0.15", lambda omega: (_squared_gain(omega, [-1]) + 1e-7) ** -0.15),
     Process("band-limited", lambda omega: 0.1 + ((omega > 0.6) & (omega < 1.3))),
@@ -122,4 +122,28 @@ HELD_OUT = (
     Process("AR(1) 0.97 in noise", lambda omega: 1 + 0.06 / _squared_gain(omega, [-0.97])),
     sobolev(1),
     *(random_arma(seed) for seed in (1, 2, 3)),
+)
+
+
+def _fractional_noise(omega: Floats, hurst: float) -> Floats:
+    """The increments of fractional Brownian motion, by the sum over aliases."""
+    aliases = sum(
+        (np.abs(omega + 2 * np.pi * k) + 1e-4) ** (-2 * hurst - 1) for k in range(-10, 11)
+    )
+    return _squared_gain(omega + 1e-4, [-1]) * aliases
+
+
+# Written once the estimator was final, and run once. To judge a change, write another set.
+FRESH = (
+    Process("fractional noise H = 0.65", lambda omega: _fractional_noise(omega, 0.65)),
+    Process("flicker", lambda omega: 1 / (omega + 0.05)),
+    Process(
+        "Doppler fading",
+        lambda omega: 0.15 + (omega < 0.9) / np.sqrt(np.abs(1 - (omega / 0.9) ** 2) + 0.1),
+    ),
+    Process("half circle", lambda omega: 0.1 + np.sqrt((1 - ((omega - 1.7) / 0.6) ** 2).clip(0))),
+    Process("pointed peak", lambda omega: 0.1 + np.exp(-np.abs(omega - 1.1) / 0.2)),
+    arma(ma=[0.4, *[0] * 22, 0.3, *[0] * 6, -0.25], name="echoes at lags 24 and 31"),
+    Process("resonance in noise", lambda omega: 1 + 0.1 / _squared_gain(omega, [-1.6, 0.9])),
+    *(random_arma(seed) for seed in (4, 5, 6)),
 )
