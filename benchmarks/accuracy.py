@@ -66,7 +66,7 @@ def show_risk(quick: bool) -> None:
 
 
 def show_gain(quick: bool) -> None:
-    runs_by_size = {10**4: 10, 10**5: 4} if quick else {10**4: 150, 10**5: 50, 10**6: 12, 10**7: 3}
+    runs_by_size = {10**4: 10, 10**5: 4} if quick else {10**4: 60, 10**5: 20, 10**6: 6, 10**7: 2}
 
     def cell(alpha: float, size: int, runs: int) -> str:
         gains = {process.name: gaussian.gain(process, alpha, size, runs) for process in NAMED}

@@ -29,10 +29,17 @@ def gap_messages(answer):
     return [finding.message for finding in answer.findings if finding.code == "regular-gaps"]
 
 
-@pytest.mark.parametrize(("days", "runs"), [(30, 20), (2, 10)])
+@pytest.mark.parametrize(("days", "runs"), [(30, 20), (2, 40)])
 def test_weather_that_a_fleet_shares_is_no_cycle(days, runs):
     named = named_by_run(partial(shared_weather, devices=40, days=days), runs, alpha=4)
     assert sum(map(bool, named)) <= 1
+
+
+def test_short_bursts_from_many_devices_still_show_a_tone(rng):
+    phases = rng.uniform(0, 2 * np.pi, (100, 1))
+    answer = estimate_of(1 + 0.8 * np.sin(2 * np.pi * np.arange(64) / 8 + phases), rng, alpha=4)
+    assert "short-history" in [finding.code for finding in answer.findings]
+    assert labels(answer) == ["4 h"]
 
 
 def test_a_daily_cycle_shows_through_shared_weather(rng):

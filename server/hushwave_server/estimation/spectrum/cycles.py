@@ -56,6 +56,10 @@ def name_cycles(
     covariances = measured.dependence.variance * reduced.correlation
     search = _peak_search(measured, reduced, interval_seconds)
     peaks = find_peaks(search, covariances, interval_seconds)
+    if not measured.dependence.grouped_by_time:
+        # No error bar tells a cycle from one or two swings of what the devices share.
+        longest = measured.dependence.history_slots / _LEAST_PERIODS_SEEN
+        peaks = [peak for peak in peaks if peak.period_slots <= longest]
     if seek_long and interval_seconds:
         for period in (seconds / interval_seconds for seconds in _LONG_PERIODS):
             if _recurs_at(measured, period):
