@@ -116,7 +116,7 @@ def _draw_histogram(axes: Axes, histogram: results.Histogram, unit: str | None) 
     middles = starts + widths / 2
     axes.bar(middles, histogram.value, 0.9 * widths, color=_INK, alpha=0.45)
     axes.vlines(middles, histogram.low, histogram.high, color=_INK, linewidth=1)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     _label(axes, "Share of readings", formatting.with_unit("Reading", unit), "")
 
 

@@ -1,6 +1,8 @@
 """When a stream's slots fall, by the clocks of its timezone. All times are in whole seconds."""
 
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from hushwave_shared.durations import DAY, HOUR
 
 FIRST_MONDAY = 4 * DAY  # 1 January 1970 was a Thursday
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# A zone's changes of offset are listed once for each era of this length, since looking up every day
+# would take most of an answer's time. Instants that span more eras are looked up one by one.
+_ERA, _MOST_ERAS = 512 * DAY, 32
 
 
 class WallClock:
@@ -49,6 +54,27 @@ class WallClock:
         return np.asarray(earlier)
 
     def _offsets(self, instants: Integers) -> Integers:
-        if self.timezone == "UTC":
+        if self.timezone == "UTC" or not instants.size:
             return np.zeros_like(instants)
-        return utc_offsets(instants, self.timezone)
+        eras = range(instants.min() // _ERA, instants.max() // _ERA + 1)
+        if len(eras) > _MOST_ERAS:
+            return utc_offsets(instants, self.timezone)
+        starts, offsets = np.hstack([_offsets_in_era(self.timezone, era) for era in eras])
+        return np.asarray(offsets[np.searchsorted(starts, instants, "right") - 1])
+
+
+@lru_cache(maxsize=1024)
+def _offsets_in_era(timezone: str, era: int) -> Integers:
+    """Two rows: when the era starts and when its offset changes, and the offsets from then on."""
+    days = np.arange(era * _ERA, (era + 1) * _ERA + 1, DAY)
+    offsets = utc_offsets(days, timezone)
+
+    def change_in(day: int) -> int:
+        def has_changed(instant: int) -> bool:
+            return bool(utc_offsets(np.array([instant]), timezone)[0] != offsets[day])
+
+        seconds = range(days[day], days[day + 1] + 1)
+        return seconds[bisect_left(seconds, True, key=has_changed)]
+
+    starts = np.array([days[0], *map(change_in, np.diff(offsets).nonzero()[0])])
+    return np.stack([starts, utc_offsets(starts, timezone)])
