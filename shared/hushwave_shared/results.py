@@ -167,6 +167,7 @@ class Extreme(Interval):
     bins: list[int] = Field(
         description="The positions in the curve of all points that may be it, in order."
     )
+    likeliest: int = Field(description="The one of `bins` whose mean is `value`.")
 
 
 class ProfileCurve(Band):

@@ -47,17 +47,19 @@ def test_an_assumed_law_is_shown_though_the_status_is_ok(analyst, hushwave, sens
 
 def test_the_servers_peak_is_the_one_shown(analyst, homes, texts_of):
     profile = analyst.profile(homes)
-    moved = profile.model_copy(update={"peak": Extreme(bins=[2, 3], value=9, low=8, high=None)})
+    moved = profile.model_copy(
+        update={"peak": Extreme(bins=[2, 3], likeliest=2, value=9, low=8, high=None)}
+    )
     assert "Highest at 01:00-01:30 9 8 to ?" in flat(str(moved))
     assert "01:00-01:30" in texts_of(moved.plot())
     assert "do not show which time is highest." in str(profile.model_copy(update={"peak": None}))
 
 
 @pytest.mark.parametrize(
-    ("bins", "words"), [([3], "d"), ([0, 1, 2, 5], "a-c, f"), ([0, 2, 4, 6], "one of 4 times")]
+    ("bins", "words"), [([3], "d"), ([0, 1, 2, 5], "a-c, f"), ([0, 2, 4, 6, 8], "a, or 4 others")]
 )
 def test_the_times_of_a_peak_are_named_in_runs(bins, words):
-    assert formatting.times_of(Extreme(bins=bins, value=1), "abcdefg") == words
+    assert formatting.times_of(Extreme(bins=bins, likeliest=bins[0], value=1), "abcdefghi") == words
 
 
 def test_shares_quantiles_and_the_smoothed_correlation_are_shown(analyst, clipped, texts_of):

@@ -47,7 +47,7 @@ def test_the_swiss_homes_hourly_load_total_and_peak_day():
     assert 0.92 < coverage(hours.mean, totals / hours.reports) < 0.98
     assert hours.total.value.sum() == pytest.approx(totals.sum(), rel=0.01)
     assert days.total.value.sum() == pytest.approx(hours.total.value.sum())
-    top = days.mean.value.argmax()
+    top = days.peak.likeliest
     assert days.start[top] == "2018-12-14T23:00:00Z"  # 15 December in Zurich
     assert top in days.peak.bins and len(days.peak.bins) <= 4
     assert days.peak.low < totals.reshape(-1, 24).sum(axis=1)[top] / days.reports[top]

@@ -80,6 +80,31 @@ class Profile(results.Profile, Tabular):
         return plots.of_profile(self, title)
 
 
+class Series(results.Series, Tabular):
+    """The mean and the total of the readings in each step of time, in the stream's unit."""
+
+    def __str__(self) -> str:
+        return text.of_series(self)
+
+    def rows(self) -> list[Row]:
+        return tables.of_series(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each step. `start` holds times in the stream's zone."""
+        import pandas as pd
+
+        frame = super().to_frame()
+        if "start" in frame:
+            frame["start"] = pd.to_datetime(frame["start"]).dt.tz_convert(self.timezone)
+        return frame
+
+    def plot(self, title: str | None = None) -> "Figure":
+        """The mean over time, with its band and its peak."""
+        from hushwave_client.analyst.render import plots
+
+        return plots.of_series(self, title)
+
+
 class LagTest(results.LagTest, Tabular):
     """What `Analyst.lag_test` returns. `rejected` means that the stated value does not fit."""
 

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_shared.arrays import run_edges
+from hushwave_shared.clock import to_local
+from hushwave_shared.durations import MINUTE
 from hushwave_shared.kernels import Kernel
-from hushwave_shared.results import Answer, Band, Extreme, Interval, Spectrum
+from hushwave_shared.results import Answer, Band, Extreme, Interval, Series, Spectrum
 
 UNKNOWN = "?"
 MOST_PEAKS = 5  # how many peaks of a spectrum a summary or a figure names
-_MOST_RUNS = 3  # how many separate stretches of time are named as where a peak may lie
+_MOST_RUNS = 4  # how many separate stretches of time are named as where a peak may lie
 
 IntervalCells = tuple[str, str]  # the value, and "low to high"
 
@@ -54,12 +57,30 @@ def cautions(answer: Answer) -> list[str]:
     return [*messages, rest.strip()] if rest.strip() else messages
 
 
-def times_of(extreme: Extreme, labels: Sequence[str]) -> str:
-    """Where a peak may lie, such as "18:30", "18:00-19:00, 21:00", or "one of 14 times"."""
+def times_of(extreme: Extreme, labels: Sequence[str], through: str = "-") -> str:
+    """Where a peak may lie, such as "18:30", "18:00-19:00, 21:00", or "18:30, or 13 others"."""
     runs = np.split(extreme.bins, run_edges(np.array(extreme.bins), step=1)[1:-1])
     if len(runs) > _MOST_RUNS:
-        return f"one of {len(extreme.bins):,} times"
-    return ", ".join("-".join(labels[end] for end in np.unique(run[[0, -1]])) for run in runs)
+        return f"{labels[extreme.likeliest]}, or {len(extreme.bins) - 1:,} others"
+    return ", ".join(through.join(labels[end] for end in np.unique(run[[0, -1]])) for run in runs)
+
+
+def local_starts(series: Series) -> NDArray[Any]:
+    """When each step starts by the stream's clock, or its index if there is no clock."""
+    if series.start is None or series.timezone is None:
+        return series.index
+    instants = np.array([start.removesuffix("Z") for start in series.start], dtype="M8[s]")
+    return to_local(instants, series.timezone)
+
+
+def step_labels(series: Series) -> list[str]:
+    """Such as "2024-12-15" for a day, or "2024-12-15 18:00" for an hour."""
+    starts = local_starts(series)
+    if series.start is None:
+        return [f"slot {index}" for index in starts]
+    unit = "s" if (series.interval_seconds or 0) % MINUTE else "m"
+    unit = {"day": "D", "week": "D", "month": "M"}.get(series.step, unit)
+    return [text.replace("T", " ") for text in starts.astype(f"M8[{unit}]").astype(str).tolist()]
 
 
 def kernel_text(kernel: Kernel) -> str:

@@ -133,10 +133,29 @@ def of_profile(profile: results.Profile, title: str | None) -> Figure:
     else:
         axes.set_xticks(range(0, DAY, 3 * HOUR), [f"{hour:02}:00" for hour in range(0, 24, 3)])
     if (peak := profile.peak) is not None:
-        top = peak.bins[np.nan_to_num(curve.value[peak.bins], nan=-np.inf).argmax()]
-        _mark(axes, formatting.times_of(peak, curve.label), curve.seconds[top], peak.value)
+        times = formatting.times_of(peak, curve.label)
+        _mark(axes, times, curve.seconds[peak.likeliest], peak.value)
     heading = f"Mean reading by time of {profile.period}"
     _label(axes, heading, f"Time in {profile.timezone}", profile.unit or "")
+    return figure
+
+
+def of_series(series: results.Series, title: str | None) -> Figure:
+    band = series.mean
+    height = 1 if band is None else 4.5
+    figure = _figure(title, _caption(series), formatting.cautions(series), height)
+    if band is None:
+        return figure
+    axes = figure.subplots()
+    starts = formatting.local_starts(series)
+    _draw_band(axes, starts, band)
+    if series.start is not None:
+        axes.tick_params("x", labelrotation=30)
+    if (peak := series.peak) is not None:
+        times = formatting.times_of(peak, formatting.step_labels(series), " to ")
+        _mark(axes, times, starts[peak.likeliest], peak.value)
+    x_label = f"Time in {series.timezone}" if series.timezone else "Slot"
+    _label(axes, f"Mean reading by {series.step}", x_label, series.unit or "")
     return figure
 
 
@@ -159,7 +178,7 @@ def of_plan(plan: results.Plan, title: str | None) -> Figure:
 
 
 def _caption(answer: results.Answer) -> str:
-    bands = f"; {formatting.percent(answer.level)} intervals" if answer.reports else ""
+    bands = f"; {formatting.percent(answer.level)} intervals" if np.any(answer.reports) else ""
     return f"{formatting.report_counts(answer)}{bands}"
 
 

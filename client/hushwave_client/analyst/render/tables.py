@@ -61,6 +61,16 @@ def of_profile(profile: results.Profile) -> list[Row]:
     return _band_rows(curve, label=curve.label, seconds=curve.seconds, reports=curve.reports)
 
 
+def of_series(series: results.Series) -> list[Row]:
+    if series.mean is None or series.total is None:
+        return []
+    columns: dict[str, Any] = {} if series.start is None else {"start": series.start}
+    columns |= {"index": series.index, "reports": series.reports}
+    for name, band in (("mean", series.mean), ("total", series.total)):
+        columns |= {name: band.value, f"{name}_low": band.low, f"{name}_high": band.high}
+    return _rows(columns)
+
+
 def of_lag_test(test: results.LagTest) -> list[Row]:
     interval = test.estimate.model_dump() if test.estimate else {}
     return [_own_fields(test, "estimate") | interval]
@@ -82,7 +92,10 @@ def _band_rows(
     band: results.Band, last_columns: dict[str, Any] | None = None, /, **first_columns: Any
 ) -> list[Row]:
     columns = first_columns | {"value": band.value, "low": band.low, "high": band.high}
-    columns |= last_columns or {}
+    return _rows(columns | (last_columns or {}))
+
+
+def _rows(columns: dict[str, Any]) -> list[Row]:
     cells = (np.asarray(column).tolist() for column in columns.values())
     return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
 

@@ -13,6 +13,7 @@ from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS, duratio
 _LINE_WIDTH = 80
 _BAR_WIDTH = 20  # the characters in the bar of a correlation of 1
 _SHARE_DECIMALS = 3
+_MOST_STEPS = 31  # of a series, so that a month of days fits
 _BLOCKS = " ▁▂▃▄▅▆▇█"  # by height, in eighths of a line
 _SECONDS_PER_COLUMN = 30 * MINUTE
 # A summary lists the first lags, and then those at which human routines repeat. A stream whose
@@ -108,13 +109,37 @@ def of_profile(profile: results.Profile) -> str:
     return _summary(profile, title, chart, *_extremes(profile, extremes, curve.label))
 
 
+def of_series(series: results.Series) -> str:
+    if series.mean is None:
+        return _summary(series)
+    labels = formatting.step_labels(series)
+    steps = list(range(len(labels)))[-_MOST_STEPS:]
+    means, totals = (formatting.band_cells(band, steps) for band in (series.mean, series.total))
+    interval = f"{formatting.percent(series.level)} interval"
+    rows = [
+        (labels[step], *mean, *total)
+        for step, mean, total in zip(steps, means, totals, strict=True)
+    ]
+    title = f"{with_unit('Readings', series.unit)} by {series.step}"
+    if series.timezone:
+        title += f", {series.timezone}"
+    if len(steps) < len(labels):
+        title += f": the last {len(steps)} of {len(labels):,}"
+    listing = table([("", "mean", interval, "total", interval), *rows], "<>>>>")
+    peak = _extremes(series, {"highest": series.peak}, labels, " to ")
+    return _summary(series, title, listing, *peak)
+
+
 def _extremes(
-    answer: results.Answer, extremes: dict[str, results.Extreme | None], labels: Sequence[str]
+    answer: results.Answer,
+    extremes: dict[str, results.Extreme | None],
+    labels: Sequence[str],
+    through: str = "-",
 ) -> Iterator[str]:
     """A table of those that the server names, and a sentence for the others."""
     rows = [
         (
-            f"{word.capitalize()} at {formatting.times_of(extreme, labels)}",
+            f"{word.capitalize()} at {formatting.times_of(extreme, labels, through)}",
             *formatting.interval_cells(extreme),
         )
         for word, extreme in extremes.items()

@@ -41,6 +41,7 @@ def extreme(means: BinMeans, sign: int, level: float, among: Mask) -> Extreme | 
     low, high = sorted([sign * low, sign * high])
     return Extreme(
         bins=bins[may_be_it].tolist(),
+        likeliest=int(bins[value.argmax()]),
         value=sign * value.max(),
         low=None if sign < 0 and low <= means.limits[0] else low,
         high=None if sign > 0 and high >= means.limits[1] else high,

@@ -76,5 +76,5 @@ def _offsets_in_era(timezone: str, era: int) -> Integers:
         seconds = range(days[day], days[day + 1] + 1)
         return seconds[bisect_left(seconds, True, key=has_changed)]
 
-    starts = np.array([days[0], *map(change_in, np.diff(offsets).nonzero()[0])])
+    starts = np.array([days[0], *map(change_in, np.diff(offsets).nonzero()[0].tolist())])
     return np.stack([starts, utc_offsets(starts, timezone)])
