@@ -58,7 +58,7 @@ def test_frames_hold_one_quantity_or_all(analyst, homes):
     estimate = analyst.estimate(homes)
     lags, everything = estimate.to_frame("autocorrelation"), estimate.to_frame()
 
-    assert list(lags) == ["lag", "pairs", "value", "low", "high"]
+    assert list(lags) == ["lag", "pairs", "value", "low", "high", "smoothed"]
     assert lags["value"].tolist() == estimate.autocorrelation.value.tolist()
     assert everything.query("quantity == 'mean'")["high"].item() == estimate.mean.high
     assert everything["quantity"].value_counts()["histogram"] == 16
