@@ -6,6 +6,7 @@ from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.scores import scoring_for
 from hushwave_server.reports.source import ArrayReports
 from hushwave_shared import Stream
+from tests.support.reports import all_sums, make_stream
 
 
 @pytest.mark.parametrize("kernel", [{"name": "laplace", "c0": 2}, {"name": "quantile"}])
@@ -27,15 +28,53 @@ def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_
     mask = rng.random((devices, slots)) < present
     rows, columns = mask.nonzero()
     z1, z2 = (z[mask] / stream.mechanism.z1.steps_per_unit for z in steps)
-    sums = ArrayReports(stream, z1, z2, columns + 1000, rows.astype(str)).sums
+    reports = ArrayReports(stream, z1, z2, columns + 1000, rows.astype(str))
+    by_time, by_device = reports.sums_by_time(), reports.sums_by_device()
 
-    scores = scoring_for(stream).score(Coding(stream.mechanism).pack(*steps)) * mask
+    scoring, codes = scoring_for(stream), Coding(stream.mechanism).pack(*steps) * mask
+    scores, indices = scoring.score(codes), np.arange(slots) + 1000
     hashes = np.array([keys.hash_group(str(row).encode()) for row in range(devices)])
-    groups = (hashes[:, None] + (np.arange(slots) + 1000) // 1024) % 32
-    for lag in range(max_lag + 1):
-        both = mask[:, lag:] & mask[:, : max(slots - lag, 0)]
-        a, b = scores[:, lag:][both], scores[:, : max(slots - lag, 0)][both]
-        for found, terms in ((sums.pairs, None), (sums.products, a * b), (sums.score_sums, a + b)):
-            assert (found[:, lag] == np.bincount(groups[:, lag:][both], terms, 32)).all()
-    assert sums.counts.sum() == sums.reports == sums.fleet[:, 1].sum() == mask.sum()
-    assert sums.devices == devices
+    pieces = np.searchsorted(by_time.starts, indices, "right") - 1
+    for sums, groups in ((by_time, pieces), (by_device, hashes[:, None] // 2)):
+        groups = np.broadcast_to(groups, mask.shape)
+        for lag in range(max_lag + 1):
+            both = mask[:, lag:] & mask[:, : max(slots - lag, 0)]
+            a, b = scores[:, lag:][both], scores[:, : max(slots - lag, 0)][both]
+            for found, terms in (
+                (sums.pairs, None),
+                (sums.products, a * b),
+                (sums.score_sums, a + b),
+            ):
+                expected = np.bincount(groups[:, lag:][both], terms, len(found))
+                assert (found[:, lag] == expected).all()
+        categories = np.bincount(scoring.category(codes[mask]), minlength=scoring.category_count)
+        assert (sums.counts.sum(axis=0) == categories).all()
+
+    found = all_sums(reports)
+    by_slot = np.vstack([indices, mask.sum(axis=0), scoring.slot_terms(codes).sum(axis=1)]).T
+    assert np.array_equal(found["by slot"], by_slot[mask.any(axis=0)])
+    totals = np.stack([mask, scores, scores**2]).sum(axis=2).T
+    assert np.array_equal(found["device totals"], totals[np.lexsort(totals.T)])
+    assert found["marginal"].tolist() == [
+        [*(totals.sum(axis=0) * [1, 2, 1])[[0, 2, 1]], *categories]
+    ]
+    assert reports.device_levels()[:3] == (devices, mask.sum(), scores.sum())
+
+
+def pieces_of(indices):
+    sums = ArrayReports(
+        make_stream(max_lag=1), 0, 0, indices, np.arange(len(indices)).astype(str)
+    ).sums_by_time()
+    return list(
+        zip(sums.starts.tolist(), sums.stops.tolist(), sums.pairs[:, 0].tolist(), strict=True)
+    )
+
+
+def test_time_is_halved_until_no_piece_has_more_than_a_32nd():
+    assert pieces_of(np.arange(640)) == [(start, start + 16, 16) for start in range(0, 640, 16)]
+    assert pieces_of(np.repeat([7, 9], 50)) == [(7, 8, 50), (9, 10, 50)]
+
+
+def test_a_stray_clock_moves_no_other_piece():
+    usual = np.arange(1000, 1640)
+    assert pieces_of(np.append(usual, 2**40 + 5)) == [*pieces_of(usual), (2**40, 2**41, 1)]

@@ -1,15 +1,21 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from sqlalchemy import select
 
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.fold import tile_writer
-from tests.support.reports import append, create, exported_rows, fleet_reports, joined, stored_sums
+from tests.support.reports import (
+    append,
+    assert_same_sums,
+    create,
+    exported_rows,
+    fleet_reports,
+    joined,
+)
 
 
 def assert_holds_only(store, stored, reports):
-    assert_array_equal(stored_sums(store, stored).table, reports.sums(stored.parameters).table)
+    assert_same_sums(store, stored, reports)
     assert exported_rows(store, stored) == reports.rows()
     assert store.verify(stored) == []
     with store.database.read() as connection:

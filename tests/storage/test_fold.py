@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from sqlalchemy import func, select
 
 from hushwave_server.estimation import estimate
@@ -12,6 +11,7 @@ from hushwave_shared.queries import Selection
 from tests.support.reports import (
     KERNELS,
     append,
+    assert_same_sums,
     create,
     exported_rows,
     fleet_reports,
@@ -27,9 +27,10 @@ SHAPES = {
 }
 
 
-def stored_bytes(store, table=schema.tiles):
+def stored_bytes(store, tables=(schema.tiles, schema.patches)):
     with store.database.read() as connection:
-        return connection.scalar(select(func.sum(func.length(table.c.blob))))
+        sizes = (select(func.sum(func.length(table.c.blob))) for table in tables)
+        return sum(connection.scalar(size) or 0 for size in sizes)
 
 
 def numbers_in(value):
@@ -51,7 +52,7 @@ def test_any_order_and_batching_gives_the_sums_of_the_reports(store, shape):
         append(store, stored, *(reports.take(rows) for rows in pieces[start : start + 7]))
         store.describe(stored)
 
-    assert_array_equal(stored_sums(store, stored).table, reports.sums(stored.parameters).table)
+    assert_same_sums(store, stored, reports)
     assert exported_rows(store, stored) == reports.rows()
     assert store.verify(stored) == []
 
@@ -104,7 +105,7 @@ def test_a_fleet_that_reports_slot_by_slot_may_be_late_and_repeat_itself(store, 
     expected = reports.take(reports.index != 254)
 
     assert exported_rows(store, stored) == expected.rows()
-    assert_array_equal(stored_sums(store, stored).table, expected.sums(stored.parameters).table)
+    assert_same_sums(store, stored, expected)
     assert store.describe(stored).repeats == 1800
 
 
@@ -113,17 +114,18 @@ def test_reports_far_apart_cost_what_neighbours_cost(store):
     append(store, stored, ("m", [0, 2**40, limits.MAX_INDEX], 7, 1))
 
     assert [row[1] for row in exported_rows(store, stored)] == [0, 2**40, limits.MAX_INDEX]
-    assert stored_bytes(store) < 100
+    assert stored_bytes(store) < 500
     assert stored_sums(store, stored, Selection(1, 2**41)).reports == 1
     assert stored_sums(store, stored).pairs[:, 1:].sum() == 0
 
 
 @pytest.mark.parametrize(
-    ("kernel", "present", "most"), [("range", 1, 2.2), ("laplace", 1, 4.4), ("range", 0.1, 4)]
+    ("kernel", "present", "most"),
+    [("range", 1, 1.3), ("quantile", 1, 0.3), ("laplace", 1, 2.7), ("range", 0.1, 2.8)],
 )
 def test_tiles_take_little_more_than_the_reports(store, kernel, present, most):
     stored = create(store, kernel)
-    reports = fleet_reports(stored.parameters, 500, 600, present=present)
+    reports = fleet_reports(stored.parameters, 500, 768, present=present)
     append(store, stored, reports)
     assert store.describe(stored).pending == 0
     assert stored_bytes(store) / reports.index.size < most
@@ -144,29 +146,24 @@ def test_a_selection_gives_the_sums_of_its_reports_alone(store, selection):
     stored = create(store, max_lag=300)
     reports = fleet_reports(stored.parameters, 300, 2200, present=0.2)
     append(store, stored, reports)
-    chosen = (reports.index >= selection.start) & (reports.index < selection.stop)
-    if selection.device:
-        chosen &= reports.device == selection.device
-    expected = reports.take(chosen)
 
-    found = stored_sums(store, stored, selection)
-    assert_array_equal(found.table, expected.sums(stored.parameters).table)
-    assert exported_rows(store, stored, selection) == expected.rows()
+    assert_same_sums(store, stored, reports, selection)
+    assert exported_rows(store, stored, selection) == reports.select(selection).rows()
 
 
 def test_a_fold_saved_in_parts_and_interrupted_counts_each_report_once(store, monkeypatch):
     stored = create(store)
     reports = fleet_reports(stored.parameters, 3000, 600, present=0.05)
-    commit, calls = tile_writer.TileWriter.commit, []
+    save, calls = tile_writer.TileWriter._save, []
 
-    def fail_the_third(self, *arguments, **columns):
+    def fail_the_third(*arguments):
         calls.append(None)
         if len(calls) == 3:
             raise Unavailable("interrupted")
-        commit(self, *arguments, **columns)
+        save(*arguments)
 
     monkeypatch.setattr(tile_writer, "_UNSAVED_BYTES", 0)
-    monkeypatch.setattr(tile_writer.TileWriter, "commit", fail_the_third)
+    monkeypatch.setattr(tile_writer.TileWriter, "_save", fail_the_third)
     append(store, stored, joined([reports, reports.take(slice(10))]))
     halfway = store.describe(stored)
     assert halfway.reports + halfway.repeats + halfway.pending == reports.index.size + 10
@@ -174,7 +171,7 @@ def test_a_fold_saved_in_parts_and_interrupted_counts_each_report_once(store, mo
     info = store.describe(stored)
     assert len(calls) > 3
     assert (info.reports, info.repeats, info.pending) == (reports.index.size, 10, 0)
-    assert_array_equal(stored_sums(store, stored).table, reports.sums(stored.parameters).table)
+    assert_same_sums(store, stored, reports)
 
 
 def test_the_version_changes_with_each_batch_and_not_otherwise(store):

@@ -1,5 +1,6 @@
 import gzip
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from hushwave_server.storage import Store
 from hushwave_server.storage.maintenance.backup import restore_from, sqlite_file
 from hushwave_shared import StreamInfo
+from hushwave_shared.queries import index_from
 from tests.support.reports import append, exported_rows
 from tests.support.server import RunningServer
 
@@ -39,7 +41,12 @@ def test_the_database_of_every_release_opens_whole(name, database_url, tmp_path)
     with RunningServer(database_url) as server:
         answer = server.http.post(
             "/v1/streams/range/reports",
-            json={"device": "meter-1", "index": 5000, "z1": 0, "z2": 0},
+            json={
+                "device": "meter-1",
+                "index": index_from(info, datetime.now(UTC), "index"),
+                "z1": 0,
+                "z2": 0,
+            },
             headers={"Authorization": f"Bearer {contents['token']}"},
         )
     assert answer.status_code == 202

@@ -4,10 +4,13 @@ import asyncio
 from typing import NamedTuple
 
 import numpy as np
+from numpy.testing import assert_array_equal
 
 from hushwave_server.reports.source import ArrayReports
+from hushwave_server.reports.sums import add_up
 from hushwave_shared import Stream
 from hushwave_shared.batch import batch_of_columns
+from hushwave_shared.queries import EVERYTHING
 
 KERNELS = {
     "laplace": {"name": "laplace", "c0": 2.0},
@@ -41,8 +44,14 @@ class Columns(NamedTuple):
     def rows(self):
         return sorted(zip(*(column.tolist() for column in self), strict=True))
 
-    def sums(self, stream):
-        return ArrayReports(stream, self.z1, self.z2, self.index, self.device).sums
+    def select(self, selection):
+        chosen = (self.index >= selection.start) & (self.index < selection.stop)
+        if selection.device is not None:
+            chosen &= self.device == selection.device
+        return self.take(chosen)
+
+    def reports(self, stream):
+        return ArrayReports(stream, self.z1, self.z2, self.index, self.device)
 
 
 def joined(parts):
@@ -79,4 +88,35 @@ def exported_rows(store, stored, *selection):
 
 def stored_sums(store, stored, *selection):
     with store.reports(stored, *selection) as reports:
-        return reports.sums
+        return reports.sums_by_time()
+
+
+def all_sums(reports):
+    """Everything that an estimator may ask of some reports, whatever their devices' numbers."""
+    by_time, by_slot = reports.sums_by_time(), list(reports.totals_by_slot())
+    totals = reports.device_totals()[1]
+    sums = {
+        "pieces": np.stack([by_time.starts, by_time.stops]),
+        "by time": by_time.table,
+        "by device": reports.sums_by_device().table,
+        "marginal": reports.marginal_sums().table,
+        "levels": np.array(reports.device_levels()),
+        "device totals": totals[np.lexsort(totals.T)],
+    }
+    if by_slot:
+        indices, counts, terms = map(np.hstack, zip(*by_slot, strict=True))
+        sums["by slot"] = np.column_stack(add_up(indices, np.vstack([counts, terms]).T))
+    return sums
+
+
+def assert_same_sums(store, stored, columns, selection=EVERYTHING):
+    """The store must give what scanning the selected part of `columns` in memory gives."""
+    expected = all_sums(columns.select(selection).reports(stored.parameters))
+    with store.reports(stored, selection) as reports:
+        # Before any scan of the whole selection, which would then serve in place of the pages.
+        levels, devices = reports.device_levels(), reports.device_totals()[0]
+        found = all_sums(reports)
+    assert levels.devices == devices.size
+    assert found.keys() == expected.keys()
+    for name, sums in expected.items():
+        assert_array_equal(found[name], sums, f"{name} of {selection}")

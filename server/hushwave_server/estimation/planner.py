@@ -5,13 +5,14 @@ import math
 from hushwave_server.estimation.answers import LEAST_REPORTS
 from hushwave_server.estimation.kernels import MODELS
 from hushwave_server.estimation.uncertainty.jackknife import critical_value
-from hushwave_server.reports.keys import GROUP_SLOTS, GROUPS
+from hushwave_server.reports.keys import GROUPS
 from hushwave_shared import InvalidInput
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import KernelPlan, Plan
 
 # About how many jackknife groups a short stream fills, once it is cut into shorter blocks.
 _GROUPS_OF_A_SHORT_STREAM = 10
+_REPORTS_IN_A_GROUP = 1024
 
 
 def plan(options: PlanOptions) -> Plan:
@@ -36,7 +37,7 @@ def _plan_for(name: str, options: PlanOptions) -> KernelPlan:
 
     def unit_margin(reports: int) -> float:
         """The margin times √reports. Short streams have fewer groups, and so a larger quantile."""
-        groups = min(max(reports // GROUP_SLOTS, _GROUPS_OF_A_SHORT_STREAM), GROUPS)
+        groups = min(max(reports // _REPORTS_IN_A_GROUP, _GROUPS_OF_A_SHORT_STREAM), GROUPS)
         return float(critical_value(groups - 1, options.level)) * noise_ratio
 
     reports = options.reports or LEAST_REPORTS

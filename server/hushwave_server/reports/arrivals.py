@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, stretch_keys
+from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, ordinals_of, stretch_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_shared.arrays import Integers, expand_runs
 from hushwave_shared.limits import STRETCH_SLOTS
@@ -81,7 +81,7 @@ def _cut_at_stretches(
 
 def _find_rows(devices: Integers, stretches: Integers) -> tuple[Integers, Integers]:
     """The keys of the rows, ascending, and the row of each piece."""
-    ordinals = devices & (2**ORDINAL_BITS - 1)
+    ordinals = ordinals_of(devices)
     earliest = int(stretches.min())
     shape = GROUPS, int(ordinals.max()) + 1, int(stretches.max()) - earliest + 1
     if math.prod(shape) > devices.size:

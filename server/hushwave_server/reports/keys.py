@@ -5,10 +5,10 @@ import zlib
 from hushwave_shared.arrays import Integers
 from hushwave_shared.limits import STRETCH_SLOTS
 
-# The jackknife leaves out one group at a time. A report's group is a fixed function of its
-# device's name and its block of time, so that it does not depend on the order of arrival.
+# A device's hash group follows from its name, so it does not depend on the order of arrival.
 GROUPS = 32
-GROUP_SLOTS = 1024
+# Sums by device join the hash groups in twos: enough for a jackknife, and half as much to write.
+DEVICE_GROUPS = 16
 
 # A device's number is `hash group << ORDINAL_BITS | ordinal`, where ordinals count the devices of a
 # hash group from 0. A row's key is `device number << STRETCH_BITS | stretch`. The highest stretches
@@ -20,6 +20,15 @@ STRETCH_BITS = 34
 def hash_group(name: bytes) -> int:
     """The group, from 0 to GROUPS - 1, of the device with this UTF-8 name."""
     return zlib.crc32(name) % GROUPS
+
+
+def device_groups(devices: Integers) -> Integers:
+    """The row of the sums by device to which each of these device numbers belongs."""
+    return (devices >> ORDINAL_BITS) // (GROUPS // DEVICE_GROUPS)
+
+
+def ordinals_of(devices: Integers) -> Integers:
+    return devices & (2**ORDINAL_BITS - 1)
 
 
 def stretch_keys(devices: Integers, stretches: Integers) -> Integers:

@@ -1,109 +1,139 @@
 """Sums over pairs of slots a given lag apart."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, stretches_within
-from hushwave_server.reports.rows import ReportRows, with_history
+from hushwave_server.reports.keys import DEVICE_GROUPS, device_groups, stretches_within
+from hushwave_server.reports.rows import ReportRows, used_columns, with_history
 from hushwave_shared.arrays import Floats, Integers, distinct, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
 Score = Callable[[Codes], Floats]
 
+# The `starts` of a single piece that has all time.
+ONE_PIECE = np.zeros(1, dtype=np.int64)
+
 # The slots in one strip, over all its rows. With this many its scores stay in the processor's
 # cache, and the FFT's rounding error stays small enough for sums of 11-bit scores to be exact.
 _STRIP_SLOTS = 2**17
-# The next three choose between methods with the same result, so they affect speed alone.
-# For a single row, direct convolution is used below this many multiplications.
-_LARGEST_CONVOLUTION = 2**19
-# For rows up to this many slots wide, a matrix product is used in place of the FFT.
+# The next two choose between methods with the same result, so they affect speed alone.
+# Up to this many columns, a matrix product is used in place of the FFT.
 _WIDEST_PRODUCT = 64
 # Rows that start at the same slot get a strip of their own if there are at least this many.
 _FEWEST_ALIGNED_ROWS = 24
 
 
 class Strip(NamedTuple):
-    """Rows of one jackknife group, cut to the slots in use, each beside its own recent past.
+    """Rows cut to the slots in use, each beside its own recent past.
 
     Row i of `later` and of `earlier` belongs to `devices[i]`. Both end at the same slot, and
-    `earlier` starts up to the longest lag sooner.
+    `earlier` starts up to the longest lag sooner. The columns of `later` may span several pieces
+    of time: piece `group + j` has those from `edges[j]` up to `edges[j + 1]`.
     """
 
     group: int
     devices: Integers
     later: Codes
     earlier: Codes
+    edges: list[int]
 
 
-def strips(later: ReportRows, earlier: ReportRows, max_lag: int) -> Iterator[Strip]:
-    """Every row of `later` beside the slots of `earlier` that lie up to `max_lag` before it."""
+def strips(
+    later: ReportRows,
+    earlier: ReportRows,
+    max_lag: int,
+    starts: Integers = ONE_PIECE,
+    by_device: bool = False,
+) -> Iterator[Strip]:
+    """Every row of `later` beside the slots of `earlier` that lie up to `max_lag` before it.
+
+    Piece i of time runs from `starts[i]` up to the next start. With `by_device`, a strip's devices
+    are all of one device group.
+    """
     if not len(later) or not len(earlier):
         return
     reach = stretches_within(max_lag)
     sources, found = earlier.find(later.keys[:, None] + np.arange(-reach, 1))
-    groups, devices = later.groups, later.devices
-    order, edges = _sort_by_group_and_start(later, groups)
+    devices, first_indices = later.devices, later.first_indices
+    # Rows may share a strip if they lie within the same piece, or in the same stretch.
+    pieces = np.searchsorted(
+        starts[1:], first_indices + np.array([[0], [STRETCH_SLOTS - 1]]), "right"
+    )
+    kinds = pieces.sum(axis=0) * DEVICE_GROUPS + (device_groups(devices) if by_device else 0)
+    order, run_starts = _sort_by_kind_and_start(later, kinds)
     height = max(_STRIP_SLOTS // (STRETCH_SLOTS + max_lag), 1)
-    for first_row, end_row in pairwise(edges):
+    for first_row, end_row in pairwise(run_starts):
         for start in range(first_row, end_row, height):
             rows = order[start : min(start + height, end_row)]
             codes = later.codes[rows]
-            (columns,) = codes.max(axis=0).nonzero()
-            if not columns.size:
+            used = used_columns(codes)
+            if used.start == used.stop:
                 continue
-            first, stop = int(columns[0]), int(columns[-1]) + 1
             is_found = found[rows]
             skipped = int(is_found.any(axis=0).argmax())
-            history = earlier.codes[sources[rows, skipped:]]
+            history = earlier.codes.take(sources[rows, skipped:], axis=0)
             history[~is_found[:, skipped:]] = 0
             offset = (reach - skipped) * STRETCH_SLOTS
-            window = slice(max(offset + first - max_lag, 0), offset + stop)
+            window = slice(max(offset + used.start - max_lag, 0), offset + used.stop)
+            index, width = first_indices[rows[0]] + used.start, used.stop - used.start
+            first, last = np.searchsorted(starts[1:], [index, index + width - 1], "right").tolist()
             yield Strip(
-                int(groups[rows[0]]),
+                first,
                 devices[rows],
-                codes[:, first:stop],
+                codes[:, used],
                 history.reshape(rows.size, -1)[:, window],
+                [0, *(starts[first + 1 : last + 1] - index).tolist(), width],
             )
 
 
 def strips_by_time(scan: Iterable[ReportRows], max_lag: int, starts: Integers) -> Iterator[Strip]:
-    """A scan as strips. Group i has the later reports from `starts[i]` up to the next start."""
-    edges = [*starts.tolist(), 2**62]
+    """A scan as strips of one piece each. Piece i runs from `starts[i]` up to the next start."""
     for rows, history in with_history(scan, max_lag):
-        for group, (start, stop) in enumerate(pairwise(edges)):
-            first = rows.first_indices
-            part = rows[(first < stop) & (first + STRETCH_SLOTS > start)].between(start, stop)
-            yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
+        for strip in strips(rows, history, max_lag, starts):
+            for piece, (first, stop) in enumerate(pairwise(strip.edges), strip.group):
+                earlier = strip.earlier[:, _columns_before(strip[2:4], first, stop, max_lag)]
+                later = strip.later[:, first:stop]
+                yield Strip(piece, strip.devices, later, earlier, [0, stop - first])
 
 
 def strips_by_device(scan: Iterable[ReportRows], max_lag: int) -> Iterator[Strip]:
-    """A scan as strips, whose groups are their devices' hash groups."""
+    """A scan as strips, each with its device group as its `group`."""
     for rows, history in with_history(scan, max_lag):
-        groups = rows.devices >> ORDINAL_BITS
-        for group in distinct(groups).tolist():
-            part = rows[groups == group]
-            yield from (strip._replace(group=group) for strip in strips(part, history, max_lag))
+        for strip in strips(rows, history, max_lag, by_device=True):
+            yield strip._replace(group=int(device_groups(strip.devices[0])))
 
 
-def _sort_by_group_and_start(
-    rows: ReportRows, groups: Integers
+def _sort_by_kind_and_start(
+    rows: ReportRows, kinds: Integers
 ) -> tuple[NDArray[np.intp], list[int]]:
-    """An order of the rows, and where to cut it: between groups, and around aligned rows.
+    """An order of the rows, and where to cut it: between kinds, and around aligned rows.
 
     Rows that start at the same slot mostly have the same gaps, and `pair_sums` is faster on those.
     """
     starts = rows.first_indices + (rows.codes != 0).argmax(axis=1)
-    order = np.lexsort((starts, groups))
-    edges = run_edges(starts[order] * GROUPS + groups[order])
+    order = np.lexsort((starts, kinds))
+    edges = run_edges(starts[order], kinds[order])
     is_aligned = np.diff(edges) >= _FEWEST_ALIGNED_ROWS
-    cuts = [run_edges(groups[order]), edges[:-1][is_aligned], edges[1:][is_aligned]]
+    cuts = [run_edges(kinds[order]), edges[:-1][is_aligned], edges[1:][is_aligned]]
     return order, distinct(np.concatenate(cuts)).tolist()
+
+
+def _columns_before(
+    both: tuple[Floats, Floats] | tuple[Codes, Codes], first: int, stop: int, max_lag: int
+) -> slice:
+    """Given (later, earlier), the columns of `earlier` that pair with `later[:, first:stop]`."""
+    later, earlier = both
+    lead = earlier.shape[1] - later.shape[1]
+    return slice(max(lead + first - max_lag, 0), lead + stop)
 
 
 def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
@@ -112,32 +142,65 @@ def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
     The last columns of both arrays are the same slot. For `later` [[3, 4]], `earlier` [[2, 3, 4]]
     and `max_lag` 1, the result is [3·3 + 4·4, 3·2 + 4·3].
     """
-    width, span = later.shape[1], earlier.shape[1]
-    lags = min(max_lag, span - 1) + 1
-    sums = np.zeros(max_lag + 1)
-    if later.shape[0] == 1 and width * span < _LARGEST_CONVOLUTION:
-        sums[:lags] = np.convolve(later[0], earlier[0, ::-1])[width - 1 : width - 1 + lags]
-    elif width <= _WIDEST_PRODUCT:
-        # Each lag is one diagonal of the product. Reading the padded matrix with rows one element
-        # shorter shifts each row by one more than the last, which turns diagonals into columns.
-        skewed = np.zeros((width, span + width))
-        skewed[:, :span] = (later.T @ earlier)[:, ::-1]
-        diagonals = skewed.reshape(-1)[:-width].reshape(width, -1).sum(axis=0)
-        sums[:lags] = diagonals[width - 1 : width - 1 + lags]
-    else:
-        size = scipy.fft.next_fast_len(max(span, width + lags - 1), real=True)
-        spectra = scipy.fft.rfft(later, size)
-        np.conjugate(spectra, out=spectra)
-        spectra *= scipy.fft.rfft(earlier, size)
-        circular = scipy.fft.irfft(spectra.sum(axis=0), size)
-        sums[:lags] = circular[span - width - np.arange(lags)]
+    products: Floats = _products_by_piece(later, earlier, max_lag, [0, later.shape[1]])[0]
+    return products
+
+
+def _products_by_piece(later: Floats, earlier: Floats, max_lag: int, edges: list[int]) -> Floats:
+    """`lagged_products` for each piece of the columns of `later`, from one edge to the next."""
+    sums = np.zeros((len(edges) - 1, max_lag + 1))
+    piece = 0
+    while piece < len(sums):
+        # Narrow pieces share one matrix product.
+        first = edges[piece]
+        end = max(bisect_right(edges, first + _WIDEST_PRODUCT) - 1, piece + 1)
+        stop = edges[end]
+        parts = (
+            later[:, first:stop],
+            earlier[:, _columns_before((later, earlier), first, stop, max_lag)],
+        )
+        lags = min(max_lag + 1, parts[1].shape[1])
+        if lags == 1:
+            by_column = np.einsum("ij,ij->j", *parts)
+            sums[piece:end, 0] = np.add.reduceat(by_column, np.array(edges[piece:end]) - first)
+        elif stop - first <= _WIDEST_PRODUCT:
+            membership = np.repeat(np.eye(end - piece), np.diff(edges[piece : end + 1]), axis=1)
+            sums[piece:end, :lags] = (membership @ _products_by_column(*parts, lags))[:, ::-1]
+        else:
+            sums[piece, :lags] = _products_by_fft(*parts, lags)
+        piece = end
     return sums
 
 
-def pair_sums(strip: Strip, score: Score, max_lag: int) -> Floats:
-    """By lag, over the pairs (a, b) of scores present: their count, Σab and Σ(a + b)."""
+def _products_by_column(later: Floats, earlier: Floats, lags: int) -> Floats:
+    """The sums over rows, for each column of `later` and each lag, the longest lag first."""
+    width = later.shape[1]
+    product = np.zeros((width, width + lags - 1))
+    np.matmul(later.T, earlier, out=product[:, -earlier.shape[1] :])
+    # Each lag is a diagonal. Rows that start one element further on turn diagonals into columns.
+    row_bytes, item_bytes = product.strides
+    band: Floats = as_strided(product, (width, lags), (row_bytes + item_bytes, item_bytes))
+    return band
+
+
+def _products_by_fft(later: Floats, earlier: Floats, lags: int) -> Floats:
+    width, span = later.shape[1], earlier.shape[1]
+    size = scipy.fft.next_fast_len(max(span, width + lags - 1), real=True)
+    spectra = scipy.fft.rfft(later, size)
+    np.conjugate(spectra, out=spectra)
+    spectra *= scipy.fft.rfft(earlier, size)
+    circular: Floats = scipy.fft.irfft(spectra.sum(axis=0), size)
+    return circular[span - width - np.arange(lags)]
+
+
+def pair_sums(strip: Strip, score: Score, max_lag: int) -> Integers:
+    """A row for each piece, over the pairs (a, b) of scores present.
+
+    It has their count by lag, then Σab by lag, then Σ(a + b) by lag.
+    """
+    products = partial(_products_by_piece, max_lag=max_lag, edges=strip.edges)
     later, earlier = score(strip.later), score(strip.earlier)
-    products = lagged_products(later, earlier, max_lag)
+    score_products = products(later, earlier)
     has_later, has_earlier = strip.later != 0, strip.earlier != 0
     rows = 1
     if (has_later == has_later[0]).all() and (has_earlier == has_earlier[0]).all():
@@ -146,6 +209,7 @@ def pair_sums(strip: Strip, score: Score, max_lag: int) -> Floats:
         later, earlier = later.sum(axis=0, keepdims=True), earlier.sum(axis=0, keepdims=True)
         has_later, has_earlier = has_later[:1], has_earlier[:1]
     in_later, in_earlier = has_later.astype(np.float64), has_earlier.astype(np.float64)
-    pairs = rows * lagged_products(in_later, in_earlier, max_lag)
-    ends = lagged_products(later, in_earlier, max_lag) + lagged_products(in_later, earlier, max_lag)
-    return np.array([pairs, products, ends])
+    pairs = rows * products(in_later, in_earlier)
+    ends = products(later, in_earlier) + products(in_later, earlier)
+    sums: Integers = np.rint(np.hstack([pairs, score_products, ends])).astype(np.int64)
+    return sums

@@ -11,14 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import (
-    GROUP_SLOTS,
-    GROUPS,
-    ORDINAL_BITS,
-    split_keys,
-    stretches_within,
-)
-from hushwave_shared.arrays import Integers, run_edges
+from hushwave_server.reports.keys import split_keys, stretches_within
+from hushwave_shared.arrays import Integers, distinct, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
 # A scan goes tile by tile, and a tile has up to this many devices. So a chunk of a scan may return
@@ -52,11 +46,6 @@ class ReportRows:
         """The index of each row's first slot."""
         return split_keys(self.keys)[1] * STRETCH_SLOTS
 
-    @property
-    def groups(self) -> Integers:
-        """The jackknife group of each row."""
-        return ((self.devices >> ORDINAL_BITS) + self.first_indices // GROUP_SLOTS) % GROUPS
-
     def find(self, keys: Integers) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """The row of each key, and whether it is there at all. There must be at least one row.
 
@@ -79,16 +68,21 @@ class ReportRows:
     def between(self, start: int, stop: int) -> "ReportRows":
         """The reports with an index from `start` up to but not including `stop`."""
         first = self.first_indices
-        (cut,) = ((first < start) | (first + STRETCH_SLOTS > stop)).nonzero()
-        if not cut.size:
+        is_cut = (first < start) | (first + STRETCH_SLOTS > stop)
+        if not is_cut.any():
             return self
-        indices = first[cut, None] + np.arange(STRETCH_SLOTS)
-        codes = self.codes.copy()
-        codes[cut] *= (indices >= start) & (indices < stop)
-        return ReportRows(self.keys, codes).occupied()
+        overlaps = (first < stop) & (first + STRETCH_SLOTS > start)
+        rows, (cut,) = self[overlaps], is_cut[overlaps].nonzero()
+        for edge in distinct(first[overlaps][cut]).tolist():
+            of_stretch = rows.first_indices == edge
+            rows.codes[of_stretch, : max(start - edge, 0)] = 0
+            rows.codes[of_stretch, stop - edge :] = 0
+        return rows.occupied()
 
     def following(self, changed: "ReportRows", max_lag: int) -> "ReportRows":
         """The rows that may have a report up to `max_lag` slots after one of `changed`."""
+        if not max_lag:
+            return self[:0]
         reach = stretches_within(max_lag)
         nearest, _ = changed.find(self.keys - reach)
         distance = self.keys - changed.keys[nearest]
@@ -102,8 +96,23 @@ class ReportRows:
         return self[follows].occupied()
 
 
+def used_columns(codes: Codes) -> slice:
+    """From the first column with a report to the last."""
+    (columns,) = codes.max(axis=0, initial=0).nonzero()
+    return slice(int(columns[0]), int(columns[-1]) + 1) if columns.size else slice(0, 0)
+
+
+def count_reports(codes: Codes, axis: int) -> Integers:
+    """The reports in each row or column. Several times quicker than np.count_nonzero."""
+    present = (codes != 0).view(np.uint8)
+    counts: Integers = present.sum(axis, np.min_scalar_type(codes.shape[axis])).astype(np.int64)
+    return counts
+
+
 def join_rows(chunks: list[ReportRows]) -> ReportRows:
     """Join chunks that share no key."""
+    if len(chunks) == 1:
+        return chunks[0]
     joined = ReportRows(
         np.concatenate([chunk.keys for chunk in chunks]),
         np.concatenate([chunk.codes for chunk in chunks]),

@@ -1,86 +1,117 @@
-"""What estimators ask of a set of reports, computed by scanning it."""
+"""Sums of a set of reports, from stored blocks where there are any and from scans elsewhere."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hushwave_server.reports.keys import GROUPS
-from hushwave_server.reports.pair_sums import Strip, pair_sums, strips_by_device, strips_by_time
+from hushwave_server.reports.blocks import ALL_TIME, PIECES, Blocks, count_at, cut_time
+from hushwave_server.reports.keys import DEVICE_GROUPS
+from hushwave_server.reports.pair_sums import ONE_PIECE, strips_by_device
 from hushwave_server.reports.rows import ReportRows
-from hushwave_server.reports.scores import scoring_for
-from hushwave_server.reports.sums import DeviceLevels, DeviceTotals, SlotTotals, Sums, fleet_terms
+from hushwave_server.reports.summaries import summary_for
+from hushwave_server.reports.summing import StretchCounts, sum_ranges, sum_rows, sum_slots
+from hushwave_server.reports.sums import DeviceLevels, DeviceTotals, SlotTotals, Sums, sum_levels
 from hushwave_shared import Stream
-from hushwave_shared.arrays import Integers, run_edges
-from hushwave_shared.limits import STRETCH_SLOTS
+from hushwave_shared.arrays import Integers
+from hushwave_shared.lazy import lazy_property
 
 
 class ScannedReports(ABC):
-    stream: Stream
+    """`Reports` for whatever can be scanned. A subclass may supply stored sums for some blocks.
+
+    The selected reports are those from `_start` up to `_stop`, and all lie in `_blocks`.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self._summary = summary_for(stream)
+        self._start, self._stop = 0, ALL_TIME
 
     @abstractmethod
-    def scan(self) -> Iterator[ReportRows]: ...
+    def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
+        """The selected reports from `start` up to `stop`."""
 
-    def sums_by_time(self) -> Sums:
-        indices = [np.zeros(0, dtype=np.int64)]
-        for rows in self.scan():
-            row, column = rows.codes.nonzero()
-            indices.append(rows.first_indices[row] + column)
-        ordered = np.sort(np.concatenate(indices))
-        pieces, blocks = [], [(0, 2**42)]
-        while blocks:
-            start, stop = blocks.pop()
-            count = np.diff(np.searchsorted(ordered, [start, stop]))[0]
-            if 32 * count > ordered.size and stop - start > 1:
-                blocks += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
-            elif count:
-                pieces.append((start, stop))
-        starts, stops = np.array(pieces, dtype=np.int64).reshape(-1, 2).T
-        sums = self._sum(
-            strips_by_time(self.scan(), self.stream.max_lag, starts),
-            starts.size,
-            self.stream.max_lag,
-        )
-        return Sums(sums.table, sums.max_lag, starts, stops)
+    def _blocks(self) -> tuple[Blocks, bool]:
+        """Blocks that hold all the selected reports, and whether their sums are stored."""
+        return Blocks(*np.array([[0], [ALL_TIME], [0]])), False
 
-    def sums_by_device(self) -> Sums:
-        return self._sum(
-            strips_by_device(self.scan(), self.stream.max_lag), GROUPS, self.stream.max_lag
-        )
+    def _add_stored(self, table: Integers, rows: Integers, columns: Integers | slice) -> None:
+        """Add those columns of each block's stored sums to its row of `table`, unless it is -1."""
+        assert (rows < 0).all(), "no sums are stored"
+
+    def scan(self) -> Iterator[ReportRows]:
+        return self._scan(0, ALL_TIME)
 
     def marginal_sums(self) -> Sums:
-        return self._sum(strips_by_time(self.scan(), 0, np.zeros(1, dtype=np.int64)), 1, 0)
+        return self._marginal_sums
+
+    def sums_by_time(self) -> Sums:
+        return self._sums_by_time
+
+    def sums_by_device(self) -> Sums:
+        return self._sums_by_device
 
     def device_totals(self) -> tuple[Integers, Integers]:
-        scoring = scoring_for(self.stream)
-        scratch, totals = Sums.zeros(scoring, 0), DeviceTotals()
-        for rows in self.scan():
-            totals.add(*scratch.add_reports(rows, scoring))
-        return totals.result()
+        return self._device_totals
 
     def device_levels(self) -> DeviceLevels:
-        return DeviceLevels(*fleet_terms(self.device_totals()[1]).sum(axis=0).tolist())
+        return DeviceLevels(*sum_levels(self._device_totals[1]).tolist())
 
     def totals_by_slot(self) -> Iterator[SlotTotals]:
-        scoring = scoring_for(self.stream)
-        for rows in self.scan():
-            order = np.argsort(rows.first_indices, kind="stable")
-            starts, codes = rows.first_indices[order], rows.codes[order]
-            firsts = run_edges(starts)[:-1]
-            indices = starts[firsts, None] + np.arange(STRETCH_SLOTS)
-            counts = np.add.reduceat(codes != 0, firsts, dtype=np.int64)
-            terms = np.add.reduceat(scoring.slot_terms(codes), firsts, axis=1, dtype=np.int64)
-            yield SlotTotals(indices[counts > 0], counts[counts > 0], terms[:, counts > 0])
+        return (part for rows in self.scan() for part in sum_slots(self._summary, rows))
 
-    def _sum(self, strips: Iterable[Strip], groups: int, max_lag: int) -> Sums:
-        scoring = scoring_for(self.stream)
-        width = Sums.zeros(scoring, max_lag).table.shape[1]
-        sums = Sums(np.zeros((groups, width), dtype=np.int64), max_lag)
-        for strip in strips:
-            by_lag = np.rint(pair_sums(strip, scoring.score, max_lag)).astype(np.int64)
-            targets = sums.pairs, sums.products, sums.score_sums
-            for target, terms in zip(targets, by_lag, strict=True):
-                target[strip.group] += terms
-            categories = scoring.category(strip.later[strip.later != 0])
-            sums.counts[strip.group] += np.bincount(categories, minlength=scoring.category_count)
-        return sums
+    def _total_devices(self, totals: DeviceTotals) -> None:
+        for rows in self.scan():
+            totals.add(rows.devices, sum_rows(self._summary, rows.codes))
+
+    @lazy_property
+    def _device_totals(self) -> tuple[Integers, Integers]:
+        totals = DeviceTotals()
+        self._total_devices(totals)
+        return totals.result()
+
+    @lazy_property
+    def _marginal_sums(self) -> Sums:
+        summary, columns = self._summary.without_pairs()
+        blocks, is_stored = self._stored_within(0)
+        table = np.zeros((1, summary.width), dtype=np.int64)
+        self._add_stored(table, np.where(is_stored, 0, -1), columns)
+        for _, sums in sum_ranges(summary, self._scan, blocks.ranges(~is_stored), ONE_PIECE):
+            table += sums
+        return Sums(table, summary.max_lag)
+
+    @lazy_property
+    def _sums_by_device(self) -> Sums:
+        summary = self._summary
+        table = np.zeros((DEVICE_GROUPS, summary.width), dtype=np.int64)
+        for strip in strips_by_device(self.scan(), summary.max_lag):
+            table[strip.group] += summary.sum_strip(strip)[0]
+        return Sums(table, summary.max_lag)
+
+    @lazy_property
+    def _sums_by_time(self) -> Sums:
+        summary, pieces = self._summary, self._pieces()
+        blocks, is_stored = self._stored_within(summary.max_lag)
+        rows = np.where(is_stored, pieces.holding(blocks), -1)
+        table = np.zeros((len(pieces), summary.width), dtype=np.int64)
+        self._add_stored(table, rows, slice(None))
+        for piece, sums in sum_ranges(summary, self._scan, blocks.ranges(rows < 0), pieces.starts):
+            table[piece] += sums
+        return Sums(table, summary.max_lag, pieces.starts, pieces.stops)
+
+    def _stored_within(self, max_lag: int) -> tuple[Blocks, NDArray[np.bool_]]:
+        """The blocks, and those whose stored sums have no pair reaching out of the selection."""
+        blocks, are_stored = self._blocks()
+        start = self._start + max_lag if self._start else 0
+        return blocks, are_stored & (blocks.starts >= start) & (blocks.stops <= self._stop)
+
+    def _pieces(self) -> Blocks:
+        blocks, is_counted = self._stored_within(0)
+        edges = StretchCounts(self._scan, blocks.ranges(~is_counted))
+        most = (int(blocks.counts[is_counted].sum()) + edges.total) // PIECES
+        is_halved = is_counted & (blocks.counts > most) & (blocks.lengths > 1)
+        whole = blocks[is_counted & ~is_halved]
+        edges.add(blocks.ranges(is_halved))
+        return cut_time(edges.beside(count_at(whole.starts, whole.counts), most), lambda _: most)

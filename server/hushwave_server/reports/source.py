@@ -1,7 +1,6 @@
 """Where estimators get their reports: the store, or arrays in memory."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +10,6 @@ from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, hash_group
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scanned import ScannedReports
-from hushwave_server.reports.summaries import nothing_stored, summarize
 from hushwave_server.reports.sums import DeviceLevels, SlotTotals, Sums
 from hushwave_shared import Stream
 from hushwave_shared.arrays import Integers
@@ -23,10 +21,6 @@ class Reports(Protocol):
 
     @property
     def stream(self) -> Stream: ...
-
-    @property
-    def sums(self) -> Sums:
-        """Up to the stream's longest lag. For a whole stored stream this needs no scan."""
 
     @property
     def conflicts(self) -> int:
@@ -47,7 +41,7 @@ class Reports(Protocol):
         """
 
     def sums_by_device(self) -> Sums:
-        """A row for each of the GROUPS hash groups of devices, empty or not."""
+        """A row for each of the DEVICE_GROUPS groups of devices, empty or not."""
 
     def device_levels(self) -> DeviceLevels: ...
 
@@ -77,7 +71,7 @@ class ArrayReports(ScannedReports):
     def __init__(
         self, stream: Stream, z1: object, z2: object, index: object = None, device: object = None
     ) -> None:
-        self.stream = stream
+        super().__init__(stream)
         z1, z2 = np.asarray(z1), np.asarray(z2)
         if index is None:
             index = np.arange(z1.shape[-1] if z1.ndim else 1)
@@ -99,12 +93,8 @@ class ArrayReports(ScannedReports):
                 kept = self._chunks[-1].codes.reshape(-1).take(part.positions)
                 self.conflicts += int(np.count_nonzero(kept != part.codes))
 
-    @cached_property
-    def sums(self) -> Sums:
-        return summarize(self.stream, self._chunks).total(nothing_stored)
-
-    def scan(self) -> Iterator[ReportRows]:
-        return iter(self._chunks)
+    def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
+        return filter(len, (rows.between(start, stop) for rows in self._chunks))
 
 
 def _number_devices(names: list[str]) -> list[int]:

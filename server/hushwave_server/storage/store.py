@@ -8,7 +8,6 @@ from typing import Self
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db.database import Database
-from hushwave_server.storage.db.migrate import migrate
 from hushwave_server.storage.db.turns import Turns
 from hushwave_server.storage.errors import Backlogged, Damaged, DiskFull, Unavailable
 from hushwave_server.storage.fold.scheduler import FoldScheduler
@@ -18,6 +17,7 @@ from hushwave_server.storage.maintenance.export import export
 from hushwave_server.storage.maintenance.readiness import Readiness
 from hushwave_server.storage.maintenance.room import Room
 from hushwave_server.storage.maintenance.unnamed import verify_names
+from hushwave_server.storage.maintenance.upgrade import upgrade
 from hushwave_server.storage.maintenance.verify import verify
 from hushwave_server.storage.scan import ReportColumns, StoredReports
 from hushwave_shared import Stream, StreamInfo, limits
@@ -32,7 +32,7 @@ class Store:
 
         with Store("sqlite:///hushwave.db") as store:
             with store.reports(store.stream("homes")) as reports:
-                print(reports.sums.reports)
+                print(reports.device_levels().reports)
     """
 
     def __init__(self, url: str) -> None:
@@ -42,7 +42,7 @@ class Store:
         with ExitStack() as resources:
             self.database = Database(url)
             resources.callback(self.database.close)
-            migrate(self.database)
+            upgrade(self.database)
             self._finish_erasures()
             self._room = Room(self.database)
             self._readiness = Readiness(self.database)

@@ -7,7 +7,7 @@ is constant, so the best score is constant there too. That also bounds one repor
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwave_server.reports.codes import Codes
+from hushwave_server.reports.codes import Codes, Coding
 from hushwave_server.reports.scores.base import LARGEST_SCORE, Scoring, portable_exp
 from hushwave_shared.arrays import Floats
 from hushwave_shared.kernels.laplace import STEPS_PER_UNIT, LaplaceMechanism
@@ -30,14 +30,15 @@ class LaplaceScoring(Scoring):
         # Both tables count from the lowest step. Scores are looked up by z2, and categories by z1.
         self.score_by_step = np.sign(outputs) * sizes[np.abs(outputs).clip(max=STEPS_PER_UNIT)]
         self.category_by_step = outputs.clip(0, STEPS_PER_UNIT)
-        # The low half of a code is z2's step plus one, and 0 for no report.
+        self._coding = Coding(mechanism)
+        # The low bits of a code are z2's step plus one, and 0 for no report.
         self._scores = np.concatenate([[0], self.score_by_step])
 
     def score(self, codes: Codes) -> Floats:
-        return self._scores.take(codes & 0xFFFF)
+        return self._scores.take(codes & self._coding.low_mask)
 
     def spread(self, codes: Codes) -> Floats:
         return self.category(codes).astype(np.float64)
 
     def category(self, codes: Codes) -> NDArray[np.intp]:
-        return self.category_by_step.take(codes >> 16)
+        return self.category_by_step.take(codes >> self._coding.low_bits)

@@ -1,70 +1,51 @@
 """What storage asks of every summary."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Generic, Literal, NamedTuple, TypeVar
+from itertools import pairwise
 
-from hushwave_server.reports.rows import ReportRows
+import numpy as np
 
-# A stored summary is a set of payloads: byte strings, each under a whole-number key in a section.
-# The summary alone decides what its keys and bytes mean.
-Section = Literal["sums", "device_totals"]
-# Given a section and keys, returns the payloads of those keys that are stored.
-ReadPayloads = Callable[[Section, list[int]], dict[int, bytes]]
-
-_Total_co = TypeVar("_Total_co", covariant=True)
+from hushwave_server.reports.codes import Codes
+from hushwave_server.reports.pair_sums import Strip
+from hushwave_shared.arrays import Floats, Integers
 
 
-def nothing_stored(section: Section, keys: list[int]) -> dict[int, bytes]:
-    """The `ReadPayloads` of a summary that starts from no reports."""
-    return {}
+class Summary(ABC):
+    """What a kernel's reports add to the sums by time, to the totals by slot and to each device's.
 
-
-class Change(NamedTuple):
-    """Reports to add or remove, with the neighbours that a sum over pairs needs."""
-
-    reports: ReportRows
-    # These reports, and at least all others of their devices up to `max_lag` before them.
-    surroundings: ReportRows
-    # The unchanged reports, at least all those up to `max_lag` after a changed one.
-    followers: ReportRows
-
-
-class EncodedSummary(NamedTuple):
-    """What to write so that the stored summary takes in the changes."""
-
-    payloads: dict[Section, dict[int, bytes]]  # an empty payload deletes its key
-    net_devices: int  # devices that gained their first report, less those that lost their last
-    emptied_devices: list[int]  # the numbers of those that lost their last
-
-
-class Summary(ABC, Generic[_Total_co]):
-    """Starts at zero, and gathers changes to be applied on top of what is stored.
-
-    The encoded bytes must depend on the set of reports alone, not on their order or batching:
-    `verify` compares them with those of one fresh scan. So sum whole numbers.
+    All of it is whole numbers, so that no order or batching of the reports changes a sum. It is
+    stored, so to change it is to change the stored format.
     """
 
+    width: int  # the numbers in a row of sums, of which the first counts the reports
+    slot_term_count: int
     # Reports of one device more than this many indices apart never meet in a sum.
-    max_lag: int
-
-    @property
-    @abstractmethod
-    def net_reports(self) -> int:
-        """The reports added, less those removed."""
+    max_lag = 0
 
     @abstractmethod
-    def add(self, change: Change) -> None:
-        """Count reports that were not counted before."""
+    def sum_reports(self, codes: Codes) -> Integers:
+        """What a flat array of reports adds to a row of sums, apart from their pairs."""
 
     @abstractmethod
-    def remove(self, change: Change) -> None:
-        """Undo `add` exactly, for reports that were counted before."""
+    def sum_columns(self, codes: Codes) -> Integers:
+        """For rows of slots, the sum of each slot term (a row) in each slot (a column)."""
 
     @abstractmethod
-    def encode(self, read: ReadPayloads) -> EncodedSummary:
-        """The stored summary plus the changes, for just the keys that the changes touch."""
+    def score(self, codes: Codes) -> Floats:
+        """What is summed for each device: whole numbers of up to 11 bits, and 0 for no report."""
 
-    @abstractmethod
-    def total(self, read: ReadPayloads) -> _Total_co:
-        """The stored summary plus the changes, in the form that estimators use."""
+    def sum_pairs(self, strip: Strip) -> Integers:
+        """A row of sums for each piece, of the pairs of a `later` and an `earlier` report."""
+        return np.zeros((len(strip.edges) - 1, self.width), dtype=np.int64)
+
+    def without_pairs(self) -> tuple["Summary", Integers]:
+        """The summary of single reports alone, and where its numbers lie in a row of this one."""
+        return self, np.arange(self.width)
+
+    def sum_strip(self, strip: Strip) -> Integers:
+        """A row of sums for each piece, of the `later` reports and their pairs."""
+        sums = self.sum_pairs(strip)
+        for row, (first, stop) in zip(sums, pairwise(strip.edges), strict=True):
+            codes = strip.later[:, first:stop].ravel()
+            row += self.sum_reports(codes if codes.all() else codes[codes != 0])
+        return sums

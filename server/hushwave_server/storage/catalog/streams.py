@@ -28,7 +28,7 @@ StreamRow = Row[*tuple[Any, ...]]
 _in_inbox = select(func.coalesce(func.sum(inbox.c.reports), 0).cast(BigInteger)).where(
     inbox.c.stream == streams.c.key
 )
-_pending = (_in_inbox.scalar_subquery() - streams.c.merged_early).label("pending")
+_pending = (_in_inbox.scalar_subquery() - streams.c.folded_early).label("pending")
 _all_rows = select(streams, _pending)
 # The key alone is not enough: a database that has come back older may give it to another stream.
 _is_this_stream = (streams.c.key == bindparam("its_key")) & (streams.c.id == bindparam("its_id"))

@@ -9,7 +9,7 @@ from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.errors import CannotOpen, Damaged, Unavailable
 
 # Stream keys count from 1, so this is no stream's lock.
-_MIGRATION_LOCK = 0
+MIGRATION_LOCK = 0
 
 
 def migrate(database: Database) -> None:
@@ -19,7 +19,7 @@ def migrate(database: Database) -> None:
     known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     try:
         # Alembic takes no lock of its own, and replicas start together.
-        with database.lock(_MIGRATION_LOCK), database.write() as connection:
+        with database.lock(MIGRATION_LOCK), database.write() as connection:
             revision = MigrationContext.configure(connection).get_current_revision()
             if revision is not None and revision not in known:
                 raise CannotOpen(

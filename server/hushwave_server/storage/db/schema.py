@@ -25,7 +25,7 @@ def _count(name: str) -> Column[Any]:
     return Column(name, BigInteger, nullable=False, server_default="0")
 
 
-def _blobs(name: str) -> Table:
+def _blobs(name: str, metadata: MetaData = metadata) -> Table:
     return Table(
         name,
         metadata,
@@ -43,7 +43,7 @@ streams = Table(
     Column("id", Text, nullable=False),
     Column("name", Text, nullable=False, unique=True),
     Column("parameters", JSON, nullable=False),
-    # Drawn afresh with each change to the tiles or the summary.
+    # Drawn afresh with each change to the reports.
     _count("revision"),
     _count("reports"),
     _count("devices"),
@@ -51,7 +51,7 @@ streams = Table(
     _count("repeats"),
     _count("conflicts"),
     # Reports that a large fold has already merged, from inbox rows that it has yet to delete.
-    _count("merged_early"),
+    _count("folded_early"),
     Column("first_index", BigInteger),
     Column("last_index", BigInteger),
     # For each hash group, the ordinal that its next new device gets.
@@ -81,9 +81,15 @@ inbox = Table(
 
 # By the row key of the tile's first device and first stretch.
 tiles = _blobs("tiles")
-# The two sections of a stream's summary, which decides what their keys mean.
+# Folded reports that have not been moved into their tiles yet, by position.
+patches = _blobs("patches")
+# What the reports add up to. `storage.formats` says what the keys of each mean.
 sums = _blobs("sums")
+slot_totals = _blobs("slot_totals")
 device_totals = _blobs("device_totals")
+SUM_TABLES = (sums, slot_totals, device_totals)
+# The tiles of schema 0001. The table exists only until an upgrade has stored them anew.
+old_tiles = _blobs("old_tiles", MetaData())
 
 devices = Table(
     "devices",
@@ -93,6 +99,18 @@ devices = Table(
     Column("name", LargeBinary, primary_key=True),
     Column("number", BigInteger, nullable=False),
     Index("devices_by_number", "stream", "number", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# What the operator knows of each device, such as its feeder. A device may have no reports yet.
+labels = Table(
+    "labels",
+    metadata,
+    Column("stream", BigInteger, primary_key=True),
+    Column("device", LargeBinary, primary_key=True),  # its name, as in `devices`
+    Column("label", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Index("labels_by_value", "stream", "label", "value", "device"),
     sqlite_with_rowid=False,
 )
 

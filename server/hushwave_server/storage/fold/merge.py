@@ -1,4 +1,4 @@
-"""The fold: from the inbox into tiles and the summary, exactly once."""
+"""The fold: from the inbox into tiles and sums, exactly once."""
 
 import logging
 from functools import partial
@@ -8,10 +8,11 @@ import numpy as np
 from sqlalchemy import Connection
 
 from hushwave_server.reports.arrivals import arrange
+from hushwave_server.reports.blocks import count_runs
 from hushwave_server.reports.codes import Codes, Coding
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.devices import ERASED, DeviceNumbers
-from hushwave_server.storage.catalog.streams import StoredStream
+from hushwave_server.storage.catalog.streams import StoredStream, StreamRow
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.fold.tile_writer import TileWriter
 from hushwave_server.storage.ingest import inbox
@@ -56,32 +57,37 @@ def fold(
     arrived = sum(batch.reports for batch in batches)
     del batches, names, name_of_run  # free their memory before the tiles are decoded
 
-    tile_writer = TileWriter(database, connection, stream, row)
-    merged = row.merged_early
-    conflicts = 0
-    bounds = {}
+    bounds, conflicts = _index_bounds(runs, row), 0
+    tile_writer = TileWriter(
+        database,
+        connection,
+        stream,
+        row,
+        lambda added: {"folded_early": row.folded_early + added, **bounds},
+    )
     if runs.codes.size:
-        ends = [int(runs.starts.min()), int((runs.starts + runs.lengths).max()) - 1]
-        ends += [end for end in (row.first_index, row.last_index) if end is not None]
-        bounds = {"first_index": min(ends), "last_index": max(ends)}
+        tile_writer.plan(count_runs(runs.starts, runs.lengths))
         for arrivals in arrange(*runs):
-            rows = arrivals.to_rows()
-            for part in tile_writer.split(rows):
-                rows.codes[part] = tile_writer.add(rows[part])
-                if tile_writer.should_commit:
-                    merged += tile_writer.unsaved_reports
-                    tile_writer.commit(None, merged_early=merged, **bounds)
-            # `rows` now has what is stored. A report that differs from it lost to an earlier one.
-            stored = rows.codes.reshape(-1).take(arrivals.positions)
+            # A report that differs from what is now stored lost to an earlier one.
+            stored = tile_writer.add(arrivals.to_rows()).reshape(-1).take(arrivals.positions)
             conflicts += int(np.count_nonzero(stored != arrivals.codes))
     tile_writer.commit(
         partial(inbox.remove, ids=sorted(set(ids) - set(damaged))),
-        repeats=row.repeats + runs.codes.size - merged - tile_writer.unsaved_reports,
+        repeats=row.repeats + runs.codes.size - row.folded_early - tile_writer.added,
         conflicts=row.conflicts + conflicts,
         dropped=row.dropped + arrived - runs.codes.size,
-        merged_early=0,
+        folded_early=0,
         **bounds,
     )
+
+
+def _index_bounds(runs: Runs, row: StreamRow) -> dict[str, int]:
+    """The stream's first and last index once it has these runs, if they change anything."""
+    if not runs.codes.size:
+        return {}
+    ends = [int(runs.starts.min()), int((runs.starts + runs.lengths).max()) - 1]
+    ends += [end for end in (row.first_index, row.last_index) if end is not None]
+    return {"first_index": min(ends), "last_index": max(ends)}
 
 
 def _names(batches: list[Batch]) -> tuple[list[bytes], Integers]:

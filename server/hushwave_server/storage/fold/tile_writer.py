@@ -1,14 +1,16 @@
-"""Put reports into a stream's tiles or take them out, keeping its summary in step."""
+"""Put reports into a stream or take them out, keeping its tiles, patches and sums in step."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from itertools import pairwise
 
 import numpy as np
 from sqlalchemy import Connection
 
-from hushwave_server.reports.codes import Codes, Coding
+from hushwave_server.reports.blocks import CountBefore
+from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.keys import stretches_within
 from hushwave_server.reports.rows import ReportRows
-from hushwave_server.reports.summaries import Change, summary_for
 from hushwave_server.storage.catalog.devices import remove_names
 from hushwave_server.storage.catalog.streams import (
     StoredStream,
@@ -18,115 +20,229 @@ from hushwave_server.storage.catalog.streams import (
 )
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
-from hushwave_server.storage.formats.blobs import read_blobs, write_blobs
-from hushwave_server.storage.formats.summaries import payload_reader, summary_blobs
+from hushwave_server.storage.fold.sums_writer import SumsWriter
+from hushwave_server.storage.fold.tally import Change
+from hushwave_server.storage.formats.blobs import write_blobs
+from hushwave_server.storage.formats.block_sums import read_outline
+from hushwave_server.storage.formats.patches import (
+    encode_patch,
+    join_patches,
+    lay_over,
+    patch_of,
+    patched_columns,
+    patched_keys,
+)
 from hushwave_server.storage.formats.tiles import decode_tiles, encode_tiles, tile_keys
-from hushwave_shared.arrays import Integers, distinct
+from hushwave_server.storage.scan.tile_reader import TileReader, is_among
+from hushwave_shared.arrays import Integers, distinct, run_edges
+from hushwave_shared.limits import STRETCH_SLOTS
 
-# Tiles decoded at once, neighbours included: 16 MB of two-byte codes, or 32 MB of four-byte ones.
+# Tiles read at once, neighbours included: 10 MB of `range` reports, and 16 MB once unpacked.
 _TILES_AT_ONCE = 512
 # A larger change is committed in parts, which bounds both memory and SQLite's write lock.
 _UNSAVED_BYTES = 24 * 2**20
+# Patches move into their tiles once they bring each this many reports: an eighth of a full tile.
+_REPORTS_WORTH_A_REWRITE = 2048
+# Every fold and scan unpacks all the patches, so they have at most this many slots between them,
+# and more than this many patches are joined into one.
+_MOST_PATCHED_SLOTS, _MOST_PATCHES = 2**23, 8
 
 
 class TileWriter:
-    """Gathers changes to a locked stream. Its tiles and its summary agree after each `commit`.
+    """Gathers changes to a locked stream. Its reports and its sums agree after each commit.
 
-    All the arithmetic happens before the write transaction, so ingest goes on meanwhile.
+    All the arithmetic happens before the write transaction, so ingest goes on meanwhile. A large
+    change is also committed in parts as it grows. Each of those sets the stream's columns that
+    `progress` gives for the number of reports added so far.
     """
 
     def __init__(
-        self, database: Database, connection: Connection, stream: StoredStream, row: StreamRow
+        self,
+        database: Database,
+        connection: Connection,
+        stream: StoredStream,
+        row: StreamRow,
+        progress: Callable[[int], dict[str, int]] = lambda added: {},
     ) -> None:
-        self._database = database
-        self._connection = connection
-        self._stream = stream
-        self._counts: dict[str, int] = {
-            name: getattr(row, name) for name in ("revision", "reports", "devices", "erasures")
-        }
-        self._dtype = Coding(stream.parameters.mechanism).dtype
-        self._clear_unsaved()
-        self._max_lag = self._summary.max_lag
+        self._database, self._stream, self._progress = database, stream, progress
+        self._revision: int = row.revision
+        self._erasures: int = row.erasures
+        self._reader = TileReader(lambda: nullcontext(connection), stream)
+        self._sums = SumsWriter(
+            connection, stream, read_outline(connection, stream.key, row.reports)
+        )
+        self._max_lag = self._sums.summary.max_lag
         self._reach = stretches_within(self._max_lag)
+        self._patches = self._reader.patches
+        self._saved_patches = dict(self._reader.stored_patches)
+        self._unsaved_tiles: dict[int, bytes] = {}
+        self.added = 0  # less those removed
+        self.unsaved_reports = 0
 
-    def _clear_unsaved(self) -> None:
-        self._tiles: dict[int, bytes] = {}
-        self._unsaved_bytes = 0
-        self._summary = summary_for(self._stream.parameters)
-
-    @property
-    def should_commit(self) -> bool:
-        return self._unsaved_bytes > _UNSAVED_BYTES
-
-    @property
-    def unsaved_reports(self) -> int:
-        """The reports added since the last commit, less those removed."""
-        return self._summary.net_reports
-
-    def split(self, rows: ReportRows) -> Iterator[Integers]:
-        """Positions in `rows`, in parts that touch few enough tiles for one `add` or `remove`."""
-        tile_of_row = tile_keys(rows.keys)
-        tiles_per_part = _TILES_AT_ONCE // (self._reach + 1)
-        part_of_row = np.searchsorted(distinct(tile_of_row), tile_of_row) // tiles_per_part
-        return ((part_of_row == part).nonzero()[0] for part in range(part_of_row.max() + 1))
+    def plan(self, arriving: CountBefore) -> None:
+        """Make room in the sums for the reports about to be added. Nothing may be unsaved."""
+        self._sums.plan(arriving, self._reader.scan)
 
     def add(self, rows: ReportRows) -> Codes:
         """Store the reports whose slots are still empty. Return the codes now in these rows."""
+        codes = np.empty_like(rows.codes)
+        for part in self._split(rows):
+            codes[part] = self._add(rows[part])
+            if sum(patch.codes.size for patch in self._patches) > _MOST_PATCHED_SLOTS:
+                self._merge_patches()
+            self._save_if_large()
+        return codes
+
+    def remove(self, rows: ReportRows) -> None:
+        """Take out these reports, which must all be stored."""
+        self._merge_patches()
+        for part in self._split(rows):
+            self._remove(rows[part])
+            self._save_if_large()
+
+    def commit(self, also: Callable[[Connection], object] | None = None, **columns: object) -> None:
+        """Save the changes so far. The same transaction sets `columns` and runs `also`."""
+        self._tidy_patches()
+        self._save(also, columns)
+
+    def _split(self, rows: ReportRows) -> Iterator[Integers | slice]:
+        """Parts of `rows` that each touch few enough tiles and leaves."""
+        for run in _runs_of_tiles(rows.keys, _TILES_AT_ONCE // (self._reach + 1)):
+            parts = list(self._sums.tally.split(rows[run]))
+            yield from [run] if len(parts) == 1 else (run.start + part for part in parts)
+
+    def _add(self, rows: ReportRows) -> Codes:
         surroundings, positions = self._load_surroundings(rows)
         stored = surroundings.codes[positions]
         new_codes = rows.codes * (stored == 0)
-        stored |= new_codes
         added = ReportRows(rows.keys, new_codes).occupied()
         if len(added):
             # Followers are unchanged reports, so they are picked before the new ones go in.
             followers = surroundings.following(added, self._max_lag)
+            stored |= new_codes
             surroundings.codes[positions] = stored
-            self._summary.add(Change(added, surroundings, followers))
-            self._encode_changed_tiles(surroundings, added)
+            self._count(Change(added, surroundings, followers), 1)
+            self._patches.append(patch_of(added))
         return stored
 
-    def remove(self, rows: ReportRows) -> None:
-        """Take out these reports, which must all be stored."""
+    def _remove(self, rows: ReportRows) -> None:
         surroundings, positions = self._load_surroundings(rows)
         remaining = ReportRows(surroundings.keys, surroundings.codes.copy())
         remaining.codes[positions] ^= rows.codes
-        self._summary.remove(Change(rows, surroundings, remaining.following(rows, self._max_lag)))
-        self._encode_changed_tiles(remaining, rows)
+        self._count(Change(rows, surroundings, remaining.following(rows, self._max_lag)), -1)
+        self._toggle_in_tiles(rows, -1)
+
+    def _count(self, change: Change, sign: int) -> None:
+        self._sums.add(change, sign)
+        count = sign * int(np.count_nonzero(change.reports.codes))
+        self.added += count
+        self.unsaved_reports += count
 
     def _load_surroundings(self, rows: ReportRows) -> tuple[ReportRows, Integers]:
-        """The rows of every tile within the longest lag of `rows`, and where `rows` lie in them."""
+        """The rows within the longest lag of `rows`, and where `rows` lie among them."""
         near = (rows.keys[:, None] + np.arange(-self._reach, self._reach + 1)).ravel()
-        keys = distinct(tile_keys(distinct(near[near >= 0]))).tolist()
-        unsaved = {key: self._tiles[key] for key in keys if key in self._tiles}
-        keys = [key for key in keys if key not in unsaved]
-        blobs = read_blobs(self._connection, schema.tiles, self._stream.key, keys) | unsaved
-        surroundings = decode_tiles(blobs, self._dtype, rows.keys)
+        near = distinct(near[near >= 0])
+        patched = [
+            near[is_among(near, patch.keys)]
+            for patch in self._patches
+            if _may_meet(patch.keys, near)
+        ]
+        also_rows = np.concatenate([rows.keys, *patched])
+        surroundings = self._reader.rows_of(
+            self._tiles_of(near), also_rows, lambda keys: is_among(keys, near)
+        )
         return surroundings, np.searchsorted(surroundings.keys, rows.keys)
 
-    def _encode_changed_tiles(self, contents: ReportRows, changed: ReportRows) -> None:
-        blobs = encode_tiles(contents, distinct(tile_keys(changed.keys)))
-        self._tiles.update(blobs)
-        self._unsaved_bytes += sum(map(len, blobs.values()))
+    def _tiles_of(self, row_keys: Integers) -> dict[int, bytes]:
+        keys, unsaved = distinct(tile_keys(row_keys)).tolist(), self._unsaved_tiles
+        blobs = self._reader.read_tiles([key for key in keys if key not in unsaved])
+        return blobs | {key: unsaved[key] for key in keys if key in unsaved}
 
-    def commit(self, also: Callable[[Connection], object] | None = None, **columns: object) -> None:
-        """Save the changes so far. The same transaction sets `columns` and runs `also`."""
-        stream = self._stream
-        encoded = self._summary.encode(payload_reader(self._connection, stream.key))
-        blobs_by_table = {schema.tiles: self._tiles, **summary_blobs(encoded)}
+    def _toggle_in_tiles(self, rows: ReportRows, sign: int) -> None:
+        """Put reports into their empty slots, or with a sign of -1 clear them from their slots."""
+        contents = decode_tiles(self._tiles_of(rows.keys), self._reader.coding, rows.keys)
+        contents.codes[np.searchsorted(contents.keys, rows.keys)] ^= rows.codes
+        self._unsaved_tiles.update(encode_tiles(contents, self._reader.coding))
+        self._sums.devices.add_to_tiles(rows.keys, rows.codes, sign)
+
+    def _tidy_patches(self) -> None:
+        """Move the patches into their tiles if that is worth it, or else add at most one."""
+        patches = self._patches
+        if not patches:
+            return
+        keys, columns = patched_keys(patches), patched_columns(patches)
+        reports = sum(np.count_nonzero(patch.codes) for patch in patches)
+        if (
+            reports >= _REPORTS_WORTH_A_REWRITE * distinct(tile_keys(keys)).size
+            or keys.size * (columns.stop - columns.start) > _MOST_PATCHED_SLOTS
+        ):
+            self._merge_patches()
+            return
+        first = len(self._saved_patches) if len(self._saved_patches) < _MOST_PATCHES else 0
+        if len(patches) > first + 1:
+            patches[first:] = [join_patches(patches[first:])]
+
+    def _merge_patches(self) -> None:
+        """Move every patch's reports into their tiles."""
+        keys = patched_keys(self._patches)
+        for run in _runs_of_tiles(keys, _TILES_AT_ONCE // 4):
+            codes = np.zeros((run.stop - run.start, STRETCH_SLOTS), dtype=self._reader.coding.dtype)
+            lay_over(self._patches, keys[run], codes)
+            self._toggle_in_tiles(ReportRows(keys[run], codes), 1)
+            last = keys[run.stop - 1]
+            self._patches[:] = [
+                patch.take(slice(np.searchsorted(patch.keys, last, "right"), None))
+                for patch in self._patches
+                if patch.keys[-1] > last
+            ]
+            self._save_if_large()
+
+    def _save_if_large(self) -> None:
+        if sum(map(len, self._unsaved_tiles.values())) + self._sums.tally.nbytes > _UNSAVED_BYTES:
+            self._save(None, self._progress(self.added))
+
+    def _save(
+        self, also: Callable[[Connection], object] | None, columns: Mapping[str, object]
+    ) -> None:
+        sums = self._sums.encode(self._patches)
+        blobs_by_table = {
+            schema.patches: self._changed_patches(),
+            schema.tiles: self._unsaved_tiles,
+            **sums.blobs,
+        }
+        self._erasures += bool(sums.emptied_devices)
         counts = {
             "revision": new_revision(),
-            "reports": self._counts["reports"] + self._summary.net_reports,
-            "devices": self._counts["devices"] + encoded.net_devices,
-            "erasures": self._counts["erasures"] + bool(encoded.emptied_devices),
+            "reports": sums.levels.reports,
+            "devices": sums.levels.devices,
+            "erasures": self._erasures,
         }
         with self._database.write() as writer:
-            change_row(writer, stream, self._counts["revision"], **counts | columns)
+            change_row(writer, self._stream, self._revision, **counts, **columns)
             # Deletions first: SQLite zeroes freed pages, which costs nothing if tiles reuse them.
             if also is not None:
                 also(writer)
             for table, blobs in blobs_by_table.items():
-                write_blobs(writer, table, stream.key, blobs)
-            if encoded.emptied_devices:
-                remove_names(writer, stream.key, encoded.emptied_devices)
-        self._counts = counts
-        self._clear_unsaved()
+                write_blobs(writer, table, self._stream.key, blobs)
+            if sums.emptied_devices:
+                remove_names(writer, self._stream.key, sums.emptied_devices)
+        self._revision, self._unsaved_tiles, self.unsaved_reports = counts["revision"], {}, 0
+
+    def _changed_patches(self) -> dict[int, bytes]:
+        """A patch's key is its position, and one that is stored there already is left alone."""
+        saved, self._saved_patches = self._saved_patches, dict(enumerate(self._patches))
+        return dict.fromkeys(saved.keys() - self._saved_patches.keys(), b"") | {
+            key: encode_patch(patch, self._reader.coding)
+            for key, patch in self._saved_patches.items()
+            if saved.get(key) is not patch
+        }
+
+
+def _runs_of_tiles(row_keys: Integers, most_tiles: int) -> Iterator[slice]:
+    """Cut ascending row keys into runs that each lie in at most this many tiles."""
+    edges = run_edges(tile_keys(row_keys))
+    return (slice(*ends) for ends in pairwise([*edges[:-1:most_tiles].tolist(), row_keys.size]))
+
+
+def _may_meet(first: Integers, second: Integers) -> bool:
+    return bool(first[0] <= second[-1] and second[0] <= first[-1])

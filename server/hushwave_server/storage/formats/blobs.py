@@ -1,7 +1,7 @@
 """The envelope of every stored blob, and the tables that have one blob for each key."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from hushwave_server.storage.db.database import insert_for
 from hushwave_server.storage.db.statements import bind_numbers, is_in_numbers
 from hushwave_server.storage.errors import Damaged
 
-_VERSION = 1
+_VERSION = 2
 # Version and checksum. Eight bytes keep the numbers behind them aligned.
 _ENVELOPE = struct.Struct("<II")
 ENVELOPE_BYTES = _ENVELOPE.size
@@ -24,9 +24,12 @@ def seal(*parts: bytes) -> bytes:
     return _ENVELOPE.pack(_VERSION, _checksum(payload)) + payload
 
 
-def is_intact(blob: bytes) -> bool:
-    payload = memoryview(blob)[ENVELOPE_BYTES:]
-    return blob[:ENVELOPE_BYTES] == _ENVELOPE.pack(_VERSION, _checksum(payload))
+def is_intact(blob: bytes, version: int = _VERSION) -> bool:
+    return blob[:ENVELOPE_BYTES] == _ENVELOPE.pack(version, _checksum(payload_of(blob)))
+
+
+def payload_of(blob: bytes) -> memoryview:
+    return memoryview(blob)[ENVELOPE_BYTES:]
 
 
 def _checksum(payload: bytes | memoryview) -> int:
@@ -34,15 +37,17 @@ def _checksum(payload: bytes | memoryview) -> int:
 
 
 def fetch_blobs(
-    connection: Connection, table: Table, stream: int, keys: Iterable[int]
+    connection: Connection, table: Table, stream: int, keys: Collection[int]
 ) -> dict[int, bytes]:
     """The stream's blobs for those keys that exist, without checking them."""
+    if not keys:
+        return {}
     statement = _statements(table, connection.dialect.name).fetch
     return dict(connection.execute(statement, {"owner": stream, **bind_numbers(keys)}).all())
 
 
 def read_blobs(
-    connection: Connection, table: Table, stream: int, keys: Iterable[int]
+    connection: Connection, table: Table, stream: int, keys: Collection[int]
 ) -> dict[int, bytes]:
     """Like `fetch_blobs`, but raise Damaged for a blob that fails its checksum."""
     blobs = fetch_blobs(connection, table, stream, keys)
@@ -52,18 +57,31 @@ def read_blobs(
     return blobs
 
 
+def list_keys(
+    connection: Connection,
+    table: Table,
+    stream: int,
+    first: int = -(2**63),
+    last: int = 2**63 - 1,
+) -> list[int]:
+    """The stream's keys from `first` to `last`, ascending."""
+    statement = _statements(table, connection.dialect.name).list
+    return list(connection.scalars(statement, {"owner": stream, "first": first, "last": last}))
+
+
 def write_blobs(connection: Connection, table: Table, stream: int, blobs: dict[int, bytes]) -> None:
     """Insert or replace the stream's blobs. An empty blob deletes its row."""
     statements = _statements(table, connection.dialect.name)
+    if emptied := [key for key, blob in blobs.items() if not blob]:
+        connection.execute(statements.delete, {"owner": stream, **bind_numbers(emptied)})
     if rows := [
         {"stream": stream, "key": key, "blob": blob} for key, blob in blobs.items() if blob
     ]:
         connection.execute(statements.upsert, rows)
-    if emptied := [key for key, blob in blobs.items() if not blob]:
-        connection.execute(statements.delete, {"owner": stream, **bind_numbers(emptied)})
 
 
 class _Statements(NamedTuple):
+    list: Executable
     fetch: Executable
     upsert: Executable
     delete: Executable
@@ -74,7 +92,9 @@ def _statements(table: Table, dialect: str) -> _Statements:
     """Cached, because building a statement takes longer than running it."""
     chosen = table.c.stream == bindparam("owner"), is_in_numbers(table.c.key)
     insert = insert_for(dialect, table)
+    in_range = table.c.key.between(bindparam("first"), bindparam("last"))
     return _Statements(
+        select(table.c.key).where(chosen[0], in_range).order_by(table.c.key),
         select(table.c.key, table.c.blob).where(*chosen),
         insert.on_conflict_do_update(
             index_elements=["stream", "key"], set_={"blob": insert.excluded.blob}

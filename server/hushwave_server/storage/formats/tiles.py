@@ -10,26 +10,30 @@ one with a million both fill their tiles. Its key is the row key of its first de
 """
 
 import struct
+from collections import defaultdict
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import ORDINAL_BITS, split_keys, stretch_keys
+from hushwave_server.reports.codes import Coding
+from hushwave_server.reports.keys import ORDINAL_BITS, ordinals_of, split_keys, stretch_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, seal
+from hushwave_server.storage.formats.packed_codes import layout_of, pack_bodies, unpack_bodies
 from hushwave_shared.arrays import Integers, distinct, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
 TILE_ROWS = 64
+# From this ordinal on, a tile has one stretch.
+FIRST_FLEET_ORDINAL = 8
 
-# Which rows are there, the first and the last column used, and whether a bitmap follows.
-_HEADER = struct.Struct("<QBB?5x")
-_CODES_OFFSET = ENVELOPE_BYTES + _HEADER.size
-# A tile with a larger share of its slots filled is stored dense, with zeros for the empty slots,
-# which is several times quicker to read and write.
-_FULLEST_SPARSE = 0.9
+# Says of each of some row keys whether its row is wanted.
+RowFilter = Callable[[Integers], NDArray[np.bool_]]
+
+_ROWS_PRESENT = struct.Struct("<Q")
+_BODY_OFFSET = ENVELOPE_BYTES + _ROWS_PRESENT.size
 
 
 def tile_keys(row_keys: Integers) -> Integers:
@@ -39,82 +43,87 @@ def tile_keys(row_keys: Integers) -> Integers:
     return stretch_keys(first_devices, stretches >> shifts << shifts)
 
 
+def first_devices_of_tiles(devices: Integers) -> Integers:
+    """The devices with which the tiles of these devices start, ascending."""
+    return distinct(_shapes(devices)[0])
+
+
+def first_devices_in_use(places: list[int]) -> Integers:
+    """The same for all the devices of a stream, given the next ordinal of each hash group."""
+    ordinals = np.append([0, 1, FIRST_FLEET_ORDINAL], np.arange(TILE_ROWS, max(places), TILE_ROWS))
+    groups, used = (ordinals < np.array(places)[:, None]).nonzero()
+    return groups << ORDINAL_BITS | ordinals[used]
+
+
+def tile_spans(
+    first_devices: Integers, first: int, last: int
+) -> tuple[Integers, Integers, Integers]:
+    """For each device, the tiles over these stretches: the first key, its step, and their count."""
+    shifts = _shapes(first_devices)[1]
+    keys = stretch_keys(first_devices, first >> shifts << shifts)
+    return keys, 1 << shifts, (last >> shifts) - (first >> shifts) + 1
+
+
 def _shapes(devices: Integers) -> tuple[Integers, Integers]:
     """The first device of each device's tile, and the base-2 logarithm of its stretch count."""
-    ordinals = devices & (2**ORDINAL_BITS - 1)
-    is_fleet = ordinals >= 8
+    ordinals = ordinals_of(devices)
+    is_fleet = ordinals >= FIRST_FLEET_ORDINAL
     first_ordinals = np.where(
-        is_fleet, np.maximum(ordinals & -TILE_ROWS, 8), np.minimum(ordinals, 1)
+        is_fleet, np.maximum(ordinals & -TILE_ROWS, FIRST_FLEET_ORDINAL), np.minimum(ordinals, 1)
     )
     return devices - ordinals + first_ordinals, np.where(is_fleet, 0, np.where(ordinals, 3, 6))
 
 
-def encode_tiles(contents: ReportRows, keys: Integers) -> dict[int, bytes]:
-    """The tiles with these keys, whose rows must all be in `contents`. An empty one is b""."""
+def row_keys(keys: list[int], masks: list[int]) -> Integers:
+    """The keys of the rows that each tile's mask marks as present, tile by tile."""
+    bits = np.unpackbits(np.array(masks, dtype="<u8").view(np.uint8), bitorder="little")
+    tiles, positions = np.divmod(np.flatnonzero(bits), TILE_ROWS)
+    tile_keys = np.array(keys, dtype=np.int64)
+    shifts = _shapes(split_keys(tile_keys)[0])[1][tiles]
+    return tile_keys[tiles] + stretch_keys(positions >> shifts, positions & ((1 << shifts) - 1))
+
+
+def encode_tiles(contents: ReportRows, coding: Coding) -> dict[int, bytes]:
+    """The tiles of these rows, none of whose other rows has a report. An empty tile is b""."""
     tile_of_row = tile_keys(contents.keys)
-    (rows,) = np.isin(tile_of_row, keys).nonzero()
+    blobs = dict.fromkeys(distinct(tile_of_row).tolist(), b"")
+    (rows,) = contents.codes.max(axis=1).nonzero()
     rows = rows[np.argsort(tile_of_row[rows], kind="stable")]
-    tile_of_row, codes = tile_of_row[rows], contents.codes[rows]
-    has_reports = codes.max(axis=1) != 0
-    if not has_reports.all():
-        rows, tile_of_row, codes = rows[has_reports], tile_of_row[has_reports], codes[has_reports]
+    tile_of_row = tile_of_row[rows]
     devices, stretches = split_keys(contents.keys[rows] - tile_of_row)
     positions = devices << _shapes(split_keys(tile_of_row)[0])[1] | stretches
     edges = run_edges(tile_of_row)
     masks = np.add.reduceat(np.uint64(1) << positions.astype(np.uint64), edges[:-1])
-    blobs = dict.fromkeys(keys.tolist(), b"")
-    for key, mask, (start, stop) in zip(
-        tile_of_row[edges[:-1]].tolist(), masks.tolist(), pairwise(edges.tolist()), strict=True
+    matrices = (contents.codes.take(rows[a:b], axis=0) for a, b in pairwise(edges.tolist()))
+    for key, mask, body in zip(
+        tile_of_row[edges[:-1]].tolist(), masks.tolist(), pack_bodies(matrices, coding), strict=True
     ):
-        blobs[key] = _encode(mask, codes[start:stop])
+        blobs[key] = seal(_ROWS_PRESENT.pack(mask), body)
     return blobs
 
 
-def _encode(mask: int, codes: Codes) -> bytes:
-    (columns,) = codes.max(axis=0).nonzero()
-    first, last = int(columns[0]), int(columns[-1])
-    slots = codes[:, first : last + 1].ravel()
-    if np.count_nonzero(slots) > _FULLEST_SPARSE * slots.size:
-        return seal(_HEADER.pack(mask, first, last, False), slots.tobytes())
-    present = slots != 0
-    bitmap = np.packbits(present, bitorder="little")
-    header = _HEADER.pack(mask, first, last, True)
-    return seal(header, slots[present].tobytes(), bitmap.tobytes())
-
-
 def decode_tiles(
-    blobs: dict[int, bytes], dtype: np.dtype[Any], also_rows: Integers | None = None
+    blobs: dict[int, bytes], coding: Coding, also_rows: Integers, wanted: RowFilter | None = None
 ) -> ReportRows:
-    """All the rows of these intact tiles, and an empty row for any other key in `also_rows`."""
-    blobs = {key: blob for key, blob in blobs.items() if blob}
-    headers = [_HEADER.unpack_from(blob, ENVELOPE_BYTES) for blob in blobs.values()]
-    masks = np.array([header[0] for header in headers], dtype="<u8")
-    (bits,) = np.unpackbits(masks.view(np.uint8), bitorder="little").view(np.bool_).nonzero()
-    tile_of_row = np.array(list(blobs), dtype=np.int64)[bits // TILE_ROWS]
-    positions = bits % TILE_ROWS
-    shifts = _shapes(split_keys(tile_of_row)[0])[1]
-    stored = tile_of_row + stretch_keys(positions >> shifts, positions & ((1 << shifts) - 1))
-    keys = distinct(stored if also_rows is None else np.concatenate([stored, also_rows]))
-    codes = np.zeros((keys.size, STRETCH_SLOTS), dtype=dtype)
-    targets, done = np.searchsorted(keys, stored), 0
-    for blob, (mask, first, last, is_sparse) in zip(blobs.values(), headers, strict=True):
-        height, width = mask.bit_count(), last + 1 - first
-        decode = _sparse_codes if is_sparse else _dense_codes
-        rows = targets[done : done + height]
-        codes[rows, first : last + 1] = (
-            decode(blob, dtype, height * width).reshape(height, width).reshape(height, width)
-        )
-        done += height
+    """The `wanted` rows of these intact tiles, and an empty row for any other of `also_rows`."""
+    by_layout = defaultdict(list)
+    for key, blob in blobs.items():
+        if blob:
+            body, (mask,) = (
+                memoryview(blob)[_BODY_OFFSET:],
+                _ROWS_PRESENT.unpack_from(blob, ENVELOPE_BYTES),
+            )
+            by_layout[layout_of(body)].append((key, mask, body))
+    tiles = [tile for alike in by_layout.values() for tile in alike]
+    stored = row_keys([tile[0] for tile in tiles], [tile[1] for tile in tiles])
+    is_wanted = np.ones(stored.size, dtype=np.bool_) if wanted is None else wanted(stored)
+    keys = distinct(np.concatenate([stored[is_wanted], also_rows]))
+    codes = np.zeros((keys.size, STRETCH_SLOTS), dtype=coding.dtype)
+    rows = slice(0, 0)
+    for layout, alike in by_layout.items():
+        heights = np.array([mask.bit_count() for _, mask, _ in alike])
+        rows = slice(rows.stop, rows.stop + heights.sum())
+        if (chosen := is_wanted[rows]).any():
+            unpacked = unpack_bodies([body for *_, body in alike], heights, coding, chosen)
+            codes[np.searchsorted(keys, stored[rows][chosen]), layout.columns] = unpacked
     return ReportRows(keys, codes)
-
-
-def _dense_codes(blob: bytes, dtype: np.dtype[Any], count: int) -> Codes:
-    return np.frombuffer(blob, dtype, count, _CODES_OFFSET)
-
-
-def _sparse_codes(blob: bytes, dtype: np.dtype[Any], count: int) -> Codes:
-    bitmap = np.frombuffer(blob, np.uint8, offset=len(blob) - (count + 7) // 8)
-    present = np.unpackbits(bitmap, count=count, bitorder="little").view(np.bool_)
-    slots = np.zeros(count, dtype=dtype)
-    slots[present] = _dense_codes(blob, dtype, int(np.count_nonzero(present)))
-    return slots

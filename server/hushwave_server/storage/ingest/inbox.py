@@ -1,6 +1,8 @@
 """The inbox: batches that are acknowledged and durable, but not yet folded."""
 
+import zlib
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -19,6 +21,7 @@ from sqlalchemy import (
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db.schema import inbox, streams
 from hushwave_server.storage.db.statements import bind_numbers, is_in_numbers
+from hushwave_server.storage.formats import version1
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, is_intact, seal
 from hushwave_server.storage.ingest.fleet_batches import join_fleet_batches
 from hushwave_shared.batch import Batch
@@ -29,6 +32,11 @@ _ROW_BYTES = 2**20
 # The most that one fold takes. Scattered reports need about 100 bytes each to be arranged.
 FOLD_REPORTS = 4_000_000
 _FOLD_BYTES = 32 * 2**20
+
+# A fleet's names outweigh its reports of one slot, so a longer list is compressed. No UTF-8 text
+# starts with the byte that marks it.
+_LONGEST_PLAIN_NAMES = 1024
+_COMPRESSED = b"\xff"
 
 _append = (
     insert(inbox)
@@ -81,12 +89,21 @@ def _rows(batches: list[Batch]) -> Iterator[tuple[int, bytes]]:
     packed: list[bytes] = []
     reports = size = 0
     for count, batch in enumerate(batches, 1):
-        packed.append(pack_batch(batch))
+        is_long = len(batch.names) > _LONGEST_PLAIN_NAMES
+        packed.append(
+            pack_batch(batch._replace(names=_compressed(batch.names)) if is_long else batch)
+        )
         reports += batch.reports
         size += len(packed[-1])
         if size >= _ROW_BYTES or count == len(batches):
             yield reports, seal(*packed)
             packed, reports, size = [], 0, 0
+
+
+# Cached, since a gateway sends the same few long lists of names at every slot.
+@lru_cache(maxsize=8)
+def _compressed(names: bytes) -> bytes:
+    return _COMPRESSED + zlib.compress(names, level=1)
 
 
 def backlogs(connection: Connection) -> dict[int, int]:
@@ -110,14 +127,21 @@ def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]
     """The batches of these rows in their order of arrival, and the rows that are damaged."""
     batches, damaged = [], []
     for row_id, blob in sorted(connection.execute(_read, bind_numbers(ids)).all()):
-        if not is_intact(blob):
+        # A row from the first release differs only in its version, and in having plain names.
+        if not (is_intact(blob) or is_intact(blob, version1.VERSION)):
             damaged.append(row_id)
             continue
         offset = ENVELOPE_BYTES
         while offset < len(blob):
             batch, offset = unpack_batch(blob, offset)
             batches.append(batch)
-    return join_fleet_batches(batches), damaged
+    expanded = cache(lambda names: zlib.decompress(names[len(_COMPRESSED) :]))
+    return [
+        batch._replace(names=expanded(batch.names))
+        if batch.names.startswith(_COMPRESSED)
+        else batch
+        for batch in join_fleet_batches(batches)
+    ], damaged
 
 
 def set_aside(connection: Connection, ids: list[int]) -> None:

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import Connection, Table, func, insert, select
 
 from hushwave_server.storage.db.database import Database
-from hushwave_server.storage.db.migrate import migrate
 from hushwave_server.storage.db.schema import STREAM_TABLES, inbox, streams, tokens
 from hushwave_server.storage.db.url import sqlite_file
 from hushwave_server.storage.errors import CannotOpen
+from hushwave_server.storage.maintenance.upgrade import upgrade
 
 # Rows copied at once, to keep memory flat. A row with a blob can be a megabyte or more.
 _BLOBS_PER_STEP = 32
@@ -51,8 +51,8 @@ def restore_from(file: Path, url: str) -> int:
 def copy_database(source_url: str, target_url: str) -> int:
     """Copy one snapshot into an empty database in one transaction, and count its streams."""
     with closing(Database(source_url)) as source, closing(Database(target_url)) as target:
-        migrate(source)
-        migrate(target)
+        upgrade(source)
+        upgrade(target)
         with source.read() as reader, target.write() as writer:
             if _count(writer, streams) or _count(writer, tokens):
                 raise CannotOpen(f"{target.url} holds streams or tokens; use an empty database")

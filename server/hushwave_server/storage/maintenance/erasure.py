@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 from sqlalchemy import Connection, delete, update
 
+from hushwave_server.reports.blocks import count_nothing
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.devices import digest, mark_change
@@ -47,10 +48,12 @@ def erase(
     row = streams.read_row(connection, stream)
     tile_writer = TileWriter(database, connection, stream, row)
     for rows in only or scan(lambda: nullcontext(connection), stream, selection):
-        for part in tile_writer.split(rows):
-            tile_writer.remove(rows[part])
-            if tile_writer.should_commit or -tile_writer.unsaved_reports > _REPORTS_PER_COMMIT:
-                tile_writer.commit()
+        tile_writer.remove(rows)
+        if -tile_writer.unsaved_reports > _REPORTS_PER_COMMIT:
+            tile_writer.commit()
+    tile_writer.commit()
+    # With fewer reports, the stream's sums need other blocks.
+    tile_writer.plan(count_nothing)
     tile_writer.commit()
     row_after = streams.read_row(connection, stream)
     is_by_time = selection.stop < EVERYTHING.stop
@@ -72,9 +75,10 @@ def blank_damaged_batches(database: Database, stream: StoredStream) -> None:
 
 
 def _drop_name(writer: Connection, stream: StoredStream, name: str) -> None:
-    """Delete the device's tokens, and its name, which is still there if it never had a report."""
+    """Delete the device's tokens and labels, and its name, which stays if it had no report."""
     for table, is_named in (
         (schema.devices, schema.devices.c.name == name.encode()),
+        (schema.labels, schema.labels.c.device == name.encode()),
         (schema.tokens, schema.tokens.c.device == name),
     ):
         writer.execute(delete(table).where(table.c.stream == stream.key, is_named))

@@ -1,23 +1,18 @@
-"""Recompute a stream's summary from its tiles, and put right what differs."""
+"""Recompute a stream's sums from its reports, and put right what differs."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
 
-from sqlalchemy import Connection, Table, select, update
+from sqlalchemy import Connection, Table, delete, func, select
 
-from hushwave_server.reports.codes import Coding
-from hushwave_server.reports.rows import ReportRows
-from hushwave_server.reports.summaries import nothing_stored, summarize
+from hushwave_server.reports.keys import ORDINAL_BITS
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.formats.blobs import fetch_blobs, is_intact, write_blobs
-from hushwave_server.storage.formats.summaries import summary_blobs
-from hushwave_server.storage.formats.tiles import decode_tiles
 from hushwave_server.storage.ingest import inbox
-from hushwave_server.storage.scan import tile_key_chunks
-from hushwave_shared.queries import EVERYTHING
+from hushwave_server.storage.maintenance.recount import Recount, rebuild_sums
+from hushwave_server.storage.scan.tile_reader import TileReader
 
 
 def verify(
@@ -27,77 +22,73 @@ def verify(
 
     `connection` must see one state throughout: a snapshot, or a locked stream.
     """
-    tiles = _IntactTiles(connection, stream)
-    summary = summarize(stream.parameters, tiles)
-    encoded = summary.encode(nothing_stored)
-    fixes = {
-        table: _differing(connection, table, stream, true_blobs)
-        for table, true_blobs in summary_blobs(encoded).items()
-    }
-    counts = {"reports": summary.net_reports, "devices": encoded.net_devices}
-    counts_and_ends = counts | {
-        "first_index": min(tiles.ends, default=None),
-        "last_index": max(tiles.ends, default=None),
-    }
     row = streams.read_row(connection, stream)
+    reader = _ForgivingReader(connection, stream)
+    recount = Recount(connection, stream, reader)
     is_lost = (schema.inbox.c.stream == stream.key) & schema.inbox.c.damaged
     lost = connection.execute(
         select(schema.inbox.c.id, schema.inbox.c.reports).where(is_lost)
     ).all()
+    places = _places_needed(connection, stream, row.places)
 
-    differences = [f"row {key} of tiles is damaged: its reports are lost" for key in tiles.damaged]
+    differences = [
+        f"row {key} of {table.name} is damaged: its reports are lost"
+        for table, keys in reader.damaged.items()
+        for key in sorted(keys)
+    ]
     differences += [
         f"row {key} of inbox is damaged: its {count} reports are lost" for key, count in lost
     ]
     differences += [
-        f"{len(blobs)} row(s) of {table.name} differ from what the tiles give"
-        for table, blobs in fixes.items()
-        if blobs
+        f"{count} row(s) of {table.name} differ from what the tiles give"
+        for table, count in recount.differing_rows().items()
+        if count
     ]
     # Halfway through a large fold, the first and last index run ahead of the tiles.
     differences += [
         f"{name} is {getattr(row, name)}, but the tiles give {value}"
-        for name, value in (counts if row.merged_early else counts_and_ends).items()
+        for name, value in (recount.counts | ({} if row.folded_early else recount.ends)).items()
         if getattr(row, name) != value
     ]
+    if places != row.places:
+        differences.append("some devices have numbers that would be given to new devices again")
     if differences and repair:
-        fixes[schema.tiles] = dict.fromkeys(tiles.damaged, b"")
+        columns = recount.counts | recount.ends | {"places": places}
         with database.write() as writer:
-            for table, blobs in fixes.items():
-                write_blobs(writer, table, stream.key, blobs)
+            streams.change_row(
+                writer, stream, row.revision, revision=streams.new_revision(), **columns
+            )
             inbox.remove(writer, [key for key, _ in lost])
-            this_stream = update(schema.streams).where(schema.streams.c.key == stream.key)
-            writer.execute(this_stream.values(**counts_and_ends, revision=streams.new_revision()))
+            for table, keys in reader.damaged.items():
+                write_blobs(writer, table, stream.key, dict.fromkeys(keys, b""))
+            for table in schema.SUM_TABLES:
+                writer.execute(delete(table).where(table.c.stream == stream.key))
+        rebuild_sums(database, connection, stream)
     return differences
 
 
-class _IntactTiles:
-    """A scan that skips damaged tiles. Notes their keys, and each chunk's first and last index."""
+class _ForgivingReader(TileReader):
+    """Skips the tiles and patches that are damaged, and notes their keys."""
 
     def __init__(self, connection: Connection, stream: StoredStream) -> None:
-        self._connection, self._stream = connection, stream
-        self.damaged: list[int] = []
-        self.ends: list[int] = []
+        super().__init__(lambda: nullcontext(connection), stream)
+        self.damaged: dict[Table, set[int]] = {schema.tiles: set(), schema.patches: set()}
 
-    def __iter__(self) -> Iterator[ReportRows]:
-        dtype = Coding(self._stream.parameters.mechanism).dtype
-        for keys in tile_key_chunks(
-            lambda: nullcontext(self._connection), self._stream, EVERYTHING
-        ):
-            blobs = fetch_blobs(self._connection, schema.tiles, self._stream.key, keys)
-            intact = {key: blob for key, blob in blobs.items() if is_intact(blob)}
-            self.damaged += sorted(blobs.keys() - intact.keys())
-            if intact:
-                rows = decode_tiles(intact, dtype)
-                self.ends += rows.index_range()
-                yield rows
+    def _read(self, connection: Connection, table: Table, keys: list[int]) -> dict[int, bytes]:
+        blobs = fetch_blobs(connection, table, self._stream.key, keys)
+        intact = {key: blob for key, blob in blobs.items() if is_intact(blob)}
+        self.damaged[table] |= blobs.keys() - intact.keys()
+        return intact
 
 
-def _differing(
-    connection: Connection, table: Table, stream: StoredStream, true_blobs: dict[int, bytes]
-) -> dict[int, bytes]:
-    """The blobs to write so that the table has just `true_blobs`; b"" deletes a stray row."""
-    keys = list(connection.scalars(select(table.c.key).where(table.c.stream == stream.key)))
-    stored = fetch_blobs(connection, table, stream.key, keys)
-    wanted = dict.fromkeys(stored, b"") | true_blobs
-    return {key: blob for key, blob in wanted.items() if stored.get(key, b"") != blob}
+def _places_needed(connection: Connection, stream: StoredStream, places: list[int]) -> list[int]:
+    """The next ordinal of each hash group, raised above every number that a name has."""
+    number = schema.devices.c.number
+    highest = select(func.max(number)).where(schema.devices.c.stream == stream.key)
+    needed = list(places)
+    for group in range(len(places)):
+        first = group << ORDINAL_BITS
+        last = connection.scalar(highest.where(number.between(first, first + 2**ORDINAL_BITS - 1)))
+        if last is not None:
+            needed[group] = max(places[group], last - first + 1)
+    return needed

@@ -1,0 +1,98 @@
+"""Tables of whole numbers, in as few bytes as the spread of each 32 neighbours needs.
+
+A fold or an answer handles many small tables, so each function works on all of them at once.
+"""
+
+import struct
+from collections.abc import Collection
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_server.storage.formats.blobs import payload_of, seal
+from hushwave_shared.arrays import Integers, expand_runs
+
+# A segment is this many consecutive numbers of one column.
+_SEGMENT = 32
+_RECORD_COUNT = struct.Struct("<I")
+_BASE = np.dtype("<i8")
+_EXCESS = np.dtype("<u8")
+_BYTE_PLACES = np.arange(_EXCESS.itemsize, dtype=np.uint8)
+
+
+def pack_tables(columns: Integers, sizes: Integers) -> list[bytes]:
+    """A payload for each table. `columns` has their records end to end, `sizes[i]` in table i."""
+    if not sizes.size:
+        return []
+    padded_sizes, stops = _padded(sizes), np.cumsum(sizes)
+    # The last record is repeated to fill its segments, which costs no spread.
+    picks = np.minimum(expand_runs(stops - sizes, padded_sizes), np.repeat(stops - 1, padded_sizes))
+    segments = columns.take(picks, axis=1).reshape(len(columns), -1, _SEGMENT)
+    segments = segments.transpose(1, 0, 2).reshape(-1, _SEGMENT)
+    bases = segments.min(axis=1).astype(_BASE)
+    excess = (segments - bases[:, None]).astype(_EXCESS, order="C")
+    is_needed = excess.max(axis=1, keepdims=True) >> 8 * _BYTE_PLACES != 0
+    widths = is_needed.sum(axis=1, dtype=np.uint8)
+    planes = _byte_planes(excess)[is_needed]
+    segment_edges = np.append(0, np.cumsum(padded_sizes // _SEGMENT * len(columns)))
+    plane_edges = np.append(0, np.cumsum(widths, dtype=np.int64))[segment_edges]
+    return [
+        b"".join(
+            [_RECORD_COUNT.pack(size), widths[a:b].data, bases[a:b].data, planes[c:d].tobytes()]
+        )
+        for size, (a, b), (c, d) in zip(
+            sizes.tolist(), pairwise(segment_edges), pairwise(plane_edges), strict=True
+        )
+    ]
+
+
+def unpack_tables(payloads: Collection[memoryview], column_count: int) -> tuple[Integers, Integers]:
+    """Undo `pack_tables`: the columns, and the size of each table."""
+    counts, widths, bases, planes = [], [], [], []
+    for payload in payloads:
+        (size,) = _RECORD_COUNT.unpack_from(payload)
+        segment_count = -(-size // _SEGMENT) * column_count
+        bases_at = _RECORD_COUNT.size + segment_count
+        planes_at = bases_at + segment_count * _BASE.itemsize
+        counts.append(size)
+        widths.append(payload[_RECORD_COUNT.size : bases_at])
+        bases.append(payload[bases_at:planes_at])
+        planes.append(payload[planes_at:])
+    is_needed = np.frombuffer(b"".join(widths), np.uint8)[:, None] > _BYTE_PLACES
+    excess = np.zeros((len(is_needed), _SEGMENT), dtype=_EXCESS)
+    _byte_planes(excess)[is_needed] = np.frombuffer(b"".join(planes), np.uint8).reshape(
+        -1, _SEGMENT
+    )
+    segments = excess.view(_BASE)
+    segments += np.frombuffer(b"".join(bases), _BASE)[:, None]
+    columns = segments.reshape(-1, column_count, _SEGMENT).transpose(1, 0, 2)
+    columns, sizes = columns.reshape(column_count, -1), np.array(counts, dtype=np.int64)
+    if (sizes % _SEGMENT).any():
+        padded_sizes = _padded(sizes)
+        columns = columns.take(expand_runs(np.cumsum(padded_sizes) - padded_sizes, sizes), axis=1)
+    return columns, sizes
+
+
+def seal_vectors(vectors: dict[int, Integers]) -> dict[int, bytes]:
+    """A blob for each flat array, or b"" for one that is all zeros."""
+    blobs = dict.fromkeys(vectors, b"")
+    if kept := {key: vector for key, vector in vectors.items() if vector.any()}:
+        sizes = np.array([vector.size for vector in kept.values()])
+        payloads = pack_tables(np.concatenate(list(kept.values()))[None], sizes)
+        blobs.update(zip(kept, map(seal, payloads), strict=True))
+    return blobs
+
+
+def open_vectors(blobs: Collection[bytes], width: int) -> Integers:
+    """A row for each of these intact blobs from `seal_vectors`."""
+    return unpack_tables([payload_of(blob) for blob in blobs], 1)[0].reshape(-1, width)
+
+
+def _padded(sizes: Integers) -> Integers:
+    return -(-sizes // _SEGMENT) * _SEGMENT
+
+
+def _byte_planes(excess: NDArray[np.uint64]) -> NDArray[np.uint8]:
+    """A view by segment, place of the byte and number."""
+    return excess.view(np.uint8).reshape(-1, _SEGMENT, _EXCESS.itemsize).transpose(0, 2, 1)

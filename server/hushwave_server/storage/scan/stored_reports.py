@@ -1,0 +1,158 @@
+"""A snapshot of the store as `Reports`: stored sums wherever they fit, and scans for the rest."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from itertools import pairwise
+
+import numpy as np
+from sqlalchemy import Connection
+
+from hushwave_server.reports.blocks import ALL_TIME, Blocks
+from hushwave_server.reports.keys import ordinals_of, split_keys
+from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.scanned import ScannedReports
+from hushwave_server.reports.summing import sum_rows, sum_slots
+from hushwave_server.reports.sums import DeviceLevels, DeviceTotals, SlotTotals, Sums
+from hushwave_server.storage.catalog import streams
+from hushwave_server.storage.catalog.streams import StoredStream
+from hushwave_server.storage.db import schema
+from hushwave_server.storage.formats import block_sums, device_totals, slot_totals
+from hushwave_server.storage.formats.blobs import list_keys
+from hushwave_server.storage.scan.tile_reader import TileReader, selected_devices
+from hushwave_shared.arrays import Integers, run_edges
+from hushwave_shared.lazy import lazy_property
+from hushwave_shared.limits import STRETCH_SLOTS
+from hushwave_shared.queries import Selection
+
+# A scan over fewer reports than this is over too soon to need a turn.
+_LONG_SCAN_REPORTS = 2**20
+# An answer scans its selection several times, so one of up to this size is kept in memory.
+_KEPT_BYTES = 48 * 2**20
+
+
+class StoredReports(ScannedReports):
+    """The selected reports in one snapshot of the database."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        stream: StoredStream,
+        selection: Selection,
+        before_long_scan: Callable[[], None],
+    ) -> None:
+        super().__init__(stream.parameters)
+        row = streams.read_row(connection, stream)
+        self.pending: int = row.pending
+        self.conflicts: int = row.conflicts
+        self.stream_reports: int = row.reports
+        self.version = streams.version(stream, row)
+        self._connection, self._key = connection, stream.key
+        self._before_long_scan = before_long_scan
+        self._reader = TileReader(lambda: nullcontext(connection), stream)
+        self._devices = selected_devices(lambda: nullcontext(connection), stream, selection)
+        first, stop = (0, 0) if row.last_index is None else (row.first_index, row.last_index + 1)
+        # A bound beyond all the reports is no bound, and the blocks that it cuts still serve.
+        self._start = selection.start if selection.start > first else 0
+        self._stop = selection.stop if selection.stop < stop else ALL_TIME
+        self._extent = max(selection.start, first), min(selection.stop, stop)
+        self._is_everything = self._devices is None and self._extent == (first, stop)
+        self._kept: list[ReportRows] | None = None
+
+    def sums_by_device(self) -> Sums:
+        if not (self._is_everything and self._outline.has_groups):
+            return super().sums_by_device()
+        summary = self._summary
+        table = block_sums.read_groups(
+            self._connection, self._key, summary.width, self.stream_reports
+        )
+        return Sums(table, summary.max_lag)
+
+    def device_levels(self) -> DeviceLevels:
+        if self._is_everything:
+            return DeviceLevels(*self._outline.levels.tolist())
+        return super().device_levels()
+
+    def totals_by_slot(self) -> Iterator[SlotTotals]:
+        if self._devices is not None:
+            yield from super().totals_by_slot()
+            return
+        (start, stop), slots = self._extent, slot_totals.page_shape(self._summary)[1]
+        keys = list_keys(
+            self._connection, schema.slot_totals, self._key, start // slots, (stop - 1) // slots
+        )
+        for found, pages in slot_totals.read_pages(
+            self._connection, self._key, keys, self._summary
+        ):
+            indices = (found[:, None] * slots + np.arange(slots)).ravel()
+            totals = pages.transpose(1, 0, 2).reshape(-1, indices.size)
+            if not (is_kept := (totals[0] > 0) & (indices >= start) & (indices < stop)).all():
+                indices, totals = indices[is_kept], totals.compress(is_kept, axis=1)
+            if indices.size:
+                yield SlotTotals(indices, totals[0], totals[1:])
+        runs = pairwise(run_edges(np.array(keys), step=1).tolist())
+        edges = [start, *(slots * end for a, b in runs for end in (keys[a], keys[b - 1] + 1)), stop]
+        for gap in zip(edges[::2], edges[1::2], strict=True):
+            for rows in self._scan(*gap):
+                yield from sum_slots(self._summary, rows)
+
+    @lazy_property
+    def _outline(self) -> block_sums.Outline:
+        return block_sums.read_outline(self._connection, self._key, self.stream_reports)
+
+    def _blocks(self) -> tuple[Blocks, bool]:
+        leaves = self._outline.directory.leaves
+        return leaves[leaves.overlapping(*self._extent)], self._devices is None
+
+    def _add_stored(self, table: Integers, rows: Integers, columns: Integers | slice) -> None:
+        directory = self._outline.directory
+        row_of_leaf = np.full(len(directory.leaves), -1)
+        row_of_leaf[directory.leaves.overlapping(*self._extent)] = rows
+        cover = directory.cover(row_of_leaf)
+        for key, sums in block_sums.read_sums(
+            self._connection, self._key, list(cover), self._summary.width
+        ):
+            table[cover[key]] += sums[columns]
+
+    def _total_devices(self, totals: DeviceTotals) -> None:
+        if self._devices is not None or self._kept is not None:
+            super()._total_devices(totals)
+            return
+        for band in device_totals.BANDS:
+            start, stop = device_totals.covered_range(band, self._start, self._stop)
+            for edge_start, edge_stop in ((self._start, start), (stop, self._stop)):
+                for rows in self._read(edge_start, edge_stop, band.ordinals):
+                    totals.add(rows.devices, sum_rows(self._summary, rows.codes))
+            for key_range in device_totals.key_ranges(band, start, stop):
+                keys = list_keys(self._connection, schema.device_totals, self._key, *key_range)
+                for entries in device_totals.read_entries(self._connection, self._key, keys):
+                    totals.add(entries.devices, entries.totals)
+            for patch in self._reader.patches:
+                devices, stretches = split_keys(patch.keys)
+                indices, ordinals = stretches * STRETCH_SLOTS, ordinals_of(devices)
+                in_band = (ordinals >= band.ordinals.start) & (ordinals < band.ordinals.stop)
+                if (is_covered := in_band & (indices >= start) & (indices < stop)).any():
+                    totals.add(
+                        devices[is_covered], sum_rows(self._summary, patch.codes[is_covered])
+                    )
+
+    def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
+        if self._kept is not None:
+            yield from filter(len, (rows.between(start, stop) for rows in self._kept))
+            return
+        is_whole = start <= self._extent[0] and stop >= self._extent[1]
+        kept: list[ReportRows] = []
+        room = _KEPT_BYTES if is_whole else -1
+        for rows in self._read(start, stop):
+            room -= rows.codes.nbytes
+            kept = [*kept, rows] if room >= 0 else []
+            yield rows
+        if room >= 0:
+            self._kept = kept
+
+    def _read(self, start: int, stop: int, ordinals: range | None = None) -> Iterator[ReportRows]:
+        start, stop = max(start, self._extent[0]), min(stop, self._extent[1])
+        leaves = self._outline.directory.leaves
+        reports = leaves.counts[leaves.overlapping(start, stop)].sum()
+        if reports >= _LONG_SCAN_REPORTS:
+            self._before_long_scan()
+        return self._reader.scan(start, stop, self._devices, ordinals) if reports else iter(())
