@@ -123,6 +123,14 @@ class SeriesOptions(Query):
     level: Level = 0.95
 
 
+class SeriesRequest(SeriesOptions):
+    format: Literal["json", "records", "csv"] = Field(
+        default="json",
+        description="records (a JSON list) and csv have a flat row for each step: start, index, "
+        "reports, mean, mean_low, mean_high, total, total_low, total_high and the answer's status.",
+    )
+
+
 class LagTestOptions(Query):
     """State either the autocorrelation or the autocovariance; with neither, it is 0."""
 

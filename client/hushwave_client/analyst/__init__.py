@@ -4,7 +4,14 @@
 May import `hushwave_shared`, and the client's `connection` and `errors`.
 """
 
-from hushwave_client.analyst.answers import Estimate, IndependenceTest, LagTest, Plan, Profile
+from hushwave_client.analyst.answers import (
+    Estimate,
+    IndependenceTest,
+    LagTest,
+    Plan,
+    Profile,
+    Series,
+)
 from hushwave_client.analyst.client import Analyst, DeviceToken
 from hushwave_client.analyst.export import Export
 
@@ -17,4 +24,5 @@ __all__ = [
     "LagTest",
     "Plan",
     "Profile",
+    "Series",
 ]

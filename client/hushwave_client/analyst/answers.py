@@ -7,9 +7,10 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from hushwave_client.analyst.render import tables, text
-from hushwave_client.analyst.render.tables import QUANTITIES, Row
+from hushwave_client.analyst.render.tables import QUANTITIES
 from hushwave_shared import results
 from hushwave_shared.errors import InvalidInput
+from hushwave_shared.tables import Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +82,7 @@ class Profile(results.Profile, Tabular):
 
 
 class Series(results.Series, Tabular):
-    """The mean and the total of the readings in each step of time, in the stream's unit."""
+    """What `Analyst.series` returns: the mean and the total by step, in the stream's unit."""
 
     def __str__(self) -> str:
         return text.of_series(self)

@@ -12,7 +12,14 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
-from hushwave_client.analyst.answers import Estimate, IndependenceTest, LagTest, Plan, Profile
+from hushwave_client.analyst.answers import (
+    Estimate,
+    IndependenceTest,
+    LagTest,
+    Plan,
+    Profile,
+    Series,
+)
 from hushwave_client.analyst.export import Export
 from hushwave_client.connection import (
     PROBLEM_PREFIX,
@@ -113,6 +120,16 @@ class Analyst:
         """
         query = _query(queries.ProfileOptions, **options)
         return self._get(Profile, f"{stream_path(stream)}/profile", query)
+
+    def series(self, stream: str, **options: Any) -> Series:
+        """The mean and the total of the readings over time, and their peak.
+
+        Options: start, stop, device, level and step ("slot", "hour", "day", "week" or "month").
+
+            analyst.series("homes", step="hour").to_frame()
+        """
+        query = _query(queries.SeriesOptions, **options)
+        return self._get(Series, f"{stream_path(stream)}/series", query)
 
     def lag_test(self, stream: str, lag: int, **options: Any) -> LagTest:
         """Test the dependence at one lag against a stated value, by default 0.

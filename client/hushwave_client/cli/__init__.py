@@ -20,6 +20,7 @@ _SUMMARIES = {
     "listen": "Privatize a meter's live readings, from MQTT or a pipe.",
     "estimate": "Show a stream's mean, variance, autocorrelation and cycles.",
     "profile": "Show the mean reading by time of day or of week.",
+    "series": "Show the mean and the total reading over time.",
     "test": "Test one lag against a value, or for any dependence at all.",
     "plan": "Find how many reports a margin needs, for each kernel.",
     "export": "Write a stream's reports as CSV.",

@@ -1,19 +1,16 @@
 """Where the analyst's commands put their results: the terminal, a figure or a private file."""
 
-import csv
 import functools
-import math
 import os
-import sys
 from pathlib import Path
 from typing import IO
 
 import click
 
-from hushwave_client.analyst import Estimate, Plan, Profile
+from hushwave_client.analyst import Estimate, Plan, Profile, Series
 from hushwave_client.analyst.answers import Tabular
 from hushwave_client.analyst.render.formatting import cautions
-from hushwave_client.analyst.render.tables import Row
+from hushwave_shared import tables
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.results import Answer
 
@@ -25,7 +22,9 @@ def print_answer(answer: Tabular, stream: str | None, as_json: bool, as_csv: boo
     if as_json:
         click.echo(answer.model_dump_json())
     elif as_csv:
-        _print_csv(answer.rows())
+        rows = answer.rows()
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        click.echo(tables.as_csv(names, rows), nl=False)
         if isinstance(answer, Answer):
             for caution in cautions(answer):
                 click.echo(caution, err=True)
@@ -33,19 +32,9 @@ def print_answer(answer: Tabular, stream: str | None, as_json: bool, as_csv: boo
         click.echo(f"{click.style(stream, bold=True)}: {answer}" if stream else str(answer))
 
 
-def _print_csv(rows: list[Row]) -> None:
-    """The columns are those of all rows, in order of appearance. An unknown number is empty."""
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    writer = csv.DictWriter(sys.stdout, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: cell for name, cell in row.items() if _is_known(cell)} for row in rows)
-
-
-def _is_known(cell: object) -> bool:
-    return not isinstance(cell, float) or math.isfinite(cell)
-
-
-def save_plot(answer: Estimate | Profile | Plan, title: str | None, path: Path | None) -> None:
+def save_plot(
+    answer: Estimate | Profile | Series | Plan, title: str | None, path: Path | None
+) -> None:
     """Draw the answer in the format that the suffix of `path` names. With no path, do nothing."""
     if path is None:
         return

@@ -166,6 +166,11 @@ def _add_batch(operation: Json, json_schema: Json) -> None:
 def _add_polling(operation: Json) -> None:
     operation["parameters"].append(_header("If-None-Match", "The `ETag` of an earlier answer."))
     operation["description"] += " With `device`, it needs the export grant."
+    if "text/csv" in (content := operation["responses"]["200"]["content"]):
+        records = {"type": "array", "items": {"type": "object"}, "description": "format=records"}
+        content[JSON_MEDIA_TYPE]["schema"] = {
+            "anyOf": [content[JSON_MEDIA_TYPE]["schema"], records]
+        }
     etag = {"ETag": {"required": True, "schema": _TEXT}}
     operation["responses"]["200"]["headers"] = etag
     operation["responses"]["304"] = {"description": "That answer still stands", "headers": etag}

@@ -8,12 +8,13 @@ from fastapi.routing import APIRoute
 from pydantic import create_model
 
 from hushwave_server.api.dependencies import Guard, StreamNameInPath, needs
-from hushwave_server.api.http.bodies import JSON_MEDIA_TYPE
+from hushwave_server.api.formats import FORMATS
 from hushwave_server.service.answer import AskedQuestion, ComputeAnswer, NotModified, answer
 from hushwave_server.service.authorize import Access
 from hushwave_shared.queries import SelectionQuery
 
 _QUESTION_ACCESS = Access.READ
+_TABLES: dict[str, Any] = {"content": {"text/csv": {"schema": {"type": "string"}}}}
 
 
 class PolledRoute(APIRoute):
@@ -53,13 +54,14 @@ def question(router: APIRouter, path: str) -> Callable[[ComputeAnswer], ComputeA
             request: Request,
         ) -> Response:
             key = key_prefix + request.scope["query_string"]
-            asked = AskedQuestion(compute, cast(SelectionQuery, query), key)
+            media_type, encode = FORMATS[getattr(query, "format", "json")]
+            asked = AskedQuestion(compute, cast(SelectionQuery, query), key, encode)
             known_etags = request.headers.get("if-none-match", "")
             state = request.state
             result = await answer(state.service, state.caller, name, asked, known_etags)
             if isinstance(result, NotModified):
                 return Response(status_code=304, headers={"etag": result.etag})
-            return Response(result.body, headers={"etag": result.etag}, media_type=JSON_MEDIA_TYPE)
+            return Response(result.body, headers={"etag": result.etag}, media_type=media_type)
 
         poll.__doc__ = compute.__doc__
         router.add_api_route(
@@ -67,6 +69,7 @@ def question(router: APIRouter, path: str) -> Callable[[ComputeAnswer], ComputeA
             poll,
             name=compute.__name__,
             response_model=annotations["return"],
+            responses={200: _TABLES} if "format" in options.model_fields else None,
             dependencies=[needs(_QUESTION_ACCESS)],
             route_class_override=PolledRoute,
         )

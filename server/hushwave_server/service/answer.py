@@ -35,6 +35,7 @@ class AskedQuestion(NamedTuple):
     query: SelectionQuery
     # Stands for both of the above in the cache, as b"get_estimate?max_lag=48" does.
     key: bytes
+    encode: Callable[[Any], bytes]
 
 
 class NotModified(NamedTuple):
@@ -83,7 +84,7 @@ def _compute(
     # reports were still waiting to be folded, use a tag that matches no version, so that the next
     # poll computes again and includes them.
     version = f"{reports.version} behind" if reports.pending else reports.version
-    return TaggedAnswer(_etag(key, version), result.model_dump_json().encode())
+    return TaggedAnswer(_etag(key, version), question.encode(result))
 
 
 def _etag(key: bytes, version: str) -> str:

@@ -14,7 +14,7 @@ _ENTRY_OVERHEAD_BYTES = 512
 
 
 class TaggedAnswer(NamedTuple):
-    """An answer as JSON, with the tag of the reports that it was computed from."""
+    """An answer as it is sent, with the tag of the reports that it was computed from."""
 
     etag: str
     body: bytes

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from hushwave_client.analyst.render.formatting import period_slots
 from hushwave_shared import results
-
-Row = dict[str, Any]  # cells, by the name of their column
+from hushwave_shared.tables import Row, rows_of, series_columns
 
 # The fields of an estimate that hold numbers, in the order of its table.
 QUANTITIES = (
@@ -62,13 +59,7 @@ def of_profile(profile: results.Profile) -> list[Row]:
 
 
 def of_series(series: results.Series) -> list[Row]:
-    if series.mean is None or series.total is None:
-        return []
-    columns: dict[str, Any] = {} if series.start is None else {"start": series.start}
-    columns |= {"index": series.index, "reports": series.reports}
-    for name, band in (("mean", series.mean), ("total", series.total)):
-        columns |= {name: band.value, f"{name}_low": band.low, f"{name}_high": band.high}
-    return _rows(columns)
+    return rows_of(series_columns(series))
 
 
 def of_lag_test(test: results.LagTest) -> list[Row]:
@@ -92,12 +83,7 @@ def _band_rows(
     band: results.Band, last_columns: dict[str, Any] | None = None, /, **first_columns: Any
 ) -> list[Row]:
     columns = first_columns | {"value": band.value, "low": band.low, "high": band.high}
-    return _rows(columns | (last_columns or {}))
-
-
-def _rows(columns: dict[str, Any]) -> list[Row]:
-    cells = (np.asarray(column).tolist() for column in columns.values())
-    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+    return rows_of(columns | (last_columns or {}))
 
 
 def _own_fields(answer: results.Answer, *without: str) -> Row:

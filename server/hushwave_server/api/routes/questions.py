@@ -30,6 +30,12 @@ def get_profile(reports: Reports, options: queries.ProfileOptions) -> results.Pr
     return estimation.profile(reports, options)
 
 
+@question(router, "/series")
+def get_series(reports: Reports, options: queries.SeriesRequest) -> results.Series:
+    """The mean and the total of the readings by slot, hour, day, week or month, and their peak."""
+    return estimation.series(reports, options)
+
+
 @question(router, "/tests/lag")
 def get_lag_test(reports: Reports, options: queries.LagTestOptions) -> results.LagTest:
     """Test a stated autocorrelation or autocovariance at one lag."""

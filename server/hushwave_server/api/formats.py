@@ -1,0 +1,40 @@
+"""The forms in which an answer can be sent, by the value of a question's `format`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pydantic_core import to_json
+
+from hushwave_server.api.http.bodies import JSON_MEDIA_TYPE
+from hushwave_shared import tables
+from hushwave_shared.results import Answer, Series
+
+
+class Format(NamedTuple):
+    media_type: str
+    encode: Callable[[Any], bytes]
+
+
+def _whole_answer(answer: Answer) -> bytes:
+    return answer.model_dump_json().encode()
+
+
+def _columns(series: Series) -> dict[str, Any]:
+    """A table has no place for findings, so each row carries the status that they decide."""
+    return tables.series_columns(series) | {"status": [series.status] * series.index.size}
+
+
+def _csv(series: Series) -> bytes:
+    columns = _columns(series)
+    return tables.as_csv(list(columns), tables.rows_of(columns)).encode()
+
+
+def _records(series: Series) -> bytes:
+    return to_json(tables.rows_of(_columns(series)), inf_nan_mode="null")
+
+
+FORMATS = {
+    "json": Format(JSON_MEDIA_TYPE, _whole_answer),
+    "records": Format(JSON_MEDIA_TYPE, _records),
+    "csv": Format("text/csv", _csv),
+}
