@@ -5,7 +5,7 @@ the few helpers that both sides use. It imports neither the client nor the serve
 """
 
 from hushwave_shared.errors import HushwaveError, InvalidInput, LimitExceeded
-from hushwave_shared.kernels import LaplaceKernel, QuantileKernel, RangeKernel
+from hushwave_shared.kernels import LaplaceKernel, QuantileKernel, RangeKernel, SketchKernel
 from hushwave_shared.stream import Stream, StreamInfo
 from hushwave_shared.wire import BATCH_MEDIA_TYPE, encode_batch
 
@@ -17,6 +17,7 @@ __all__ = [
     "LimitExceeded",
     "QuantileKernel",
     "RangeKernel",
+    "SketchKernel",
     "Stream",
     "StreamInfo",
     "encode_batch",

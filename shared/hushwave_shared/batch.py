@@ -88,7 +88,19 @@ def batch_of_columns(
     run_names = _collapsed(names[firsts]).tolist() if names.ndim else [names.item()]
     if not all(isinstance(name, str) for name in run_names):
         raise InvalidInput("device", "a name must be text")
-    return batch_of_runs(run_names, indices[firsts], edges[1:] - firsts, z1_steps, z2_steps)
+    batch = batch_of_runs(run_names, indices[firsts], edges[1:] - firsts, z1_steps, z2_steps)
+    check_epoch_reports(mechanism, batch)
+    return batch
+
+
+def check_epoch_reports(mechanism: Mechanism, batch: Batch) -> None:
+    """Refuse what is within the ranges of index, z1 and z2, and yet is no report of an epoch."""
+    if mechanism.slots_per_report == 1:
+        return
+    epochs = (limits.MAX_INDEX + 1) // mechanism.slots_per_report
+    if (batch.run_starts() + batch.run_lengths()).max() > epochs:
+        raise InvalidInput("index", f"must be an epoch's number, from 0 to {epochs - 1}")
+    mechanism.check_reports(*(np.frombuffer(z, mechanism.step_type) for z in (batch.z1, batch.z2)))
 
 
 def check_batch_limits(batch: Batch) -> None:
@@ -157,8 +169,9 @@ def check_on_axis(values: NDArray[Any], axis: Axis, field: str, steps_per_value:
     if not is_within(values, lowest / steps_per_value, highest / steps_per_value):
         raise InvalidInput(
             field,
-            f"must lie from {lowest / axis.steps_per_unit:g} to {highest / axis.steps_per_unit:g} "
-            "for this stream's kernel; privatize with the stream's own parameters",
+            f"must lie from {lowest / axis.steps_per_unit:.10g} to "
+            f"{highest / axis.steps_per_unit:.10g} for this stream's kernel; privatize with the "
+            "stream's own parameters",
         )
 
 

@@ -3,6 +3,7 @@
 import re
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
+YEAR = 365 * DAY
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 # Longest first, so that the first unit that divides a duration is the largest.

@@ -23,6 +23,11 @@ MAX_INTERVAL_SECONDS = 366 * 86400
 # 5-minute slots.
 MAX_LAG = 4096
 
+# An epoch needs a few slots to have an autocorrelation. A device holds its open epoch in memory,
+# and a report names a slot of it in 16 bits.
+MIN_EPOCH_SLOTS = 4
+MAX_EPOCH_SLOTS = 2**16
+
 # Four frequencies for each lag of the longest spectrum.
 MAX_POINTS = 16385
 

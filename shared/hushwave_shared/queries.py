@@ -29,7 +29,7 @@ Reading = Annotated[float, Field(ge=-_LARGEST_READING, le=_LARGEST_READING)]
 
 
 class Selection(NamedTuple):
-    """Which reports to use: indices from `start` up to but not including `stop`."""
+    """Which reports to use: their indices, from `start` up to but not including `stop`."""
 
     start: int = 0
     stop: int = limits.MAX_INDEX + 1
@@ -46,7 +46,7 @@ class Query(BaseModel):
 
 
 class SelectionQuery(Query):
-    """Selects the slots that start at or after `from` and before `to`."""
+    """Selects the slots, or whole epochs, that start at or after `from` and before `to`."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
@@ -61,12 +61,15 @@ class SelectionQuery(Query):
     )
 
     def selection(self, stream: Stream) -> Selection:
-        """Turn the bounds into indices of `stream`, within the range that indices can have."""
+        """Turn the bounds into indices of reports, within the range that indices can have."""
         start = EVERYTHING.start if self.start is None else index_from(stream, self.start, "from")
         stop = EVERYTHING.stop if self.stop is None else index_from(stream, self.stop, "to")
         if self.start is not None and self.stop is not None and start > stop:
             raise InvalidInput("from", "is after to; swap them")
-        start, stop = (min(max(end, 0), EVERYTHING.stop) for end in (start, stop))
+        start, stop = (
+            EVERYTHING.stop if end >= EVERYTHING.stop else stream.first_report_from(max(end, 0))
+            for end in (start, stop)
+        )
         return Selection(start, stop, self.device)
 
     def numeric_bounds(self) -> dict[str, int]:

@@ -1,8 +1,9 @@
 """A stream: the public parameters that devices and the server agree on."""
 
+import math
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,14 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationInfo,
+    computed_field,
     field_validator,
     model_validator,
 )
 
 from hushwave_shared import limits
 from hushwave_shared.clock import SYSTEM_ZONES, Instants, iana_zones, to_local, to_utc
-from hushwave_shared.durations import DAY
+from hushwave_shared.durations import DAY, YEAR, duration_in_prose
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels import Kernel, Mechanism
 from hushwave_shared.kernels.base import KernelParameters, Steps
@@ -32,6 +34,24 @@ Alpha = Annotated[
 
 _DEFAULT_MAX_LAG = 512
 _LONGEST_DEFAULT_MAX_LAG = 2048
+_DEFAULT_MAX_LAG_IN_AN_EPOCH = 96
+
+_Whole = TypeVar("_Whole", int, NDArray[np.int64])
+
+
+class PrivacyLoss(NamedTuple):
+    """What a device spends. As text: "α = 2 for an epoch of 7 d; 104.3 a year"."""
+
+    alpha: float
+    unit: str  # what one α covers: "a reading", or such as "an epoch of 7 d"
+    per_year: float | None  # of 365 days with no gaps; None without a clock
+
+    def __str__(self) -> str:
+        text = f"α = {self.alpha:g} for {self.unit}"
+        if self.per_year is None:
+            return text
+        # Rounded up, but not for a float's last bits.
+        return f"{text}; {math.ceil(round(10 * self.per_year, 6)) / 10:,.12g} a year"
 
 
 class Stream(BaseModel):
@@ -43,7 +63,7 @@ class Stream(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: Annotated[str, Field(strict=True), AfterValidator(check_stream_name)]
-    alpha: Alpha = Field(description="The privacy loss of one reading.")
+    alpha: Alpha = Field(description="The privacy loss of one reading; with sketch, of one epoch.")
     kernel: Kernel
     unit: str | None = Field(
         default=None, max_length=limits.MAX_UNIT_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
@@ -62,11 +82,14 @@ class Stream(BaseModel):
         description="When slot 0 starts. On a timed stream, 1970-01-01T00:00:00Z by default.",
     )
     max_lag: int = Field(
-        default_factory=lambda given: _default_max_lag(given.get("interval_seconds")),
+        default_factory=lambda given: _default_max_lag(
+            given.get("kernel"), given.get("interval_seconds")
+        ),
         strict=True,
         ge=1,
         le=limits.MAX_LAG,
-        description="The longest lag: by default 512, or eight days if that is 513 to 2048 slots.",
+        description="The longest lag: by default 512, or eight days if that is 513 to 2048 slots. "
+        "With sketch it is at most half an epoch, and by default two days (96 to 2048 slots).",
     )
 
     @field_validator("timezone")
@@ -96,6 +119,14 @@ class Stream(BaseModel):
             raise InvalidInput("interval_seconds", "is required with origin")
         return self
 
+    @model_validator(mode="after")
+    def _check_max_lag(self) -> Self:
+        if 1 < self.slots_per_report < 2 * self.max_lag:
+            raise InvalidInput(
+                "max_lag", f"must be at most {self.slots_per_report // 2}, which is half an epoch"
+            )
+        return self
+
     def check_new(self) -> None:
         """Refuse what a stored stream may have, but one that is to be made may not."""
         if self.timezone in SYSTEM_ZONES:
@@ -105,7 +136,38 @@ class Stream(BaseModel):
 
     @property
     def mechanism(self) -> Mechanism:
-        return _mechanism(self.kernel, self.alpha)
+        return _mechanism(self.kernel, self.alpha, self.max_lag)
+
+    @property
+    def slots_per_report(self) -> int:
+        """1, or the slots of an epoch. A report's index counts runs of this many slots."""
+        return self.kernel.slots_per_report
+
+    @property
+    def seconds_per_report(self) -> int | None:
+        return self.interval_seconds and self.interval_seconds * self.slots_per_report
+
+    def report_holding(self, slot: _Whole) -> _Whole:
+        """The index of the report that covers each slot."""
+        return slot // self.slots_per_report
+
+    def first_report_from(self, slot: int) -> int:
+        """The index of the first report that starts at or after a slot."""
+        return -(-slot // self.slots_per_report)
+
+    def first_slot_of(self, report: _Whole) -> _Whole:
+        """The first slot that the report with each index covers."""
+        return report * self.slots_per_report
+
+    @property
+    def privacy_loss(self) -> PrivacyLoss:
+        slots, seconds = self.slots_per_report, self.seconds_per_report
+        length = duration_in_prose(seconds) if seconds else f"{slots:,} slots"
+        return PrivacyLoss(
+            self.alpha,
+            unit="a reading" if slots == 1 else f"an epoch of {length}",
+            per_year=self.alpha * YEAR / seconds if seconds else None,
+        )
 
     def privatize(
         self, readings: object, *, random_bytes: RandomBytes | None = None
@@ -113,6 +175,9 @@ class Stream(BaseModel):
         """Return (z1, z2) in the shape of `readings` and the units of the JSON form.
 
             z1, z2 = stream.privatize([0.4, 1.1, 0.2])
+
+        With `sketch`, the last axis is one epoch, with NaN in at most half of its slots. It gives
+        one report, so readings of shape (50, 336) give z1 and z2 of shape (50,).
 
         Each call spends α on every reading, so never pass a reading twice: `Reporter` sees to
         that. `random_bytes` replaces the operating system's noise, for tests and studies alone.
@@ -128,11 +193,10 @@ class Stream(BaseModel):
     ) -> tuple[Steps, Steps]:
         """As `privatize`, in the whole steps of the binary form."""
         values = as_readings(readings)
-        flat = values.ravel()
-        if np.isnan(flat).any():
-            raise InvalidInput("readings", "some are missing (None or NaN); leave those slots out")
-        z1, z2 = self.mechanism.privatize(flat, random_bytes)
-        return z1.reshape(values.shape), z2.reshape(values.shape)
+        shape = self.mechanism.report_shape(values)
+        by_report = values.reshape(-1, *values.shape[len(shape) :])
+        z1, z2 = self.mechanism.privatize(by_report, random_bytes)
+        return z1.reshape(shape), z2.reshape(shape)
 
     def index_at(self, times: object, field: str = "at") -> NDArray[np.int64]:
         """The index of the slot that holds each time. It is negative before the origin.
@@ -189,21 +253,33 @@ class StreamInfo(Stream):
     dropped: int | None = Field(
         default=None, description="Reports that came for a device or a time already erased."
     )
-    first_index: int | None = None
-    last_index: int | None = None
+    first_index: int | None = Field(default=None, description="The first slot that reports cover.")
+    last_index: int | None = Field(default=None, description="The last slot that reports cover.")
     pending: int | None = Field(default=None, description="Acknowledged, but not yet counted.")
+
+    @computed_field(description="The privacy loss in words, with its unit and for a year.")  # type: ignore[prop-decorator]
+    @property
+    def privacy(self) -> str:
+        return str(self.privacy_loss)
 
     def parameters(self) -> Stream:
         return Stream(**{name: getattr(self, name) for name in Stream.model_fields})
 
 
-def _default_max_lag(interval_seconds: int | None) -> int:
-    """Eight days of slots if that is 513 to 2,048, so that the weekly lag is covered; else 512."""
+def _default_max_lag(kernel: KernelParameters | None, interval_seconds: int | None) -> int:
+    """Eight days of slots if that is 513 to 2,048, so that the weekly lag is covered; else 512.
+
+    Within an epoch each further lag adds a little noise to all, so two days show the daily cycle.
+    """
+    if kernel and kernel.slots_per_report > 1:
+        two_days = 2 * DAY // interval_seconds if interval_seconds else 0
+        wanted = max(two_days, _DEFAULT_MAX_LAG_IN_AN_EPOCH)
+        return min(wanted, _LONGEST_DEFAULT_MAX_LAG, kernel.slots_per_report // 2)
     eight_days = 8 * DAY // interval_seconds if interval_seconds else 0
     affordable = _DEFAULT_MAX_LAG < eight_days <= _LONGEST_DEFAULT_MAX_LAG
     return eight_days if affordable else _DEFAULT_MAX_LAG
 
 
 @lru_cache(maxsize=128)
-def _mechanism(kernel: KernelParameters, alpha: float) -> Mechanism:
-    return kernel.mechanism(alpha)
+def _mechanism(kernel: KernelParameters, alpha: float, max_lag: int) -> Mechanism:
+    return kernel.mechanism(alpha, max_lag)

@@ -18,6 +18,7 @@ from hushwave_shared.batch import (
     Batch,
     batch_of_columns,
     check_batch_limits,
+    check_epoch_reports,
     check_on_axis,
     is_within,
 )
@@ -82,7 +83,9 @@ _COLUMN_PARSERS: dict[str, TypeAdapter[Any]] = {
 def encode_batch(stream: Stream, device: Any, index: Any, z1: Any, z2: Any) -> bytes:
     """The binary body for these columns, each one value or a column, as in the JSON form.
 
-    encode_batch(stream, "m1", [7, 8], *stream.privatize([0.4, 1.1]))
+        encode_batch(stream, "m1", [7, 8], *stream.privatize([0.4, 1.1]))
+
+    With `sketch`, an index is an epoch's number: `stream.report_holding(slot)`.
     """
     return pack_batch(batch_of_columns(stream.mechanism, device, index, z1, z2))
 
@@ -135,6 +138,7 @@ def decode_batch(mechanism: Mechanism, body: bytes) -> Batch:
     check_batch_limits(batch)
     check_on_axis(np.frombuffer(batch.z1, step_type), mechanism.z1, "z1")
     check_on_axis(np.frombuffer(batch.z2, step_type), mechanism.z2, "z2")
+    check_epoch_reports(mechanism, batch)
     return batch
 
 
@@ -145,6 +149,7 @@ def decode_json_batch(mechanism: Mechanism, body: bytes) -> Batch:
     else:
         parsed = _parse_json(body)
         if batch := _plain_report(mechanism, parsed):
+            check_epoch_reports(mechanism, batch)
             return batch
         columns = dict(parsed)
     batch = batch_of_columns(mechanism, **columns)

@@ -30,7 +30,7 @@ class LaplaceKernel(KernelParameters):
     center: Number = 0.0
     scale: Scale = 1.0
 
-    def mechanism(self, alpha: float) -> "LaplaceMechanism":
+    def mechanism(self, alpha: float, max_lag: int = 1) -> "LaplaceMechanism":
         return LaplaceMechanism(self, alpha)
 
 

@@ -31,7 +31,7 @@ class QuantileKernel(KernelParameters):
     center: Number = 0.0
     scale: Scale = 1.0
 
-    def mechanism(self, alpha: float) -> "QuantileMechanism":
+    def mechanism(self, alpha: float, max_lag: int = 1) -> "QuantileMechanism":
         return QuantileMechanism(self, alpha)
 
 

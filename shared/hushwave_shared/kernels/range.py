@@ -20,10 +20,10 @@ from hushwave_shared.limits import MAX_MAGNITUDE
 DITHERS = 256
 
 
-class RangeKernel(KernelParameters):
-    """For readings of any distribution, clipped to [low, high]."""
+class ReadingRange(KernelParameters):
+    """The parameters of a kernel that clips readings to [low, high]."""
 
-    name: Literal["range"] = "range"
+    name: str
     low: Number
     high: Number
 
@@ -33,7 +33,13 @@ class RangeKernel(KernelParameters):
             raise InvalidInput("low", "must be below high")
         return self
 
-    def mechanism(self, alpha: float) -> "RangeMechanism":
+
+class RangeKernel(ReadingRange):
+    """For readings of any distribution, clipped to [low, high]."""
+
+    name: Literal["range"] = "range"
+
+    def mechanism(self, alpha: float, max_lag: int = 1) -> "RangeMechanism":
         return RangeMechanism(self, alpha)
 
 
