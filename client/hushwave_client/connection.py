@@ -94,7 +94,12 @@ class Connection:
         # Naming a transport turns off the environment's proxies: loopback must stay on the machine.
         transport = httpx.HTTPTransport(verify=verify) if self._is_local else None
         self._http = httpx.Client(
-            base_url=self._url, verify=verify, transport=transport, timeout=self._timeout
+            base_url=self._url,
+            verify=verify,
+            transport=transport,
+            timeout=self._timeout,
+            # A server takes httpx's own name for release 0.1, which cannot read a sketch stream.
+            headers={"User-Agent": "hushwave"},
         )
 
     @contextmanager

@@ -62,15 +62,20 @@ class SelectionQuery(Query):
 
     def selection(self, stream: Stream) -> Selection:
         """Turn the bounds into indices of reports, within the range that indices can have."""
+        start, stop = (
+            end if end == EVERYTHING.stop else stream.first_report_from(end)
+            for end in self.slots(stream)
+        )
+        return Selection(start, stop, self.device)
+
+    def slots(self, stream: Stream) -> tuple[int, int]:
+        """The first slot asked for, and the one after the last."""
         start = EVERYTHING.start if self.start is None else index_from(stream, self.start, "from")
         stop = EVERYTHING.stop if self.stop is None else index_from(stream, self.stop, "to")
         if self.start is not None and self.stop is not None and start > stop:
             raise InvalidInput("from", "is after to; swap them")
-        start, stop = (
-            EVERYTHING.stop if end >= EVERYTHING.stop else stream.first_report_from(max(end, 0))
-            for end in (start, stop)
-        )
-        return Selection(start, stop, self.device)
+        start, stop = (min(max(end, 0), EVERYTHING.stop) for end in (start, stop))
+        return start, stop
 
     def numeric_bounds(self) -> dict[str, int]:
         """The bounds that are indices, unless a leading 0 says that they are meant as such."""

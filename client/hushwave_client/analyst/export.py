@@ -55,13 +55,15 @@ class Export:
         return self.index.size
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas table. A timed stream adds `time`: each slot's start, in the stream's zone."""
+        """A pandas table. A timed stream adds `time`: when each slot or epoch starts, locally."""
         import pandas as pd
 
         frame = pd.DataFrame(
             {"device": self.device, "index": self.index, "z1": self.z1, "z2": self.z2}
         )
         if self.stream.interval_seconds is not None:
-            times = pd.DatetimeIndex(self.stream.time_at(self.index), tz="UTC")
+            times = pd.DatetimeIndex(
+                self.stream.time_at(self.stream.first_slot_of(self.index)), tz="UTC"
+            )
             frame.insert(2, "time", times.tz_convert(self.stream.timezone or "UTC"))
         return frame

@@ -1,9 +1,9 @@
-"""The estimate of a stream: either method's statistics and their spectrum, as one answer."""
+"""The estimate of a stream: a method's statistics and their spectrum, as one answer."""
 
 import numpy as np
 
 from hushwave_server.estimation.answers import answer_fields, conflict_findings
-from hushwave_server.estimation.dependence import efficient, paper
+from hushwave_server.estimation.dependence.methods import statistics_of
 from hushwave_server.estimation.dependence.statistics import checked_lag, null_lag_reasons
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.spectrum_methods import spectrum_of
@@ -21,7 +21,7 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
     The mean is in the readings' unit, and the variance and autocovariance in its square. Lags count
     slots from 0, so `value[h]` is lag h. The spectrum is two-sided, at frequencies from 0 to π
     radians per slot; with `units="hertz"` it is one-sided, as from `scipy.signal.welch`.
-    Intervals are pointwise, at `options.level`.
+    Intervals are pointwise, at `options.level`. With `sketch`, dependence is that within an epoch.
 
     What the reports cannot support is None, or NaN within an array, and `status` and `reason` say
     why. Options that do not suit the stream raise `InvalidInput`.
@@ -35,10 +35,7 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
     stream, level = reports.stream, options.level
     _check_options(stream, options)
     listed_lags = slice(checked_lag(stream, options.max_lag, "max_lag") + 1)
-    if options.method == "paper":
-        statistics = paper.statistics(reports, level)
-    else:
-        statistics = efficient.statistics(reports, level, options.within_device)
+    statistics = statistics_of(reports, options.method, level, options.within_device)
 
     spectrum, smoothed, findings = spectrum_of(stream, statistics, options)
     statistics.findings += findings
@@ -54,10 +51,10 @@ def estimate(reports: Reports, options: EstimateOptions = _DEFAULTS) -> Estimate
             smoothed=None if smoothed is None else smoothed[listed_lags],
             **correlation.band(level),
         )
-    if statistics.covariance is not None and statistics.variance is not None:
+    if statistics.covariance is not None and (scale := statistics.scale or statistics.variance):
         autocovariance = Autocovariance(lag=lags, **statistics.covariance[listed_lags].band(level))
-        # Lag 0 is the variance, so it shows the variance's own interval.
-        for field, value in statistics.variance:
+        # Lag 0 is a variance, so it shows that variance's own interval.
+        for field, value in scale:
             getattr(autocovariance, field)[0] = np.nan if value is None else value
     has_estimate = autocorrelation is not None
     return Estimate(

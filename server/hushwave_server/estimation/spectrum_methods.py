@@ -78,7 +78,7 @@ def _dependence(correlation: Quantity, statistics: Statistics, within_device: bo
         pairs=statistics.pairs,
         degrees_of_freedom=float(variance.degrees_of_freedom),
         noise_ratio=_privacy_noise_ratio(statistics, within_device),
-        history_slots=statistics.reports / statistics.devices,
+        history_slots=statistics.history_slots,
         grouped_by_time=statistics.grouped_by_time,
     )
 

@@ -60,6 +60,11 @@ class ScannedReports(ABC):
         return DeviceLevels(*sum_levels(self._device_totals[1]).tolist())
 
     def totals_by_slot(self) -> Iterator[SlotTotals]:
+        if self._summary.slot_term_count:
+            return self._totals_by_index()
+        return (part for rows in self.scan() for part in self._summary.sampled_slots(rows))
+
+    def _totals_by_index(self) -> Iterator[SlotTotals]:
         return (part for rows in self.scan() for part in sum_slots(self._summary, rows))
 
     def _total_devices(self, totals: DeviceTotals) -> None:

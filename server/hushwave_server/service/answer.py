@@ -10,7 +10,7 @@ from anyio import CapacityLimiter, to_thread
 from xxhash import xxh3_128_hexdigest
 
 from hushwave_server.reports.source import Reports
-from hushwave_server.service.bounds import check_bounds
+from hushwave_server.service.bounds import check_bounds, moved_bounds
 from hushwave_server.service.cache import TaggedAnswer
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
@@ -79,7 +79,8 @@ def _compute(
     check_bounds(store, stream, question.query)
     with store.reports(stream, selection) as reports:
         result = question.compute(reports, question.query)
-        result = result.model_copy(update={"pending": reports.pending})
+    findings = result.findings + moved_bounds(stream.parameters, question.query)
+    result = result.model_copy(update={"pending": reports.pending, "findings": findings})
     # Tag with the version that was really read, which may be newer than the one first seen. If
     # reports were still waiting to be folded, use a tag that matches no version, so that the next
     # poll computes again and includes them.

@@ -34,10 +34,13 @@ def erase_device(service: Service, stream: StoredStream, device: str) -> int:
 
 
 def erase_before(service: Service, stream: StoredStream, before: str) -> int:
-    """Erase the slots before an index ("48") or a time ("2024-01-31"), and count their reports."""
-    index = max(index_from(stream.parameters, before, "before"), 0)
-    _check_in_the_past(service.store, stream, index)
-    return service.store.erase_before(stream, index)
+    """Erase the slots before an index ("48") or a time ("2024-01-31"), and count their reports.
+
+    An epoch that has any of those slots goes whole.
+    """
+    slot = max(index_from(stream.parameters, before, "before"), 0)
+    _check_in_the_past(service.store, stream, slot)
+    return service.store.erase_before(stream, stream.parameters.first_report_from(slot))
 
 
 def revoke_token(service: Service, token_id: str) -> None:
@@ -69,13 +72,14 @@ def _check_in_the_past(store: Store, stream: StoredStream, before: int) -> None:
         )
 
 
-def _reports_reach(store: Store, stream: StoredStream, index: int) -> bool:
-    """Whether reports run right up to `index`, or more than a few strays lie beyond it."""
+def _reports_reach(store: Store, stream: StoredStream, slot: int) -> bool:
+    """Whether reports run right up to `slot`, or more than a few strays lie beyond it."""
     info = store.describe(stream)
-    if info.first_index is None or info.last_index is None or index > info.last_index + 1:
+    if info.first_index is None or info.last_index is None or slot > info.last_index + 1:
         return False
-    if index <= info.first_index:
+    if slot <= info.first_index:
         return True
+    index = info.first_report_from(slot)
     just_before = Selection(max(index - STRETCH_SLOTS, 0), index)
     strays = max(_MOST_STRAYS, _STRAY_SHARE * (info.reports or 0))
     return _holds_over(0, store, stream, just_before) or _holds_over(

@@ -55,15 +55,16 @@ def _check_slots(stream: Stream, issued: int, batch: Batch) -> None:
     """Hold a device's token, issued at this Unix time, to slots that it can have measured.
 
     The history counts back from the token's issue, not from now, so that no outage is too long.
+    An epoch may be reported once its last slot may.
     """
     if stream.origin is None or stream.interval_seconds is None:
         return
     origin, interval = stream.origin.timestamp(), stream.interval_seconds
-    history = min(limits.MAX_DEVICE_HISTORY_DAYS * DAY, limits.MAX_DEVICE_HISTORY_SLOTS * interval)
-    allowed = range(
-        max(int((issued - history - origin) // interval), 0),
-        int((time.time() + limits.MAX_DEVICE_LEAD_SECONDS - origin) // interval) + 1,
-    )
+    most_slots = limits.MAX_DEVICE_HISTORY_SLOTS * stream.slots_per_report
+    history = min(limits.MAX_DEVICE_HISTORY_DAYS * DAY, most_slots * interval)
+    first = max(int((issued - history - origin) // interval), 0)
+    stop = int((time.time() + limits.MAX_DEVICE_LEAD_SECONDS - origin) // interval) + 1
+    allowed = range(stream.report_holding(first), stream.report_holding(stop))
     starts = batch.run_starts()
     if (starts + batch.run_lengths()).max() > allowed.stop:
         raise SlotNotAllowed(

@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from hushwave_server.api.dependencies import (
     CallerDep,
+    KnowsSketchDep,
     ServiceDep,
     StreamDep,
     json_body,
@@ -21,6 +22,8 @@ router = APIRouter(prefix="/v1/streams")
 
 
 class StreamList(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     streams: list[StreamInfo]
 
 
@@ -40,10 +43,20 @@ def create_stream(stream: Annotated[Stream, json_body(Stream)], service: Service
 
 
 @router.get("", tags=["Streams"], dependencies=[needs(Access.READ)])
-def list_streams(service: ServiceDep, caller: CallerDep) -> StreamList:
-    """The streams that the token covers."""
-    streams = service.store.list_streams()
-    return StreamList(streams=[each for each in streams if caller.stream_id in (None, each.id)])
+def list_streams(
+    service: ServiceDep, caller: CallerDep, knows_sketch: KnowsSketchDep
+) -> StreamList:
+    """The streams that the token covers.
+
+    Release 0.1's client cannot read a `sketch` stream. So for its User-Agent, `python-httpx/...`,
+    those are listed apart, as `sketch_streams`.
+    """
+    lists: dict[str, list[StreamInfo]] = {"streams": []}
+    for stream in service.store.list_streams():
+        if caller.stream_id in (None, stream.id):
+            is_readable = knows_sketch or stream.slots_per_report == 1
+            lists.setdefault("streams" if is_readable else "sketch_streams", []).append(stream)
+    return StreamList(**lists)
 
 
 @router.get("/{name}", tags=["Streams"], dependencies=[needs(Access.ANY)])
@@ -64,7 +77,7 @@ def delete_stream(stream: StreamDep, service: ServiceDep) -> None:
 def erase_reports(
     stream: StreamDep, query: Annotated[EraseQuery, Query()], service: ServiceDep
 ) -> Erased:
-    """Erase the reports of all slots that start before a time.
+    """Erase the reports of all slots, or whole epochs, that start before a time.
 
     Reports that come later for those slots are dropped. A time in the future is therefore
     refused, as is an index beyond the reports of a stream with no clock.

@@ -7,6 +7,7 @@ import numpy as np
 from hushwave_server.estimation.binned.curves import bin_means, curve_fields
 from hushwave_server.estimation.binned.extremes import extreme
 from hushwave_server.estimation.binned.steps import Steps, steps_of
+from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import BinTotals, Mask
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals
@@ -39,12 +40,15 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
     keys, totals, undated = totals_in_steps(reports.totals_by_slot(), steps)
     indices, instants = steps.starts(keys)
     means = bin_means(reports, totals)
+    reasons = [f"Reports dated after the year 9999 are left out: {undated:,}."] if undated else []
     mean = total = None
     if means.is_known.any():
         band = means.band(level)
         mean = Band(**band)
-        total = Band(**{name: values * totals.counts for name, values in band.items()})
-    reasons = [f"Reports dated after the year 9999 are left out: {undated:,}."] if undated else []
+        if no_totals := model_for(stream).no_totals:
+            reasons.append(no_totals)
+        else:
+            total = Band(**{name: values * totals.counts for name, values in band.items()})
     return Series(
         **curve_fields(reports, means, "steps", level, reasons) | {"reports": totals.counts},
         step=options.step,

@@ -33,7 +33,7 @@ from hushwave_shared.arrays import Floats
 
 # Standard errors of ρ̂, each about half of a 95% margin. If even the lag with most pairs is noisier
 # than this, the whole autocorrelation is null.
-_MOST_ERROR_OF_BEST_LAG = 0.25
+MOST_ERROR_OF_BEST_LAG = 0.25
 # A lag noisier than this is null: its interval would be as wide as -1 to 1.
 _MOST_ERROR_OF_A_LAG = 0.5
 # What `reports_needed` aims for.
@@ -53,9 +53,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
     model, pairs = model_for(reports.stream), reports.sums_by_time().pairs.sum(axis=0)
     devices = reports.device_levels().devices
     if pairs[0] < LEAST_REPORTS:
-        needed = _rounded_up(max((model.noise_ratio / _WANTED_ERROR) ** 2, _LEAST_NEEDED))
-        reason = f"There are too few reports to tell anything. About {needed:,} more would do."
-        return Statistics(pairs, devices, [reason], needed)
+        return too_few_reports(Statistics(pairs, devices), model.noise_ratio)
 
     grouping = Grouping(reports)
     sums = grouping.sums
@@ -91,7 +89,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
         and (variance := _variance_for_autocovariance(fit, marginals, level)) is not None
     ):
         result.covariance = autocovariance(result.correlation, variance)
-    _explain_nulls(result, fit, expects_histogram=model.assumed_distribution == "none")
+    explain_nulls(result, fit, expects_histogram=model.assumed_distribution == "none")
     return result
 
 
@@ -137,7 +135,7 @@ def _mask_noisy_lags(correlation: Quantity, noise: Floats) -> Quantity | None:
     sample to sample than the jackknife's does.
     """
     has_error_bar = np.isfinite(correlation.standard_error)
-    if not (has_error_bar & (noise <= _MOST_ERROR_OF_BEST_LAG))[1:].any():
+    if not (has_error_bar & (noise <= MOST_ERROR_OF_BEST_LAG))[1:].any():
         return None
     return correlation.where(has_error_bar & (noise <= _MOST_ERROR_OF_A_LAG))
 
@@ -163,7 +161,13 @@ def _variance_for_autocovariance(fit: Fit, marginals: Marginals, level: float) -
     )
 
 
-def _explain_nulls(result: Statistics, fit: Fit, expects_histogram: bool) -> None:
+def too_few_reports(result: Statistics, noise_ratio: float) -> Statistics:
+    needed = _rounded_up(max((noise_ratio / _WANTED_ERROR) ** 2, _LEAST_NEEDED))
+    reason = f"There are too few reports to tell anything. About {needed:,} more would do."
+    return replace(result, reasons=[reason], reports_needed=needed)
+
+
+def explain_nulls(result: Statistics, fit: Fit, expects_histogram: bool) -> None:
     """Add to `result` the reasons that say what is missing, and what would help."""
     parts = {
         "mean": result.mean,
@@ -189,7 +193,7 @@ def _explain_nulls(result: Statistics, fit: Fit, expects_histogram: bool) -> Non
     growth = max(fit.shortfall, 2)
     if result.correlation is None:
         growth = max(growth, (fit.noise_ratio / _WANTED_ERROR) ** 2 / most_pairs)
-    if (more_reports := (growth - 1) * result.pairs[0]) < _UNREACHABLE_REPORTS:
+    if (more_reports := (growth - 1) * result.reports) < _UNREACHABLE_REPORTS:
         result.reports_needed = _rounded_up(more_reports)
         lead = "Otherwise, about" if fit.advice else "About"
         result.reasons.append(f"{lead} {result.reports_needed:,} more reports would do.")

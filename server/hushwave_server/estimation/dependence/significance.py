@@ -4,12 +4,14 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields, conflict_findings
-from hushwave_server.estimation.dependence import efficient, paper
-from hushwave_server.estimation.dependence.statistics import checked_lag
+from hushwave_server.estimation.dependence import within_epoch
+from hushwave_server.estimation.dependence.methods import statistics_of
+from hushwave_server.estimation.dependence.statistics import Statistics, checked_lag
 from hushwave_server.estimation.uncertainty.grouping import Grouping
 from hushwave_server.estimation.uncertainty.jackknife import Quantity, critical_value
 from hushwave_server.estimation.uncertainty.moments import score_covariances, whole_covariances
 from hushwave_server.reports.source import Reports
+from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.queries import IndependenceTestOptions, LagTestOptions
 from hushwave_shared.results import IndependenceTest, LagTest
 
@@ -25,24 +27,21 @@ def lag_test(reports: Reports, options: LagTestOptions) -> LagTest:
     """Test whether the autocorrelation or autocovariance at one lag has a stated value.
 
     The lag is in slots, and an autocovariance in the square of the readings' unit. With neither
-    stated, the test is of ρ(lag) = 0. It is Wald's two-sided test, so it rejects exactly when the
-    stated value is outside the interval at `options.level`. With too few reports, `p_value` and
-    `rejected` are None and `reason` says why.
+    stated, the test is of what independent readings give: ρ(lag) = 0, or -1 / (epoch - 1) with
+    `sketch`. It is Wald's two-sided test, so it rejects exactly when the stated value is outside
+    the interval at `options.level`. With too few reports, `p_value` and `rejected` are None and
+    `reason` says why.
 
         answer = lag_test(reports, LagTestOptions(lag=48, autocorrelation=0.5))
         answer.rejected, answer.p_value, answer.estimate
     """
     stream, level = reports.stream, options.level
     lag = checked_lag(stream, options.lag, "lag")
-    statistics = (paper.statistics if options.method == "paper" else efficient.statistics)(
-        reports, level
-    )
+    statistics = statistics_of(reports, options.method, level)
     if options.autocovariance is None:
-        name, stated, by_lag = (
-            "autocorrelation",
-            options.autocorrelation or 0.0,
-            statistics.correlation,
-        )
+        name, by_lag = "autocorrelation", statistics.correlation
+        given = options.autocorrelation
+        stated = statistics.independent_correlation if given is None else given
     else:
         name, stated, by_lag = "autocovariance", options.autocovariance, statistics.covariance
 
@@ -104,21 +103,20 @@ def independence_test(
         answer = independence_test(reports, IndependenceTestOptions(max_lag=48))
         answer.rejected  # True if the readings are dependent, at the 5% level
     """
-    stream, sums, level = reports.stream, reports.sums_by_time(), options.level
+    stream, level = reports.stream, options.level
     max_lag = checked_lag(stream, options.max_lag, "max_lag")
-    max_lag = min(max_lag, max(sums.reports // _REPORTS_PER_LAG, 1))
-    pairs = sums.pairs.sum(axis=0)
-    lags = 1 + np.flatnonzero(pairs[1 : max_lag + 1] >= LEAST_REPORTS)
-    covariances = whole_covariances(sums)
+    statistics = statistics_of(reports, "efficient", level)
+    findings = statistics.findings
+    if stream.slots_per_report > 1:
+        lags, squares = within_epoch.lag_squares(stream, statistics.correlation, max_lag)
+    else:
+        max_lag = min(max_lag, max(statistics.reports // _REPORTS_PER_LAG, 1))
+        lags, squares = _lag_squares(reports, statistics, max_lag)
+        # No finding about the readings' law or range bears on this test, once it can be made.
+        findings = [] if lags.size else findings
 
-    statistics = efficient.statistics(reports, level)
     verdict, reasons = {}, statistics.reasons or ["Too few pairs of reports come from one device."]
-    # This test rests on no law, so it is made even where the correlations are withheld for theirs.
-    is_not_gaussian = any(finding.code == "not-gaussian" for finding in statistics.findings)
-    if (statistics.correlation is not None or is_not_gaussian) and lags.size and covariances[0] > 0:
-        squares = pairs[lags] * (covariances[lags] / covariances[0]) ** 2
-        if statistics.devices > 1:
-            squares /= _shared_inflation(Grouping(reports))
+    if lags.size:
         _, octaves, octave_sizes = np.unique(
             np.frexp(lags)[1], return_inverse=True, return_counts=True
         )
@@ -141,11 +139,24 @@ def independence_test(
             level,
             reasons,
             bool(verdict),
-            conflict_findings(reports) + ([] if verdict else statistics.findings),
+            conflict_findings(reports) + findings,
         ),
         max_lag=max_lag,
         **verdict,
     )
+
+
+def _lag_squares(reports: Reports, statistics: Statistics, max_lag: int) -> tuple[Integers, Floats]:
+    """The lags that can be tested, and for each a number that is χ² if readings are independent."""
+    pairs, covariances = statistics.pairs, whole_covariances(reports.sums_by_time())
+    # This test rests on no law, so it is made even where the correlations are withheld for theirs.
+    is_not_gaussian = any(finding.code == "not-gaussian" for finding in statistics.findings)
+    can_test = (statistics.correlation is not None or is_not_gaussian) and covariances[0] > 0
+    lags = 1 + np.flatnonzero(can_test & (pairs[1 : max_lag + 1] >= LEAST_REPORTS))
+    squares = pairs[lags] * (covariances[lags] / covariances[0]) ** 2
+    if lags.size and statistics.devices > 1:
+        squares /= _shared_inflation(Grouping(reports))
+    return lags, squares
 
 
 def _shared_inflation(grouping: Grouping) -> float:

@@ -1,4 +1,4 @@
-"""What either method estimates, at every lag of the stream, before it becomes an answer."""
+"""What a method estimates, at every lag of the stream, before it becomes an answer."""
 
 from dataclasses import dataclass, field
 
@@ -34,10 +34,15 @@ class Statistics:
     findings: list[Finding] = field(default_factory=list)
     noise_ratio: float = np.inf  # as in `Fit`
     grouped_by_time: bool = True  # or else by device, which hides what the devices share
+    # The rest need be given only where a report covers an epoch.
+    reports: int = 0
+    history_slots: float = 0  # for how long a device reports, on average
+    scale: Interval | None = None  # `covariance` at lag 0, if that is not `variance`
+    independent_correlation: float = 0  # what independent readings give at every lag
 
-    @property
-    def reports(self) -> int:
-        return int(self.pairs[0])
+    def __post_init__(self) -> None:
+        self.reports = self.reports or int(self.pairs[0])
+        self.history_slots = self.history_slots or self.reports / max(self.devices, 1)
 
 
 def grouping_findings(grouping: Grouping) -> list[Finding]:

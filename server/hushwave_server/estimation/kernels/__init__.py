@@ -13,6 +13,7 @@ from hushwave_server.estimation.kernels.base import KernelModel
 from hushwave_server.estimation.kernels.laplace import LaplaceModel
 from hushwave_server.estimation.kernels.quantile import QuantileModel
 from hushwave_server.estimation.kernels.range import RangeModel
+from hushwave_server.estimation.kernels.sketch import SketchModel
 from hushwave_shared import Stream
 from hushwave_shared.kernels import Kernel
 
@@ -20,6 +21,7 @@ MODELS: dict[str, type[KernelModel]] = {
     "laplace": LaplaceModel,
     "quantile": QuantileModel,
     "range": RangeModel,
+    "sketch": SketchModel,
 }
 
 

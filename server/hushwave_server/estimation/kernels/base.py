@@ -53,6 +53,7 @@ class KernelModel(ABC):
     assumed_distribution: ClassVar[Literal["gaussian", "none"]]
     noise_ratio: float  # as in `Fit`, for readings that suit the kernel's parameters
     most_useful_error = np.inf  # a mean with a larger standard error is not worth showing
+    no_totals: ClassVar[str | None] = None  # why the readings' sum cannot be told, if it cannot
 
     @abstractmethod
     def fit(self, marginals: Marginals, level: float) -> Fit:

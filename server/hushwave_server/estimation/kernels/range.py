@@ -27,6 +27,7 @@ from hushwave_server.estimation.uncertainty.moments import CLEAR_OF_ZERO, Margin
 from hushwave_server.reports.scores.range import RangeScoring
 from hushwave_shared import InvalidInput, RangeKernel
 from hushwave_shared.arrays import Floats, Integers
+from hushwave_shared.kernels import Kernel
 from hushwave_shared.kernels.range import DITHERS, RangeMechanism
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import Histogram, Quantiles
@@ -111,32 +112,32 @@ class RangeModel(KernelModel):
         )
 
     def bin_means(self, totals: BinTotals, category_counts: Integers) -> BinMeans:
-        counts, scores, spreads = totals
+        counts, scores, _ = totals
         mean = self._share_of_range(scores.sum() / counts.sum())
         clipping = Clipping(self._mechanism, category_counts, float(mean))
         if clipping.is_nearly_total:
             return BinMeans.withheld(counts.size, clipping.findings())
         return BinMeans(
             value=self._low + self._width * self._share_of_range(scores / counts),
-            error=self._width * np.sqrt(self._noise_variance(spreads / counts) / counts),
+            error=self._width * np.sqrt(self._bin_variances(totals) / counts),
             influence=self._width / self._gain / counts,
             findings=clipping.findings(),
             # An end at 0 is taken for a natural floor, unless clipping is found there.
             limits=(self._low or -math.inf, self._high or math.inf),
         )
 
-    def _noise_variance(self, spread: Floats) -> Floats:
-        """The variance that privacy adds to a reading, as a share of the range, by mean spread.
+    def _bin_variances(self, totals: BinTotals) -> Floats:
+        """The variance that privacy adds to a reading, as a share of the range, in each bin.
 
         With gain g, reported level L counted from the middle, and V the variance of an even choice
         of level, a score in levels has variance (1 - g)·(E L² + g·V) + g² / 12 about its mean.
         """
-        gain, levels = self._gain, self._levels
+        gain, levels, spread = self._gain, self._levels, totals.spreads / totals.counts
         in_levels = (1 - gain) * (spread / 4 + gain * (levels**2 - 1) / 12) + gain**2 / 12
         return in_levels / (gain * (levels - 1)) ** 2
 
     @classmethod
-    def suggest(cls, options: PlanOptions) -> tuple[RangeKernel, float]:
+    def suggest(cls, options: PlanOptions) -> tuple[Kernel, float]:
         mean, deviation = options.mean, options.deviation
         low = mean - _SUGGESTED_DEVIATIONS * deviation if options.low is None else options.low
         high = mean + _SUGGESTED_DEVIATIONS * deviation if options.high is None else options.high

@@ -25,3 +25,5 @@ def _scoring(kernel: Kernel, alpha: float) -> Scoring:
             return QuantileScoring(kernel.mechanism(alpha))
         case "range":
             return RangeScoring(kernel.mechanism(alpha), alpha)
+        case "sketch":  # of its answers that are readings or spreads
+            return RangeScoring(kernel.mechanism(alpha).reading, alpha)

@@ -4,10 +4,14 @@ One module for each kind of summary. To add one, subclass `Summary` and choose i
 storage then folds, erases and verifies it with no change.
 """
 
+from typing import cast
+
 from hushwave_server.reports.scores import scoring_for
 from hushwave_server.reports.summaries.base import Summary
 from hushwave_server.reports.summaries.lags import LagSummary
+from hushwave_server.reports.summaries.sketch import SketchSummary
 from hushwave_shared import Stream
+from hushwave_shared.kernels.sketch import SketchMechanism
 
 __all__ = ["Summary", "summary_for"]
 
@@ -16,3 +20,5 @@ def summary_for(stream: Stream) -> Summary:
     match stream.kernel.name:
         case "laplace" | "quantile" | "range":
             return LagSummary(scoring_for(stream), stream.max_lag)
+        case "sketch":
+            return SketchSummary(cast(SketchMechanism, stream.mechanism), scoring_for(stream))

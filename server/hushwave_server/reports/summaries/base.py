@@ -1,12 +1,15 @@
 """What storage asks of every summary."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.pair_sums import Strip
+from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared.arrays import Floats, Integers
 
 
@@ -33,6 +36,10 @@ class Summary(ABC):
     @abstractmethod
     def score(self, codes: Codes) -> Floats:
         """What is summed for each device: whole numbers of up to 11 bits, and 0 for no report."""
+
+    def sampled_slots(self, rows: ReportRows) -> Iterator[SlotTotals]:
+        """The totals by slot where there are no slot terms, because an index is not a slot."""
+        return iter(())
 
     def sum_pairs(self, strip: Strip) -> Integers:
         """A row of sums for each piece, of the pairs of a `later` and an `earlier` report."""

@@ -127,7 +127,12 @@ def version(stream: StoredStream, row: StreamRow) -> str:
 
 def describe(row: StreamRow) -> StreamInfo:
     counts = StreamInfo.model_fields.keys() - Stream.model_fields.keys()
-    return StreamInfo(**row.parameters, **{name: getattr(row, name) for name in counts})
+    info = StreamInfo(**row.parameters, **{name: getattr(row, name) for name in counts})
+    if row.first_index is None or row.last_index is None:
+        return info
+    # The row has the indices of reports, and people ask in slots.
+    first, stop = info.first_slot_of(row.first_index), info.first_slot_of(row.last_index + 1)
+    return info.model_copy(update={"first_index": first, "last_index": stop - 1})
 
 
 def drop_waiting(connection: Connection, key: int) -> None:

@@ -72,9 +72,9 @@ class StoredReports(ScannedReports):
             return DeviceLevels(*self._outline.levels.tolist())
         return super().device_levels()
 
-    def totals_by_slot(self) -> Iterator[SlotTotals]:
+    def _totals_by_index(self) -> Iterator[SlotTotals]:
         if self._devices is not None:
-            yield from super().totals_by_slot()
+            yield from super()._totals_by_index()
             return
         (start, stop), slots = self._extent, slot_totals.page_shape(self._summary)[1]
         keys = list_keys(
