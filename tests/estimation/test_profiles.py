@@ -164,3 +164,18 @@ def test_gaussian_bins_may_differ_in_their_deviation():
     stream = make_stream("quantile", alpha=4, interval_seconds=1800)
     curve, truth = profile(privatized(stream, readings, rng)).mean, readings.mean(axis=0)
     assert np.mean((curve.low < truth) & (truth < curve.high)) > 0.85
+
+
+@pytest.mark.parametrize(("alpha", "days"), [(2, 1000), (8, 100)])
+def test_laplace_bins_whose_deviation_follows_their_mean_are_covered_or_withheld(alpha, days):
+    rng, stream = (
+        np.random.default_rng(0),
+        make_stream("laplace", alpha=alpha, interval_seconds=1800),
+    )
+    cycle, covered = np.cos(np.arange(48) * 2 * np.pi / 48), []
+    for _ in range(20):
+        readings = rng.normal(0.3 + 0.6 * cycle, 0.8 + 0.4 * cycle, (days, 48))
+        if curve := profile(privatized(stream, readings.ravel(), rng)).mean:
+            misses = np.abs(curve.value - readings.mean(axis=0)) / (curve.high - curve.value)
+            covered += list(misses[~np.isnan(misses)] < 1)
+    assert len(covered) > 50 and np.mean(covered) > 0.92

@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute
 from pydantic import create_model
 
 from hushwave_server.api.dependencies import Guard, StreamNameInPath, needs
-from hushwave_server.api.formats import FORMATS
+from hushwave_server.api.http.formats import FORMATS
 from hushwave_server.service.answer import AskedQuestion, ComputeAnswer, NotModified, answer
 from hushwave_server.service.authorize import Access
 from hushwave_shared.queries import SelectionQuery

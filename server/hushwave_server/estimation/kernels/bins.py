@@ -43,6 +43,8 @@ class BinMeans:
     findings: list[Finding] = field(default_factory=list)
     # A mean that reaches one of these may truly lie anywhere beyond it.
     limits: tuple[float, float] = (-math.inf, math.inf)
+    # The part of `error` that is one and the same error in every bin, with its sign.
+    shared_error: Floats | float = 0
 
     @classmethod
     def withheld(cls, size: int, findings: list[Finding]) -> Self:
@@ -75,6 +77,7 @@ class BinMeans:
             value=placed(self.value, np.nan),
             error=placed(self.error, np.nan),
             influence=placed(self.influence, np.nan),
+            shared_error=placed(self.shared_error + np.zeros(self.value.size), 0),
             nulls={why: placed(bins, False) for why, bins in self.nulls.items()},
         ).without(~has_reports, TOO_FEW)
 

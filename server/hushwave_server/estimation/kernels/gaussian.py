@@ -136,6 +136,7 @@ class GaussianModel(KernelModel):
             error=self._scale * laws.error,
             influence=np.zeros(totals.counts.size),  # bins this full have nearly normal errors
             nulls=nulls,
+            shared_error=self._scale * laws.shared_error,
             findings=[ASSUMED_GAUSSIAN],
         )
 

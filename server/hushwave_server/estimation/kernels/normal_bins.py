@@ -9,6 +9,7 @@ from hushwave_shared.arrays import Floats
 
 # The chance that noise alone misleads one of the decisions below, in any bin.
 _RISK = 0.01
+_REACH = 2  # in standard errors: about that of a 95% interval
 _TINY = 1e-100  # keeps divisors above zero
 
 
@@ -38,6 +39,7 @@ class NormalBins:
         self.is_far_below = ~usable & ~self.is_thin & (self._location < 0)
 
         self.mean = self.error = np.full(totals.counts.size, np.nan)
+        self.shared_error = np.zeros(totals.counts.size)  # the part due to a shared deviation
         self.above = np.zeros((totals.counts.size, steps.edges.size))  # each edge, by the law
         if usable.any():
             if not self._share_a_deviation(usable):
@@ -58,14 +60,15 @@ class NormalBins:
         spread_error = np.sqrt(weights**2 @ np.where(usable, self._excess_variance, 0))
         least, most = self._steps.spread_limits(self._location, weights)
         if min(spread[0] - least, most - spread[0]) > self._clear * spread_error:
-            deviation_error = spread_error / (weights @ self._spread_by_deviation)
-            # The deviations may differ by less than shows. Allow for the variance between them, by
-            # the method of moments and one standard error on the safe side.
-            information = (self._spread_by_deviation**2 / self._excess_variance)[usable].sum()
-            between = max(squares.sum() - squares.size + chance, 0) / information
-            variance = self._variance(1 / self._location_by_mean, 0)
-            variance += self._mean_by_deviation**2 * (deviation_error**2 + between)
-            self.error = np.where(usable, np.sqrt(variance), np.nan)
+            # The deviations may differ by less than shows. Allow for the variance between the bins'
+            # spreads, by the method of moments and one standard error on the safe side.
+            between = max(squares.sum() - squares.size + chance, 0) / squares.size
+            shared = self._mean_by_deviation * spread_error / (weights @ self._spread_by_deviation)
+            own = self._error_by_spread(
+                self._steps.means(self.above)[:, 1], np.sqrt(between * self._excess_variance)
+            )
+            variance = self._variance(1 / self._location_by_mean, 0) + shared**2 + own**2
+            self.error, self.shared_error = np.where(usable, np.sqrt(variance), np.nan), shared
         return True
 
     def _fit_each_deviation(self, usable: Mask) -> None:
@@ -75,9 +78,19 @@ class NormalBins:
         least, most = self._steps.spread_limits(location, one)
         room = np.minimum(self._spread - least, most - self._spread)
         usable = usable & (room > self._clear * np.sqrt(self._excess_variance))
-        by_spread = np.where(usable, self._mean_by_deviation / self._spread_by_deviation, np.nan)
-        by_location = 1 / self._location_by_mean - by_spread * self._spread_by_location
-        self.error = np.sqrt(self._variance(by_location, by_spread))
+        own = self._error_by_spread(self._spread, np.sqrt(self._excess_variance))
+        variance = self._variance(1 / self._location_by_mean, 0) + own**2
+        self.error = np.where(usable, np.sqrt(variance), np.nan)
+
+    def _error_by_spread(self, spread: Floats, spread_error: Floats) -> Floats:
+        """The error in each mean that such an error in its spread causes, on the worse side.
+
+        A slope would understate it: few readings are far out, so a small fall in the spread means
+        a much narrower law.
+        """
+        location, reach = self._location[:, None], _REACH * spread_error
+        laws = (self._steps.solve(location, spread + each, np.ones(1)) for each in (-reach, reach))
+        return np.asarray(np.max([np.abs(law.mean[:, 0] - self.mean) for law in laws], 0) / _REACH)
 
     def _adopt(self, offset: Floats, inverse_sd: Floats) -> None:
         """Take these laws, and work out how their statistics vary and move."""
