@@ -1,7 +1,9 @@
 import json
+from contextlib import suppress
 
 import pytest
 
+from hushwave_server.api.http.connection import MAX_HEADERS, MAX_PIPELINED_REQUESTS
 from hushwave_server.demo.hosting import temporary_server
 from hushwave_shared import limits
 from tests.api.calls import (
@@ -53,6 +55,29 @@ def test_a_head_without_end_is_refused(server, earlier):
         start = b"Padding: " if b"chunked" in earlier else b"GET / HTTP/1.1\r\nPadding: "
         connection.sendall(start.ljust(limits.MAX_HEAD_BYTES + 1, b"x"))
         assert_problem(read_response(connection), 400, "malformed")
+
+
+def test_a_head_of_many_short_headers_is_refused(server):
+    start = b"GET /healthz HTTP/1.1\r\n" + b"a:b\r\n" * MAX_HEADERS
+    with connect(server) as connection:
+        connection.sendall(start + b"\r\n")
+        assert read_response(connection).status_code == 200
+        connection.sendall(start + b"a:b\r\n\r\n")
+        assert_problem(read_response(connection), 400, "malformed")
+
+
+def test_requests_may_be_pipelined_but_not_without_end(server):
+    def answers_to(count):
+        start, received = b"GET /healthz HTTP/1.1\r\n", b""
+        with connect(server) as connection, suppress(ConnectionError):
+            connection.sendall((start + b"\r\n") * count + start + b"Connection: close\r\n\r\n")
+            while part := connection.recv(2**16):
+                received += part
+        return received.count(b"HTTP/1.1 ")
+
+    assert answers_to(MAX_PIPELINED_REQUESTS) == MAX_PIPELINED_REQUESTS + 1
+    assert answers_to(3 * MAX_PIPELINED_REQUESTS) == 0
+    assert "Traceback" not in server.log
 
 
 def test_answers_and_errors_are_neither_stored_nor_sniffed_nor_framed(server):

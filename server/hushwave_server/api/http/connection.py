@@ -18,6 +18,9 @@ _ACCEPTED = STATUS_LINE[202]
 _SPARE_FILES = 256
 # Finding the idlest connections takes a pass over all of them, so close several at once.
 _CLOSED_AT_ONCE = 32
+# Parsed, a short header takes twenty times its bytes, and a short request a hundred times.
+MAX_HEADERS = 128
+MAX_PIPELINED_REQUESTS = 16
 
 
 @cache
@@ -69,7 +72,18 @@ class HttpConnection(HttpToolsProtocol):
             detail = f"the URL and headers take at most {limits.MAX_HEAD_BYTES} bytes"
             self._refuse(ProblemType.MALFORMED, detail)
 
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if len(self.headers) >= MAX_HEADERS:
+            self._refuse(ProblemType.MALFORMED, f"a request has at most {MAX_HEADERS} headers")
+            raise httptools.HttpParserError
+        super().on_header(name, value)
+
     def on_headers_complete(self) -> None:
+        if len(self.pipeline) >= MAX_PIPELINED_REQUESTS:
+            # A refusal would pass for the answer to an earlier request. HTTP has a client send
+            # again whatever a closed connection left unanswered.
+            self.transport.close()
+            raise httptools.HttpParserError
         self._unfinished_bytes, self._active_at = 0, monotonic()
         super().on_headers_complete()
 
