@@ -2,10 +2,12 @@
 
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import numpy as np
+import psycopg
 import pytest
 from sqlalchemy import select
 
@@ -16,6 +18,7 @@ from hushwave_server.storage.db.url import sqlite_file
 from tests.storage.test_damage import flip_a_bit
 from tests.support.postgres import run_sql
 from tests.support.reports import append, create, exported_rows
+from tests.support.server import wait_until
 
 
 def everything_in(url):
@@ -155,6 +158,39 @@ def test_an_erasure_that_a_backup_keeps_from_wiping_says_so_and_is_finished_late
         backup.rollback()
         with Store(sqlite_url):
             assert b"gone-" not in everything_in(sqlite_url)
+
+
+def test_questions_go_on_while_an_erasure_waits_for_a_backup(sqlite_url):
+    with closing(sqlite3.connect(sqlite_file(sqlite_url))) as backup, Store(sqlite_url) as store:
+        stored = create(store)
+        trickle_in(store, stored, names("home", 50), 0)
+        backup.execute("BEGIN")
+        backup.execute("SELECT * FROM devices").fetchall()
+        with ThreadPoolExecutor() as threads:
+            erasure = threads.submit(store.erase_device, stored, "home-00007-home")
+            wait_until(lambda: store.describe(stored).reports == 49)
+            for _ in range(10):
+                with store.reports(stored):
+                    time.sleep(0.1)
+            backup.rollback()
+            assert erasure.result() == 1
+        assert b"home-00007" not in everything_in(sqlite_url)
+
+
+def test_erasures_that_wait_for_postgres_to_vacuum_leave_ingest_a_connection(postgres_url):
+    with Store(postgres_url) as store, ThreadPoolExecutor(8) as threads:
+        stored, gone = create(store), names("gone", 8)
+        append(store, stored, (gone, 0, 1, 1))
+        store.describe(stored)
+        with psycopg.connect(postgres_url) as maintenance:
+            # As an operator's VACUUM, ANALYZE or REINDEX CONCURRENTLY does.
+            maintenance.execute("LOCK tiles IN SHARE UPDATE EXCLUSIVE MODE")
+            erasures = [threads.submit(store.erase_device, stored, name) for name in gone]
+            wait_until(
+                lambda: store.describe(stored).reports == 0 or any(e.done() for e in erasures)
+            )
+            append(store, stored, ("kept", 0, 1, 1))
+        assert [each.result() for each in erasures] == [1] * 8
 
 
 def test_a_damaged_inbox_row_escapes_neither_export_nor_erasure(store, database_url):

@@ -3,12 +3,13 @@
 That makes it safe behind a pooler in transaction mode, such as PgBouncer.
 """
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, text
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, text
 from sqlalchemy.engine import ExceptionContext
 
 from hushwave_server.storage.db.postgres_locks import AdvisoryLocks
@@ -62,6 +63,9 @@ class Postgres:
         self._locker = _reader(url, "READ COMMITTED", pool_size=2, max_overflow=2)
         self._reader = _reader(url, "REPEATABLE READ", pool_size=3, max_overflow=0)
         self._long_reader = _reader(url, "REPEATABLE READ", pool_size=4, max_overflow=-1)
+        # Vacuums wait for one another anyway, and must not do so on ingest's connections.
+        self._vacuumer = _engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool)
+        self._vacuuming = threading.Lock()
         self._locks = AdvisoryLocks()
         self._tables = list(metadata.tables)
         self._no_reserve_until = 0.0
@@ -104,7 +108,7 @@ class Postgres:
         self._vacuum("(TRUNCATE false)")
 
     def _vacuum(self, options: str = "") -> None:
-        with self._writer.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        with self._vacuuming, self._vacuumer.connect() as connection:
             connection.exec_driver_sql(f"VACUUM {options} {', '.join(self._tables)}")
 
     def keep_reserve(self) -> None:

@@ -119,15 +119,18 @@ class Sqlite:
     def wipe(self) -> None:
         """`secure_delete` leaves two kinds of copy: in the log, and where rows were moved from."""
         deadline = time.monotonic() + _LONG_WAIT_SECONDS
-        with self._without_long_readers():
-            self.prevent_copies()
-            while not self._try_to_wipe():
-                if time.monotonic() > deadline:
-                    raise Unavailable(
-                        "the data is erased, but a backup or another long reader keeps its bytes "
-                        "from being wiped; the next erasure after that has ended wipes them"
-                    )
-                time.sleep(_CHECKPOINT_PAUSE_SECONDS)
+        while True:
+            with self._without_long_readers():
+                self.prevent_copies()
+                if self._try_to_wipe():
+                    return
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    "the data is erased, but a backup or another long reader keeps its bytes "
+                    "from being wiped; the next erasure after that has ended wipes them"
+                )
+            # Questions go on meanwhile, since another program's read may last for minutes.
+            time.sleep(_CHECKPOINT_PAUSE_SECONDS)
 
     def keep_reserve(self) -> None:
         held = self._reserve.stat().st_size if self._reserve.exists() else 0
