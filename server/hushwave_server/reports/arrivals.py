@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS, ordinals_of, stretch_keys
 from hushwave_server.reports.rows import ReportRows
-from hushwave_shared.arrays import Integers, expand_runs
+from hushwave_shared.arrays import Integers, expand_runs, run_slices
 from hushwave_shared.limits import STRETCH_SLOTS
 
 # About a million slots: enough to hide Python's overhead, and little enough to stay in cache.
@@ -21,22 +22,41 @@ ROWS_AT_ONCE = 4096
 
 @dataclass(frozen=True)
 class Arrivals:
-    """Reports in their order of arrival, each with its position in the rows that it will fill."""
+    """Pieces in their order of arrival, each with its position in the rows that it will fill."""
 
     keys: Integers
-    positions: Integers  # row * STRETCH_SLOTS + column, with rows numbered as in `keys`
+    targets: Integers  # row * STRETCH_SLOTS + first column, with rows numbered as in `keys`
+    sources: Integers  # where each piece's reports start in `codes`
+    lengths: Integers
     codes: Codes
 
     def to_rows(self) -> ReportRows:
         """The rows, with the first report to arrive for each slot."""
         codes = np.zeros((self.keys.size, STRETCH_SLOTS), dtype=self.codes.dtype)
         flat = codes.reshape(-1)
-        flat[self.positions] = self.codes
+        for targets, pieces in self._by_length():
+            sliding_window_view(flat, pieces.shape[1], writeable=True)[targets] = pieces
         # Some slot came twice, and numpy does not promise which of two writes to it wins.
-        if np.count_nonzero(flat) < self.positions.size:
-            positions, first = np.unique(self.positions, return_index=True)
-            flat[positions] = self.codes[first]
+        if np.count_nonzero(flat) < self.lengths.sum():
+            positions, first = np.unique(expand_runs(self.targets, self.lengths), return_index=True)
+            flat[positions] = self.codes[expand_runs(self.sources, self.lengths)[first]]
         return ReportRows(self.keys, codes)
+
+    def count_conflicts(self, kept: Codes) -> int:
+        """How many reports differ from the one that these rows kept for their slot."""
+        flat = kept.reshape(-1)
+        return sum(
+            int(np.count_nonzero(sliding_window_view(flat, pieces.shape[1])[targets] != pieces))
+            for targets, pieces in self._by_length()
+        )
+
+    def _by_length(self) -> Iterator[tuple[Integers, Codes]]:
+        """The targets and the codes of equally long pieces, which are copied whole."""
+        order = np.argsort(self.lengths.astype(np.uint16), kind="stable")
+        for run in run_slices(self.lengths[order]):
+            pieces = order[run]
+            windows = sliding_window_view(self.codes, int(self.lengths[pieces[0]]))
+            yield self.targets[pieces], windows[self.sources[pieces]]
 
 
 def arrange(
@@ -56,13 +76,13 @@ def arrange(
     order = np.argsort(parts.astype(np.min_scalar_type(parts.max())), kind="stable")
     for part, pieces in enumerate(np.split(order, np.cumsum(np.bincount(parts))[:-1])):
         first_row = part * ROWS_AT_ONCE
-        positions = targets.take(pieces) - first_row * STRETCH_SLOTS
-        if lengths.size == codes.size:  # every piece is a single report
-            picked = pieces
-        else:
-            positions = expand_runs(positions, lengths[pieces])
-            picked = expand_runs(sources[pieces], lengths[pieces])
-        yield Arrivals(keys[first_row : first_row + ROWS_AT_ONCE], positions, codes.take(picked))
+        yield Arrivals(
+            keys[first_row : first_row + ROWS_AT_ONCE],
+            targets.take(pieces) - first_row * STRETCH_SLOTS,
+            sources.take(pieces),
+            lengths.take(pieces),
+            codes,
+        )
 
 
 def _cut_at_stretches(

@@ -1,6 +1,5 @@
 """Sums over pairs of slots a given lag apart."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -8,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
@@ -22,12 +20,14 @@ Score = Callable[[Codes], Floats]
 # The `starts` of a single piece that has all time.
 ONE_PIECE = np.zeros(1, dtype=np.int64)
 
-# The slots in one strip, over all its rows. With this many its scores stay in the processor's
-# cache, and the FFT's rounding error stays small enough for sums of 11-bit scores to be exact.
-_STRIP_SLOTS = 2**17
-# The next two choose between methods with the same result, so they affect speed alone.
-# Up to this many columns, a matrix product is used in place of the FFT.
-_WIDEST_PRODUCT = 64
+# The slots in one strip, over all its rows. With this many its scores stay near the processor, and
+# the FFT's rounding error stays small enough for sums of 11-bit scores to be exact.
+_STRIP_SLOTS = 2**18
+# The rest choose between methods with the same result, so they affect speed alone.
+# A matrix product takes this many columns at a time. For pieces wider than that, the FFT is quicker
+# if there are fewer rows or more lags than these.
+_PRODUCT_COLUMNS = 64
+_FEWEST_PRODUCT_ROWS, _MOST_PRODUCT_LAGS = 32, 768
 # Rows that start at the same slot get a strip of their own if there are at least this many.
 _FEWEST_ALIGNED_ROWS = 24
 
@@ -83,14 +83,18 @@ def strips(
             history = earlier.codes.take(sources[rows, skipped:], axis=0)
             history[~is_found[:, skipped:]] = 0
             offset = (reach - skipped) * STRETCH_SLOTS
-            window = slice(max(offset + used.start - max_lag, 0), offset + used.stop)
+            history = history.reshape(rows.size, -1)
+            history = history[:, max(offset + used.start - max_lag, 0) : offset + used.stop]
             index, width = first_indices[rows[0]] + used.start, used.stop - used.start
+            if not history[:, 0].any():
+                # Empty slots at its start would count as gaps, which take longer.
+                history = history[:, used_columns(history[:, : 1 - width or None]).start :]
             first, last = np.searchsorted(starts[1:], [index, index + width - 1], "right").tolist()
             yield Strip(
                 first,
                 devices[rows],
                 codes[:, used],
-                history.reshape(rows.size, -1)[:, window],
+                history,
                 [0, *(starts[first + 1 : last + 1] - index).tolist(), width],
             )
 
@@ -148,39 +152,41 @@ def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
 
 def _products_by_piece(later: Floats, earlier: Floats, max_lag: int, edges: list[int]) -> Floats:
     """`lagged_products` for each piece of the columns of `later`, from one edge to the next."""
+    rows, width = later.shape
     sums = np.zeros((len(edges) - 1, max_lag + 1))
-    piece = 0
-    while piece < len(sums):
-        # Narrow pieces share one matrix product.
-        first = edges[piece]
-        end = max(bisect_right(edges, first + _WIDEST_PRODUCT) - 1, piece + 1)
-        stop = edges[end]
-        parts = (
-            later[:, first:stop],
-            earlier[:, _columns_before((later, earlier), first, stop, max_lag)],
-        )
-        lags = min(max_lag + 1, parts[1].shape[1])
-        if lags == 1:
-            by_column = np.einsum("ij,ij->j", *parts)
-            sums[piece:end, 0] = np.add.reduceat(by_column, np.array(edges[piece:end]) - first)
-        elif stop - first <= _WIDEST_PRODUCT:
-            membership = np.repeat(np.eye(end - piece), np.diff(edges[piece : end + 1]), axis=1)
-            sums[piece:end, :lags] = (membership @ _products_by_column(*parts, lags))[:, ::-1]
-        else:
-            sums[piece, :lags] = _products_by_fft(*parts, lags)
-        piece = end
+
+    def columns(first: int, stop: int) -> tuple[Floats, Floats, int]:
+        paired = earlier[:, _columns_before((later, earlier), first, stop, max_lag)]
+        return later[:, first:stop], paired, min(max_lag + 1, paired.shape[1])
+
+    if max_lag == 0:
+        sums[:, 0] = np.add.reduceat(np.einsum("ij,ij->j", *columns(0, width)[:2]), edges[:-1])
+    elif width > _PRODUCT_COLUMNS * len(sums) and (
+        rows < _FEWEST_PRODUCT_ROWS or max_lag > _MOST_PRODUCT_LAGS
+    ):
+        for piece, ends in enumerate(pairwise(edges)):
+            products = _products_by_fft(*columns(*ends))
+            sums[piece, : products.size] = products
+    else:
+        piece_of_column = np.repeat(np.arange(len(sums)), np.diff(edges))
+        for first in range(0, width, _PRODUCT_COLUMNS):
+            pieces = piece_of_column[first : first + _PRODUCT_COLUMNS]
+            by_column = _products_by_column(*columns(first, first + pieces.size))
+            membership = np.arange(pieces[0], pieces[-1] + 1)[:, None] == pieces
+            by_piece = membership.astype(np.float64) @ by_column
+            sums[pieces[0] : pieces[-1] + 1, : by_piece.shape[1]] += by_piece[:, ::-1]
     return sums
 
 
 def _products_by_column(later: Floats, earlier: Floats, lags: int) -> Floats:
     """The sums over rows, for each column of `later` and each lag, the longest lag first."""
     width = later.shape[1]
-    product = np.zeros((width, width + lags - 1))
+    product = np.empty((width, width + lags - 1))
+    product[:, : -earlier.shape[1]] = 0
     np.matmul(later.T, earlier, out=product[:, -earlier.shape[1] :])
     # Each lag is a diagonal. Rows that start one element further on turn diagonals into columns.
     row_bytes, item_bytes = product.strides
-    band: Floats = as_strided(product, (width, lags), (row_bytes + item_bytes, item_bytes))
-    return band
+    return np.ndarray((width, lags), buffer=product, strides=(row_bytes + item_bytes, item_bytes))
 
 
 def _products_by_fft(later: Floats, earlier: Floats, lags: int) -> Floats:
@@ -201,15 +207,37 @@ def pair_sums(strip: Strip, score: Score, max_lag: int) -> Integers:
     products = partial(_products_by_piece, max_lag=max_lag, edges=strip.edges)
     later, earlier = score(strip.later), score(strip.earlier)
     score_products = products(later, earlier)
-    has_later, has_earlier = strip.later != 0, strip.earlier != 0
-    rows = 1
-    if (has_later == has_later[0]).all() and (has_earlier == has_earlier[0]).all():
-        # Rows with the same gaps can be added up first.
-        rows = len(later)
-        later, earlier = later.sum(axis=0, keepdims=True), earlier.sum(axis=0, keepdims=True)
-        has_later, has_earlier = has_later[:1], has_earlier[:1]
-    in_later, in_earlier = has_later.astype(np.float64), has_earlier.astype(np.float64)
-    pairs = rows * products(in_later, in_earlier)
-    ends = products(later, in_earlier) + products(in_later, earlier)
+    is_full = (strip.later.min(axis=1) > 0) & (strip.earlier.min(axis=1) > 0)
+    pairs, ends = np.zeros((2, *score_products.shape))
+    if is_full.any():
+        totals = is_full @ later, is_full @ earlier
+        pairs, ends = _sums_without_gaps(*totals, max_lag, strip.edges)
+        pairs *= is_full.sum()
+    if not is_full.all():
+        has_gaps = ~is_full if is_full.any() else slice(None)
+        later, earlier = later[has_gaps], earlier[has_gaps]
+        has_later, has_earlier = strip.later[has_gaps] != 0, strip.earlier[has_gaps] != 0
+        rows = 1
+        if (has_later == has_later[0]).all() and (has_earlier == has_earlier[0]).all():
+            # Rows with the same gaps can be added up first.
+            rows = len(later)
+            later, earlier = later.sum(axis=0, keepdims=True), earlier.sum(axis=0, keepdims=True)
+            has_later, has_earlier = has_later[:1], has_earlier[:1]
+        in_later, in_earlier = has_later.astype(np.float64), has_earlier.astype(np.float64)
+        pairs += rows * products(in_later, in_earlier)
+        ends += products(later, in_earlier) + products(in_later, earlier)
     sums: Integers = np.rint(np.hstack([pairs, score_products, ends])).astype(np.int64)
     return sums
+
+
+def _sums_without_gaps(
+    later: Floats, earlier: Floats, max_lag: int, edges: list[int]
+) -> tuple[Floats, Floats]:
+    """By piece and lag, the count of pairs and Σ(a + b), for one row with a score in every slot."""
+    # The column of `earlier` that pairs with the first of `later`, which may lie before its start.
+    shifts = earlier.size - later.size - np.arange(max_lag + 1)
+    # At each lag, the columns of `later` before the first that has a partner count for nothing.
+    bounds = np.maximum(np.array(edges)[:, None], -shifts)
+    running_later, running_earlier = (np.append(0, np.cumsum(row)) for row in (later, earlier))
+    running = running_later.take(bounds, mode="clip") + running_earlier.take(bounds + shifts)
+    return (bounds[1:] - bounds[:-1]).astype(np.float64), running[1:] - running[:-1]

@@ -90,8 +90,7 @@ class ArrayReports(ScannedReports):
             for part in arrange(devices, batch.run_starts(), batch.run_lengths(), codes):
                 self._chunks.append(part.to_rows())
                 self.stream_reports += int(np.count_nonzero(self._chunks[-1].codes))
-                kept = self._chunks[-1].codes.reshape(-1).take(part.positions)
-                self.conflicts += int(np.count_nonzero(kept != part.codes))
+                self.conflicts += part.count_conflicts(self._chunks[-1].codes)
 
     def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
         return filter(len, (rows.between(start, stop) for rows in self._chunks))

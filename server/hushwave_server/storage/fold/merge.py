@@ -68,9 +68,7 @@ def fold(
     if runs.codes.size:
         tile_writer.plan(count_runs(runs.starts, runs.lengths))
         for arrivals in arrange(*runs):
-            # A report that differs from what is now stored lost to an earlier one.
-            stored = tile_writer.add(arrivals.to_rows()).reshape(-1).take(arrivals.positions)
-            conflicts += int(np.count_nonzero(stored != arrivals.codes))
+            conflicts += arrivals.count_conflicts(tile_writer.add(arrivals.to_rows()))
     tile_writer.commit(
         partial(inbox.remove, ids=sorted(set(ids) - set(damaged))),
         repeats=row.repeats + runs.codes.size - row.folded_early - tile_writer.added,

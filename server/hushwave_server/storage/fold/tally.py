@@ -51,9 +51,9 @@ class Tally:
         changes = self.by_leaf, self.by_page
         return sum(len(each) * next(iter(each.values())).nbytes for each in changes if each)
 
-    def split(self, rows: ReportRows) -> Iterator[Integers]:
-        """Positions in `rows`, in parts that each touch few enough leaves to keep memory flat."""
-        stretches, of_row = np.unique(rows.first_indices, return_inverse=True)
+    def split(self, first_indices: Integers) -> Iterator[Integers]:
+        """Positions of rows, in parts that each touch few enough leaves to keep memory flat."""
+        stretches, of_row = np.unique(first_indices, return_inverse=True)
         firsts = np.searchsorted(self.leaves.stops, stretches, "right")
         stops = np.searchsorted(self.leaves.starts, stretches + STRETCH_SLOTS)
         touched = distinct(expand_runs(firsts, stops - firsts))

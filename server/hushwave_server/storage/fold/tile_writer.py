@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
-from itertools import pairwise
 
 import numpy as np
 from sqlalchemy import Connection
@@ -34,7 +33,7 @@ from hushwave_server.storage.formats.patches import (
 )
 from hushwave_server.storage.formats.tiles import decode_tiles, encode_tiles, tile_keys
 from hushwave_server.storage.scan.tile_reader import TileReader, is_among
-from hushwave_shared.arrays import Integers, distinct, run_edges
+from hushwave_shared.arrays import Integers, distinct, run_slices
 from hushwave_shared.limits import STRETCH_SLOTS
 
 # Tiles read at once, neighbours included: 10 MB of `range` reports, and 16 MB once unpacked.
@@ -90,7 +89,8 @@ class TileWriter:
             codes[part] = self._add(rows[part])
             if sum(patch.codes.size for patch in self._patches) > _MOST_PATCHED_SLOTS:
                 self._merge_patches()
-            self._save_if_large()
+            if self._is_large():
+                self._save_part()
         return codes
 
     def remove(self, rows: ReportRows) -> None:
@@ -98,7 +98,8 @@ class TileWriter:
         self._merge_patches()
         for part in self._split(rows):
             self._remove(rows[part])
-            self._save_if_large()
+            if self._is_large():
+                self._save_part()
 
     def commit(self, also: Callable[[Connection], object] | None = None, **columns: object) -> None:
         """Save the changes so far. The same transaction sets `columns` and runs `also`."""
@@ -107,9 +108,9 @@ class TileWriter:
 
     def _split(self, rows: ReportRows) -> Iterator[Integers | slice]:
         """Parts of `rows` that each touch few enough tiles and leaves."""
-        for run in _runs_of_tiles(rows.keys, _TILES_AT_ONCE // (self._reach + 1)):
-            parts = list(self._sums.tally.split(rows[run]))
-            yield from [run] if len(parts) == 1 else (run.start + part for part in parts)
+        for by_tile in _split_by_tile(rows.keys, _TILES_AT_ONCE // (self._reach + 1)):
+            for part in self._sums.tally.split(rows.first_indices[by_tile]):
+                yield by_tile[part] if part.size < len(rows) else slice(None)
 
     def _add(self, rows: ReportRows) -> Codes:
         surroundings, positions = self._load_surroundings(rows)
@@ -184,22 +185,27 @@ class TileWriter:
 
     def _merge_patches(self) -> None:
         """Move every patch's reports into their tiles."""
-        keys = patched_keys(self._patches)
-        for run in _runs_of_tiles(keys, _TILES_AT_ONCE // 4):
-            codes = np.zeros((run.stop - run.start, STRETCH_SLOTS), dtype=self._reader.coding.dtype)
-            lay_over(self._patches, keys[run], codes)
-            self._toggle_in_tiles(ReportRows(keys[run], codes), 1)
-            last = keys[run.stop - 1]
-            self._patches[:] = [
-                patch.take(slice(np.searchsorted(patch.keys, last, "right"), None))
-                for patch in self._patches
-                if patch.keys[-1] > last
-            ]
-            self._save_if_large()
+        patches, keys = self._patches, patched_keys(self._patches)
+        for part in _split_by_tile(keys, _TILES_AT_ONCE // 8):
+            rows = ReportRows(
+                keys[part], np.zeros((part.size, STRETCH_SLOTS), self._reader.coding.dtype)
+            )
+            lay_over(patches, rows.keys, rows.codes)
+            self._toggle_in_tiles(rows, 1)
+            if self._is_large():
+                last_tile = tile_keys(rows.keys).max()
+                left = (patch.take(tile_keys(patch.keys) > last_tile) for patch in patches)
+                patches[:] = [patch for patch in left if patch.keys.size]
+                self._save_part()
+        patches.clear()
 
-    def _save_if_large(self) -> None:
-        if sum(map(len, self._unsaved_tiles.values())) + self._sums.tally.nbytes > _UNSAVED_BYTES:
-            self._save(None, self._progress(self.added))
+    def _is_large(self) -> bool:
+        return (
+            sum(map(len, self._unsaved_tiles.values())) + self._sums.tally.nbytes > _UNSAVED_BYTES
+        )
+
+    def _save_part(self) -> None:
+        self._save(None, self._progress(self.added))
 
     def _save(
         self, also: Callable[[Connection], object] | None, columns: Mapping[str, object]
@@ -238,10 +244,12 @@ class TileWriter:
         }
 
 
-def _runs_of_tiles(row_keys: Integers, most_tiles: int) -> Iterator[slice]:
-    """Cut ascending row keys into runs that each lie in at most this many tiles."""
-    edges = run_edges(tile_keys(row_keys))
-    return (slice(*ends) for ends in pairwise([*edges[:-1:most_tiles].tolist(), row_keys.size]))
+def _split_by_tile(row_keys: Integers, most_tiles: int) -> list[Integers]:
+    """Positions in `row_keys`, in parts that each have whole tiles, and at most this many."""
+    tiles = tile_keys(row_keys)
+    parts = np.searchsorted(distinct(tiles), tiles) // most_tiles
+    order = np.argsort(parts, kind="stable")
+    return [order[run] for run in run_slices(parts[order])]
 
 
 def _may_meet(first: Integers, second: Integers) -> bool:

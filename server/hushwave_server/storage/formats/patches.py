@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes, Coding
 from hushwave_server.reports.keys import split_keys, stretch_keys
@@ -32,7 +33,7 @@ class Patch(NamedTuple):
     def columns(self) -> slice:
         return slice(self.first_column, self.first_column + self.codes.shape[1])
 
-    def take(self, rows: Integers | slice) -> "Patch":
+    def take(self, rows: NDArray[np.bool_] | slice) -> "Patch":
         return Patch(self.keys[rows], self.first_column, self.codes[rows])
 
 

@@ -171,7 +171,10 @@ def rebuild_sums(database: Database, connection: Connection, stream: StoredStrea
 def _changes(reader: TileReader, tally: Tally, max_lag: int) -> Iterator[Change]:
     for rows, history in with_history(reader.scan(), max_lag):
         # A scan goes forward in time, so no report counted so far follows these.
-        yield from (Change(rows[part], history, followers=rows[:0]) for part in tally.split(rows))
+        yield from (
+            Change(rows[part], history, followers=rows[:0])
+            for part in tally.split(rows.first_indices)
+        )
 
 
 def _weights(positions: Integers) -> Integers:
