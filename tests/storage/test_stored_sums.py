@@ -134,7 +134,7 @@ def test_a_slot_of_a_fleet_is_appended_and_only_many_rewrite_its_tiles(store):
             assert_same_sums(store, stored, reports.take(reports.index <= slot))
 
     assert max(tile_counts[:50]) == 0 < tile_counts[-1]
-    assert max(patch_counts) <= 8
+    assert max(patch_counts) <= 16
     assert store.verify(stored) == []
     assert_same_sums(store, stored, reports, Selection(260, 350))
 

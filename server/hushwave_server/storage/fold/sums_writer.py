@@ -33,7 +33,7 @@ from hushwave_shared.arrays import Integers, distinct, expand_runs, run_edges
 _REPORTS_FOR_A_SLOT_NUMBER = 24
 # Sums by device serve only a short history. They are given up once the stream has this many
 # reports, and this many for each device.
-_MOST_REPORTS_BY_DEVICE, _LONG_HISTORY = 2**20, 1024
+_MOST_REPORTS_BY_DEVICE, _LONG_HISTORY = 2**20, 512
 # Deletes the row that it is written to.
 _NOTHING = np.zeros(0, dtype=np.int64)
 

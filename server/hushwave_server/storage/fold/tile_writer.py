@@ -44,7 +44,7 @@ _UNSAVED_BYTES = 24 * 2**20
 _REPORTS_WORTH_A_REWRITE = 2048
 # Every fold and scan unpacks all the patches, so they have at most this many slots between them,
 # and more than this many patches are joined into one.
-_MOST_PATCHED_SLOTS, _MOST_PATCHES = 2**23, 8
+_MOST_PATCHED_SLOTS, _MOST_PATCHES = 2**23, 16
 
 
 class TileWriter:

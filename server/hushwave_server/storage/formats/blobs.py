@@ -92,12 +92,16 @@ def _statements(table: Table, dialect: str) -> _Statements:
     """Cached, because building a statement takes longer than running it."""
     chosen = table.c.stream == bindparam("owner"), is_in_numbers(table.c.key)
     insert = insert_for(dialect, table)
+    # SQLite's pages end up a third full if blobs change size in place. Replaced rows move to the
+    # end, where they pack tightly.
+    replace = insert.prefix_with("OR REPLACE")
+    update = insert.on_conflict_do_update(
+        index_elements=["stream", "key"], set_={"blob": insert.excluded.blob}
+    )
     in_range = table.c.key.between(bindparam("first"), bindparam("last"))
     return _Statements(
         select(table.c.key).where(chosen[0], in_range).order_by(table.c.key),
         select(table.c.key, table.c.blob).where(*chosen),
-        insert.on_conflict_do_update(
-            index_elements=["stream", "key"], set_={"blob": insert.excluded.blob}
-        ),
+        replace if dialect == "sqlite" else update,
         delete(table).where(*chosen),
     )
