@@ -73,7 +73,7 @@ class StreamRefused(HushwaveError):
 
 
 class AlphaTooHigh(StreamRefused):
-    """The stream's α exceeds the reporter's `max_alpha`."""
+    """The stream's α exceeds the reporter's `max_alpha`, or covers less than its `min_epoch`."""
 
 
 class StreamChanged(StreamRefused):
@@ -90,6 +90,8 @@ class BudgetExceeded(HushwaveError):
 
 class OutboxFull(HushwaveError):
     """Too many reports await delivery to take more."""
+
+    reports = 0  # how many found no room
 
 
 class Undelivered(HushwaveError):

@@ -93,3 +93,5 @@ MAX_LABEL_LENGTH = 200
 
 # A reporter's state packs a device's number and a 42-bit index into one 63-bit integer.
 MAX_STATE_DEVICES = 2**21
+# The memory of a reporter's open epochs: a week of half hours for 1.5 million devices.
+MAX_HELD_BYTES = 2**31

@@ -15,6 +15,10 @@ RANGE = {"name": "range", "low": 0, "high": 2}
 HANG_UP = (None, {})
 
 
+def sketch(epoch):
+    return RANGE | {"name": "sketch", "epoch": epoch}
+
+
 def problem(status, detail="not now", headers=None, kind="mock", **members):
     body = {"type": f"urn:hushwave:problem:{kind}", "detail": detail, **members}
     return status, body, headers or {}

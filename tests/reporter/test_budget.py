@@ -121,7 +121,7 @@ def test_the_shortest_and_longest_windows(reporter_for, window, recorded):
 
 
 def test_a_window_too_poor_for_one_reading_raises(reporter_for):
-    with pytest.raises(errors.BudgetExceeded, match="one reading"):
+    with pytest.raises(errors.BudgetExceeded, match="α = 1 for a reading"):
         reporter_for(budget=0.5, budget_window=10).record(1, index=0)
 
 

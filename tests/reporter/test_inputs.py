@@ -113,7 +113,8 @@ def test_one_missing_reading_is_skipped_and_counted(reporter, missing):
 def test_clipped_readings_are_counted(reporter):
     result = reporter.record_many([-0.1, 0, 2, np.inf, None], index=range(5))
     assert repr(pickle.loads(pickle.dumps(result))) == (
-        "Recorded(recorded=4, already_spent=0, missing=1, skipped=0, clipped=2)"
+        "Recorded(recorded=4, already_spent=0, missing=1, skipped=0, clipped=2, "
+        "held=0, too_sparse=0, reports=4)"
     )
     assert [reporter.record(value, index=5 + value).clipped for value in (2, 3)] == [0, 1]
 

@@ -5,6 +5,7 @@ import socket
 import sys
 import traceback
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 
 from hushwave_client import MEMORY, HushwaveError, InvalidInput, Reporter, errors
 from hushwave_client.connection import Connection
-from tests.reporter.mock import RANGE, MockServer, problem
+from tests.reporter.mock import RANGE, MockServer, problem, sketch
 
 
 def test_a_stream_above_max_alpha_is_refused_online_and_offline(reporter_for, mock):
@@ -212,9 +213,16 @@ SECRET = 0.7318264
         lambda to: to.record_many([SECRET] * 8, index=range(1, 9)),
     ],
 )
-def test_no_reading_is_in_an_exception_its_frames_or_the_log(reporter_for, caplog, mistake):
+@pytest.mark.parametrize(
+    ("kernel", "limits"),
+    [(RANGE, {"budget": 10, "outbox_limit": 5}), (sketch(4), {"budget": 3, "outbox_limit": 1})],
+)
+def test_no_reading_is_in_an_exception_its_frames_or_the_log(
+    reporter_for, mock, caplog, mistake, kernel, limits
+):
     caplog.set_level(logging.DEBUG)
-    reporter = reporter_for(budget=10, outbox_limit=5)
+    mock.add_stream("homes", kernel=kernel)
+    reporter = reporter_for(**limits)
     reporter.record(SECRET, index=0)
     with pytest.raises((HushwaveError, TypeError)) as caught:
         mistake(reporter)
@@ -224,13 +232,19 @@ def test_no_reading_is_in_an_exception_its_frames_or_the_log(reporter_for, caplo
     assert "73182" not in "".join(shown.format()) + repr(hidden) + caplog.text
 
 
-def test_the_state_holds_neither_readings_nor_the_token(reporter_for, mock, state):
+@pytest.mark.parametrize("kernel", [RANGE, sketch(8)])
+def test_the_state_holds_neither_readings_nor_the_token(reporter_for, mock, state, kernel):
+    mock.add_stream("homes", kernel=kernel)
     reporter = reporter_for()
     mock.go_down()
     reporter.record_many(np.full(100, SECRET), index=range(100))
     reporter.record(SECRET, index=100)
     content = b"".join(path.read_bytes() for path in state.parent.iterdir())
-    for form in (b"73182", b"secret", *(np.array(SECRET, t).tobytes() for t in ("<f8", ">f8"))):
+    for form in (
+        b"73182",
+        b"secret",
+        *(np.array(SECRET, t).tobytes() for t in ("<f8", ">f8", "<f4")),
+    ):
         assert form not in content
 
 
@@ -243,7 +257,12 @@ def test_the_base_install_imports_nothing_heavy(run_program):
     assert not {"scipy", "fastapi", "sqlalchemy", "pandas", "hushwave_server"} & set(modules)
 
 
-def test_only_the_audit_path_is_handed_a_reading(reporter_for):
+@pytest.mark.parametrize(
+    ("kernel", "modules"),
+    [(RANGE, {"recorder"}), (sketch(4), {"epoch_recorder", "sketch", "epochs"})],
+)
+def test_only_the_audit_path_is_handed_a_reading(reporter_for, mock, kernel, modules):
+    mock.add_stream("homes", kernel=kernel)
     reporter = reporter_for(budget=100)
     handed = set()
 
@@ -258,12 +277,13 @@ def test_only_the_audit_path_is_handed_a_reading(reporter_for):
         reporter.record_many({"a": SECRET}, index=1)
         reporter.record_many(pd.DataFrame({"a": [SECRET], "b": [SECRET]}, index=[2]))
         reporter.record_many([pd.Series([SECRET])], device=["a"], index=[3])
+        # Enough epochs that each question is all but sure to be asked.
+        reporter.record_many(
+            np.full((60, 4), SECRET), device=list(map(str, range(60))), index=range(4)
+        )
     finally:
         sys.setprofile(None)
-    assert handed == {
-        "hushwave_client.reporter.privacy.intake",
-        "hushwave_client.reporter.privacy.recorder",
-        "hushwave_shared.readings",
-        "hushwave_shared.kernels.base",
-        "hushwave_shared.kernels.range",
-    }
+    names = {module.rpartition(".")[2] for module in handed}
+    assert names == {"intake", "readings", "base", "range", *modules}
+    listed = (Path(__file__).parents[2] / "docs/privacy.md").read_text(encoding="utf-8")
+    assert all(f"{name}.py`" in listed for name in names)

@@ -9,14 +9,14 @@ Each line may import only those below it:
                   workers end; the outbox and its courier
     budget/       how much α each device has spent, and which slots it may spend
     streams       which stream may be reported to, whatever the server says
-    state/        the SQLite file, and the spent slots in it
+    state/        the SQLite file and the spent slots in it; which epochs are open
 
 Of the rest of the client, they import only `connection` and `errors`.
 """
 
 from hushwave_client.reporter.delivery.outbox import SetAsideBatch
-from hushwave_client.reporter.recorded import Recorded
+from hushwave_client.reporter.recorded import Recorded, Unreported
 from hushwave_client.reporter.reporter import Reporter
 from hushwave_client.reporter.state import MEMORY
 
-__all__ = ["MEMORY", "Recorded", "Reporter", "SetAsideBatch"]
+__all__ = ["MEMORY", "Recorded", "Reporter", "SetAsideBatch", "Unreported"]

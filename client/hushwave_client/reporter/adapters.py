@@ -7,6 +7,7 @@ quotes what it was given, in case a caller has put a reading where a label belon
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from hushwave_client.reporter.state.bitmaps import INDEX_BITS, Slots
 from hushwave_client.reporter.state.devices import KnownDevices
 from hushwave_shared import limits
+from hushwave_shared.arrays import Integers, distinct
 from hushwave_shared.batch import INDEX_PROBLEM, is_within
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.stream import Stream
@@ -46,6 +48,37 @@ class Placement(NamedTuple):
         """The slots as the state stores them. New devices are numbered on the way."""
         numbers: Slots = devices.numbers(self.names)[self.positions]
         return numbers << INDEX_BITS | self.indices
+
+
+class Parts:
+    """A call's readings in parts of about `size`, with all of a device's in one part.
+
+    A part is the rows of the readings that it takes, and their slots as a flat array.
+    """
+
+    def __init__(self, placement: Placement, devices: KnownDevices, size: int) -> None:
+        numbers, self._indices = np.atleast_1d(
+            devices.numbers(placement.names)[placement.positions], placement.indices
+        )
+        if numbers.ndim == 1:  # A column is a table with one reading in each row.
+            numbers, self._indices = np.broadcast_arrays(numbers[:, None], self._indices[:, None])
+        self._numbers = numbers = numbers[:, 0]
+        self._order: Integers | None = None
+        if (numbers[1:] < numbers[:-1]).any():
+            self._order = numbers.argsort(kind="stable")
+            numbers = numbers[self._order]
+        width = self._indices.shape[-1]
+        firsts = numbers[:: max(size // width, 1)] if width else numbers[:0]
+        edges = [*numbers.searchsorted(distinct(firsts)).tolist(), numbers.size]
+        self._spans = [slice(*ends) for ends in pairwise(edges)]
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def __getitem__(self, part: int) -> tuple[slice | Integers, Slots]:
+        rows = self._spans[part] if self._order is None else self._order[self._spans[part]]
+        indices = self._indices[rows] if self._indices.ndim == 2 else self._indices
+        return rows, (self._numbers[rows, None] << INDEX_BITS | indices).ravel()
 
 
 def device_name(device: object, default_device: str | None) -> str:

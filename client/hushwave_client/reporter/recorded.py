@@ -1,4 +1,4 @@
-"""What a call that records returns."""
+"""What a reporter says became of the readings."""
 
 from typing import NamedTuple, Self
 
@@ -12,20 +12,56 @@ class _Counts(NamedTuple):
 class Recorded(_Counts):
     """What became of the readings of one call. As a tuple, it is the first three counts.
 
-    Each reading is one of `recorded`, `already_spent`, `missing` and `skipped` (by a window
-    budget). `clipped` counts those that lie beyond the stream's range. It depends on their values
-    and has no noise, so keep it on the device.
+    Each reading ends as one of `recorded`, `already_spent`, `missing`, `skipped` (by a window
+    budget) and `too_sparse` (its epoch closed with under half its slots). On a `sketch` stream it
+    may first be `held`, and is then counted again by the call that closes its epoch. `reports`
+    counts what was made of the recorded readings: one for each, or for each epoch.
+
+    `clipped` counts the call's readings that lie beyond the stream's range. It depends on their
+    values and has no noise, so keep it on the device.
     """
 
     skipped: int
     clipped: int
+    held: int
+    too_sparse: int
+    reports: int
 
     def __new__(
-        cls, recorded: int, already_spent: int, missing: int, skipped: int = 0, clipped: int = 0
+        cls,
+        recorded: int = 0,
+        already_spent: int = 0,
+        missing: int = 0,
+        skipped: int = 0,
+        clipped: int = 0,
+        held: int = 0,
+        too_sparse: int = 0,
+        reports: int | None = None,
     ) -> Self:
-        counts = super().__new__(cls, recorded, already_spent, missing)
-        counts.skipped, counts.clipped = skipped, clipped
+        counts = tuple.__new__(cls, (recorded, already_spent, missing))
+        counts.skipped, counts.clipped, counts.held = skipped, clipped, held
+        counts.too_sparse, counts.reports = too_sparse, recorded if reports is None else reports
         return counts
 
+    def as_dict(self) -> dict[str, int]:
+        """Every count by its name, such as for a `Counter` to add up."""
+        return self._asdict() | vars(self)
+
     def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, skipped={self.skipped}, clipped={self.clipped})"
+        return f"Recorded({', '.join(f'{name}={count}' for name, count in self.as_dict().items())})"
+
+
+class Unreported(NamedTuple):
+    """The readings of a `sketch` stream that are in no report of this reporter's, by cause."""
+
+    held: int = 0
+    too_sparse: int = 0
+    already_spent: int = 0
+
+    def __str__(self) -> str:
+        causes = (
+            "in epochs still open, which are not spent and can be recorded again",
+            "in epochs that closed with under half their slots",
+            "in epochs already spent",
+        )
+        return "; ".join(f"{n:,} {cause}" for n, cause in zip(self, causes, strict=True) if n)

@@ -8,7 +8,7 @@ import sys
 import time
 from contextlib import ExitStack
 from datetime import timedelta
-from typing import Self
+from typing import NoReturn, Self
 
 from hushwave_client import errors
 from hushwave_client.connection import Connection
@@ -17,11 +17,13 @@ from hushwave_client.reporter.adapters import device_name
 from hushwave_client.reporter.budget import Budget, total_spent
 from hushwave_client.reporter.delivery.courier import Courier
 from hushwave_client.reporter.delivery.outbox import Outbox, SetAsideBatch
+from hushwave_client.reporter.privacy.epoch_recorder import EpochRecorder
 from hushwave_client.reporter.privacy.intake import Intake
 from hushwave_client.reporter.privacy.recorder import Recorder
+from hushwave_client.reporter.recorded import Unreported
 from hushwave_client.reporter.state import State, transaction
 from hushwave_client.reporter.state.devices import KnownDevices
-from hushwave_client.reporter.streams import open_stream
+from hushwave_client.reporter.streams import Terms, open_stream
 from hushwave_shared.errors import HushwaveError, InvalidInput
 
 logger = logging.getLogger("hushwave")
@@ -51,7 +53,10 @@ class Reporter(Intake):
         url, token: By default HUSHWAVE_URL and HUSHWAVE_TOKEN.
         stream: The stream's name.
         device: The device of calls that name none. Make it a pseudonym.
-        max_alpha: The most privacy that one reading may cost, whatever the server asks.
+        max_alpha: The most privacy that one reading may cost, whatever the server asks. On a
+            `sketch` stream it covers all the readings of an epoch.
+        min_epoch: Refuse a stream unless one α covers at least this long, such as "7d". Give it
+            as `budget_window` is given.
         state: A file, a folder or `MEMORY`. By default HUSHWAVE_STATE or the user's state folder.
         budget: The most α that a device may spend over all the streams of the state.
         budget_window: Apply the budget to any span of this duration (a `timedelta`, or text such as
@@ -69,6 +74,7 @@ class Reporter(Intake):
         token: str | None = None,
         device: str | None = None,
         max_alpha: float,
+        min_epoch: timedelta | str | int | None = None,
         state: str | os.PathLike[str] | None = None,
         budget: float | None = None,
         budget_window: timedelta | str | int | None = None,
@@ -78,10 +84,12 @@ class Reporter(Intake):
     ) -> None:
         if not isinstance(stream, str):
             raise InvalidInput("stream", "give the stream's name")
-        max_alpha = settings.positive("max_alpha", max_alpha)
+        terms = Terms(
+            settings.positive("max_alpha", max_alpha), settings.length("min_epoch", min_epoch)
+        )
         total = settings.budget(budget, budget_window)
-        window = settings.budget_window(budget_window)
-        self._outbox_limit = settings.count("outbox_limit", outbox_limit)
+        window = settings.length("budget_window", budget_window)
+        outbox_limit = settings.count("outbox_limit", outbox_limit)
         self._room_seconds = (
             math.inf if wait_for_room is True else settings.seconds("wait_for_room", wait_for_room)
         )
@@ -94,17 +102,24 @@ class Reporter(Intake):
             self._device = device
             if device is not None:
                 self._devices.number(device_name(device, self._device))
-            known = open_stream(self._state, self._connection, stream, max_alpha)
+            known = open_stream(self._state, self._connection, stream, terms)
             limit = Budget(self._state, self._devices, known, total, window) if total else None
             self._outbox = Outbox(
-                self._state, self._devices, known.key, self._connection.token, device
+                self._state,
+                self._devices,
+                known.key,
+                self._connection.token,
+                device,
+                outbox_limit,
+                takes_any_call=self._room_seconds > 0,
             )
             if refused := self.refused:
                 logger.warning("From an earlier run, %s", _describe_refusals(refused))
             on_failure.pop_all()
         self.stream = known.parameters
         self.stream_id = known.id
-        self._recorder = Recorder(self._state, self._devices, self._outbox, known, limit)
+        recorder = EpochRecorder if self.stream.slots_per_report > 1 else Recorder
+        self._recorder = recorder(self._state, self._devices, self._outbox, known, limit)
         self._courier = Courier(self._connection, self._state, self._outbox, known)
         self._flushes_each_call = False
         # Whether a `with` block, or the process that this one was forked from, sees to delivery.
@@ -122,7 +137,10 @@ class Reporter(Intake):
         self._raise_new_refusals()
 
     def close(self, timeout: float | None = None) -> None:
-        """Flush and stop. Durable state keeps what is left; memory-only state raises for it."""
+        """Flush and stop. Durable state keeps what is left; memory-only state raises for it.
+
+        Open epochs are dropped unspent. A warning says how many readings went unreported, and why.
+        """
         if self not in _open_reporters:
             return
         settings.seconds("timeout", timeout or 0)
@@ -133,6 +151,8 @@ class Reporter(Intake):
             cleanup.callback(self._state.close)
             cleanup.callback(self._courier.stop)
             cleanup.callback(self._outbox.sync)
+            if any(unreported := self.discard_held()):
+                logger.warning("Readings for %r went unreported: %s.", self.stream.name, unreported)
             if self._state.path is None:
                 if not self._deliver(timeout, PATIENCE_SECONDS):
                     raise errors.Undelivered(
@@ -156,6 +176,15 @@ class Reporter(Intake):
         return self._outbox.waiting()
 
     @property
+    def held(self) -> int:
+        """How many readings are in memory, in the open epochs of a `sketch` stream."""
+        return self._recorder.held
+
+    def discard_held(self) -> Unreported:
+        """Drop the open epochs unspent, and count what has gone unreported since the last time."""
+        return self._state.in_memory(self._recorder.forget)
+
+    @property
     def refused(self) -> list[SetAsideBatch]:
         """The batches that are set aside."""
         return self._outbox.refusals()
@@ -173,6 +202,9 @@ class Reporter(Intake):
         self._connection.set_token(token)
         self.retry_refused()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a reporter cannot be copied or pickled; let each process make its own")
+
     def __enter__(self) -> Self:
         self._is_looked_after = True
         return self
@@ -184,19 +216,19 @@ class Reporter(Intake):
             # An error in closing must not hide the caller's exception, nor delivery delay Ctrl-C.
             self._close_and_log(None if isinstance(error, Exception) else 0)
 
-    def _outbox_limit_for(self, count: int) -> int:
+    def _before_recording(self) -> None:
         self._courier.check()
-        # If the caller will wait, a call larger than the whole outbox waits for it to be empty.
-        return max(self._outbox_limit, count) if self._room_seconds else self._outbox_limit
 
-    def _wait_for_room(self, count: int, limit: int, since: float) -> bool:
+    def _wait_for_room(self, count: int, since: float) -> bool:
         if not self._room_seconds:
             return False
         remaining = since + self._room_seconds - time.monotonic()
-        return self._courier.wait_until(lambda: self.pending + count <= limit, remaining)
+        return self._courier.wait_until(lambda: self._outbox.fits(self.pending, count), remaining)
 
     def _after_recording(self, count: int) -> None:
         may_be_killed = workers.watch(_finish_in_worker)
+        if not count and self.stream.slots_per_report > 1:
+            return
         if self._flushes_each_call or (may_be_killed and not self._is_looked_after):
             self._deliver_at_once()
         elif count >= _REPORTS_TO_HURRY:
@@ -274,6 +306,8 @@ def _finish_in_worker() -> None:
 def _after_fork() -> None:
     for reporter in _open_reporters:
         reporter._courier.forget_thread()
+        # Open epochs stay the parent's. With memory-only state, both might otherwise report them.
+        reporter._recorder.forget()
         # A forked child often ends without closing anything. The parent delivers what it leaves in
         # a file, but reports in its memory would be lost with it.
         reporter._is_looked_after = reporter._state.path is not None

@@ -41,21 +41,21 @@ def budget(total: object, window: object) -> Fraction | None:
     return None if total is None and window is None else as_written(positive("budget", total))
 
 
-def budget_window(window: object) -> timedelta | int | None:
+def length(field: str, value: object) -> timedelta | int | None:
     """A duration, or a number of slots. Which of them is right depends on the stream."""
-    if window is None:
+    if value is None:
         return None
     with suppress(ValueError, OverflowError):
-        if isinstance(window, np.timedelta64):
-            window = window.astype("m8[us]").item() or timedelta()
-        elif isinstance(window, str):
-            is_count = window.strip().isdecimal()
-            window = int(window) if is_count else timedelta(seconds=parse_duration(window))
-        if not isinstance(window, timedelta):
-            return count("budget_window", window)
-        if window > timedelta():
-            return window
+        if isinstance(value, np.timedelta64):
+            value = value.astype("m8[us]").item() or timedelta()
+        elif isinstance(value, str):
+            is_count = value.strip().isdecimal()
+            value = int(value) if is_count else timedelta(seconds=parse_duration(value))
+        if not isinstance(value, timedelta):
+            return count(field, value)
+        if value > timedelta():
+            return value
     raise InvalidInput(
-        "budget_window",
+        field,
         'must be a duration, such as "24h", or for a stream without a clock a number of slots',
     )

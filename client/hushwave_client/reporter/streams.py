@@ -2,6 +2,7 @@
 
 import logging
 import re
+from datetime import timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from pydantic import ValidationError
 from hushwave_client import errors
 from hushwave_client.connection import PROBLEM_PREFIX, Connection, read_short, stream_path
 from hushwave_client.reporter.state import State
-from hushwave_shared.errors import invalid_input
+from hushwave_shared import limits
+from hushwave_shared.durations import duration_as_option, duration_in_prose
+from hushwave_shared.errors import InvalidInput, invalid_input
 from hushwave_shared.stream import Stream, StreamInfo
 
 logger = logging.getLogger("hushwave")
@@ -27,6 +30,31 @@ class KnownStream(NamedTuple):
     key: int  # its row in the state
     id: str  # the id that the server gave it
     parameters: Stream
+
+
+class Terms(NamedTuple):
+    """What a device insists on: the most that α may be, and the least that it must cover."""
+
+    max_alpha: float
+    min_epoch: timedelta | int | None
+
+    def check(self, stream: Stream) -> None:
+        least = self.min_epoch
+        if stream.alpha > self.max_alpha:
+            fault = f"{stream.alpha} is above max_alpha = {self.max_alpha}"
+        elif least and stream.slots_per_report < slots_in("min_epoch", least, stream):
+            text = (
+                duration_in_prose(least.total_seconds())
+                if isinstance(least, timedelta)
+                else f"{least:,} slots"
+            )
+            fault = f"min_epoch asks that one α cover {text}, as the sketch kernel can"
+        else:
+            return
+        raise errors.AlphaTooHigh(
+            f"stream {stream.name!r} asks for {stream.privacy_loss}. But {fault}; "
+            "nothing was recorded"
+        )
 
 
 def fetch_stream(connection: Connection, name: str, **options: float) -> StreamInfo:
@@ -46,8 +74,8 @@ def fetch_stream(connection: Connection, name: str, **options: float) -> StreamI
     )
 
 
-def open_stream(state: State, connection: Connection, name: str, max_alpha: float) -> KnownStream:
-    """The stream as this state first saw it, provided that its α is within `max_alpha`.
+def open_stream(state: State, connection: Connection, name: str, terms: Terms) -> KnownStream:
+    """The stream as this state first saw it, provided that it meets the device's terms.
 
     Raises `StreamChanged` if the server now describes it otherwise. If the server does not answer,
     the remembered parameters are used.
@@ -61,15 +89,37 @@ def open_stream(state: State, connection: Connection, name: str, max_alpha: floa
             raise
         if says_gone(error):
             raise stream_changed(name, "was deleted") from None
-        _check_alpha(known.parameters, max_alpha)
+        terms.check(known.parameters)
         logger.warning("Going by the remembered parameters of stream %r: %s", name, error)
         return known
-    return state.transact(lambda: _remember(state, connection.address, info, max_alpha))
+    return state.transact(lambda: _remember(state, connection.address, info, terms))
 
 
 def known_streams(state: State) -> list[KnownStream]:
     """Inside a transaction, every stream that this state remembers."""
     return [_known(*row) for row in state.rows("streams")]
+
+
+def slots_in(field: str, length: timedelta | int, stream: Stream) -> int:
+    """The most slots that can start within a length of time, which errors call `field`.
+
+    A timed stream takes no number of slots, since the server says how long a slot is.
+    """
+    interval = stream.interval_seconds
+    if isinstance(length, timedelta):
+        if interval is None:
+            raise InvalidInput(
+                field, f"stream {stream.name!r} has no clock, so give a number of slots"
+            )
+        length = -(-length // timedelta(seconds=interval))
+    elif interval is not None:
+        same = duration_as_option(min(length, limits.MAX_INDEX) * interval)
+        raise InvalidInput(
+            field,
+            f"stream {stream.name!r} is timed, so give a duration: by the slots that the server "
+            f'states, {length} of them are "{same}"',
+        )
+    return min(length, limits.MAX_INDEX + 1)
 
 
 def says_gone(error: Exception) -> bool:
@@ -85,7 +135,7 @@ def stream_changed(name: str, how: str) -> errors.StreamChanged:
     )
 
 
-def _remember(state: State, address: str, info: StreamInfo, max_alpha: float) -> KnownStream:
+def _remember(state: State, address: str, info: StreamInfo, terms: Terms) -> KnownStream:
     claimed = info.parameters()
     if _at_address(state, address, info.name) is None:
         # Spent slots are filed under the stream's id, so they hold under any URL of the server.
@@ -101,7 +151,7 @@ def _remember(state: State, address: str, info: StreamInfo, max_alpha: float) ->
     first = dict(known.parameters)
     if differences := [field for field, value in claimed if value != first[field]]:
         raise stream_changed(info.name, f"has changed its {', '.join(differences)}")
-    _check_alpha(claimed, max_alpha)
+    terms.check(claimed)
     return known
 
 
@@ -113,11 +163,3 @@ def _at_address(state: State, address: str, name: str) -> KnownStream | None:
 @lru_cache(maxsize=1024)
 def _known(key: int, _name: str, stream_id: str, parameters: str) -> KnownStream:
     return KnownStream(key, stream_id, Stream.model_validate_json(parameters))
-
-
-def _check_alpha(stream: Stream, max_alpha: float) -> None:
-    if stream.alpha > max_alpha:
-        raise errors.AlphaTooHigh(
-            f"stream {stream.name!r} asks for α = {stream.alpha} a reading, "
-            f"above max_alpha = {max_alpha}; nothing was recorded"
-        )

@@ -15,12 +15,8 @@ from hushwave_client.reporter.state import State, bitmaps
 from hushwave_client.reporter.state.bitmaps import INDEX_BITS, Slots
 from hushwave_client.reporter.state.devices import KnownDevices
 from hushwave_client.reporter.state.ledger import Ledger
-from hushwave_client.reporter.streams import KnownStream, known_streams
-from hushwave_shared import limits
+from hushwave_client.reporter.streams import KnownStream, known_streams, slots_in
 from hushwave_shared.arrays import Integers, run_slices
-from hushwave_shared.durations import duration_as_option
-from hushwave_shared.errors import InvalidInput
-from hushwave_shared.stream import Stream
 
 
 def as_written(number: float) -> Fraction:
@@ -55,7 +51,9 @@ class Budget:
         self._devices = devices
         self._stream = stream
         self._total = total
-        self._window = None if window is None else _slots_in(window, stream.parameters)
+        self._window = (
+            None if window is None else slots_in("budget_window", window, stream.parameters)
+        )
 
     def admit(self, slots: Slots) -> NDArray[np.bool_]:
         """Inside a transaction, which of these sorted slots the budget lets through.
@@ -95,18 +93,18 @@ class Budget:
     def _fit_in_windows(
         self, streams: list[KnownStream], slots: Slots, window: int
     ) -> NDArray[np.bool_]:
-        alpha = self._stream.parameters.alpha
-        if as_written(alpha) > self._total:
+        ours = self._stream.parameters
+        if as_written(ours.alpha) > self._total:
             raise BudgetExceeded(
-                f"one reading costs α = {alpha}, and a window's whole budget is "
+                f"the stream costs {ours.privacy_loss}. A window's whole budget is "
                 f"{float(self._total)}; nothing was recorded"
             )
         windows = Windows(self._state, streams, self._stream, slots, window)
-        # The streams that a device is reporting to take equal turns, so that none starves another.
-        round_cost, unit = _total_alpha(streams, windows.streams_in_use())
-        rounds = self._total // unit // round_cost.astype(object)
-        affordable = np.clip(rounds, 1, window).astype(np.int64)[windows.device_of(slots)]
-        fits = schedule.are_chosen(slots, self._state.seed(), window, affordable)
+        reports = windows.most_reports[streams.index(self._stream)]
+        affordable = np.clip(self._turns(streams, windows), 1, reports).astype(np.int64)
+        fits = schedule.are_chosen(
+            slots, self._state.seed(), reports, affordable[windows.device_of(slots)]
+        )
         # The schedule alone cannot see what other streams, or other budgets, have spent.
         if fits.any():
             candidates, counts = windows.fullest_with(slots[fits])
@@ -115,27 +113,29 @@ class Budget:
             fits[fits] = ~windows.lie_in_any(slots[fits], candidates[is_overspent])
         return fits
 
+    def _turns(self, streams: list[KnownStream], windows: Windows) -> NDArray[Any]:
+        """How many reports each device may make to our stream in a window.
 
-def _slots_in(window: timedelta | int, stream: Stream) -> int:
-    """The most slots that can start within a window.
-
-    A timed stream takes no number of slots, since the server says how long a slot is.
-    """
-    interval = stream.interval_seconds
-    if isinstance(window, timedelta):
-        if interval is None:
-            raise InvalidInput(
-                "budget_window", f"stream {stream.name!r} has no clock, so give a number of slots"
-            )
-        window = -(-window // timedelta(seconds=interval))
-    elif interval is not None:
-        same = duration_as_option(min(window, limits.MAX_INDEX) * interval)
-        raise InvalidInput(
-            "budget_window",
-            f"stream {stream.name!r} is timed, so give a duration: by the slots that the server "
-            f'states, {window} of them are "{same}"',
+        The streams that it is reporting to take equal turns, so that none starves another. An epoch
+        is charged only as it closes, so a `sketch` stream's turns are always kept for it, but no
+        more of them than a window has epochs.
+        """
+        in_use = windows.streams_in_use()
+        kept = [each != self._stream and each.parameters.slots_per_report > 1 for each in streams]
+        turn_cost, unit = _total_alpha(streams, [n | k for n, k in zip(in_use, kept, strict=True)])
+        others_cost, _ = _total_alpha(
+            streams, [n * (not k) for n, k in zip(in_use, kept, strict=True)]
         )
-    return min(window, limits.MAX_INDEX + 1)
+        left = self._total - sum(
+            as_written(each.parameters.alpha) * most
+            for each, most, is_kept in zip(streams, windows.most_reports, kept, strict=True)
+            if is_kept
+        )
+        turns: NDArray[Any] = np.maximum(
+            self._total // unit // turn_cost.astype(object),
+            left // unit // others_cost.astype(object),
+        )
+        return turns
 
 
 def _total_alpha(

@@ -1,4 +1,7 @@
-"""How many spent slots, of every stream, lie in each window of one stream's slots."""
+"""How many reports, of every stream, count in each window of one stream's slots.
+
+A report counts in every window that holds a slot which it covers, so an epoch counts in many.
+"""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -14,7 +17,7 @@ from hushwave_client.reporter.streams import KnownStream
 from hushwave_shared.arrays import Integers, distinct
 from hushwave_shared.stream import Stream
 
-# For each of some readings, the first and the last of the windows that count it.
+# For each of some reports, the first and the last of the windows that count it.
 _Reach = tuple[Integers, Integers]
 
 # Windows are numbered so that each device has a range of its own, its lane. A lane is wide enough
@@ -36,9 +39,12 @@ class Windows:
         self._length = length
         self._numbers = distinct(slots >> INDEX_BITS)
         self._our_place = [stream.key for stream in streams].index(ours.key)
-        indices = slots & INDEX_MASK
-        self._first, self._last = int(indices.min()) - length + 1, int(indices.max()) + length - 1
-        # For each stream, the reach of its readings, and each device's count of those that cannot
+        self._own = _SlotAlignment(1, 1, 0, ours.parameters.slots_per_report)
+        firsts, lasts = self._own.ours(slots & INDEX_MASK)
+        self._first, self._last = int(firsts.min()) - length + 1, int(lasts.max()) + length - 1
+        # For each stream, the most reports that can count in one window.
+        self.most_reports: list[int] = []
+        # For each stream, the reach of its reports, and each device's count of those that cannot
         # be placed on our clock. The latter might lie in any window.
         self._reaches: list[_Reach] = []
         self._unplaced: list[Integers] = []
@@ -50,9 +56,11 @@ class Windows:
                     self._reach(ledger.spent_between(self._numbers, *span), alignment)
                 )
                 self._unplaced.append(np.zeros_like(self._numbers))
+                self.most_reports.append(alignment.most_reports(length))
             else:
                 self._reaches.append((slots[:0], slots[:0]))
                 self._unplaced.append(ledger.tallies(self._numbers))
+                self.most_reports.append(1)
 
     def device_of(self, slots: Slots) -> Integers:
         """The position of each slot's device among the devices, which is also its lane."""
@@ -70,7 +78,7 @@ class Windows:
     def fullest_with(self, slots: Slots) -> tuple[Integers, list[Integers]]:
         """The windows that could be the fullest if `slots` were spent, and each stream's counts."""
         # A count rises only where some reach begins.
-        new = self._reach(slots, _SAME_SLOTS)
+        new = self._reach(slots, self._own)
         windows = np.concatenate([new[0], *(begins for begins, _ in self._reaches)])
         counts = [
             _count_within(reach, windows) + unplaced[windows >> _LANE_BITS]
@@ -80,7 +88,7 @@ class Windows:
         return windows, counts
 
     def lie_in_any(self, slots: Slots, windows: Integers) -> NDArray[np.bool_]:
-        begins, ends = self._reach(slots, _SAME_SLOTS)
+        begins, ends = self._reach(slots, self._own)
         windows = np.sort(windows)
         return np.searchsorted(windows, ends, side="right") > np.searchsorted(windows, begins)
 
@@ -94,7 +102,7 @@ class Windows:
 
 
 def _count_within(reach: _Reach, windows: Integers) -> Integers:
-    """For each window, how many readings reach it."""
+    """For each window, how many reports reach it."""
     begins, ends = reach
     return np.searchsorted(begins, windows, side="right") - np.searchsorted(ends, windows)
 
@@ -109,34 +117,50 @@ class _SlotAlignment:
     our_interval: int
     their_interval: int
     their_origin: int
+    their_epoch: int  # the slots that one of their reports covers
 
     @staticmethod
     def between(ours: Stream, theirs: Stream) -> "_SlotAlignment | None":
         """None if only one stream has a clock. Two without one line up by index."""
         if (ours.origin, ours.interval_seconds) == (theirs.origin, theirs.interval_seconds):
-            return _SAME_SLOTS
+            return _SlotAlignment(1, 1, 0, theirs.slots_per_report)
         if ours.origin and ours.interval_seconds and theirs.origin and theirs.interval_seconds:
             origin = (theirs.origin - ours.origin) // _MICROSECOND
             return _SlotAlignment(
-                ours.interval_seconds * 10**6, theirs.interval_seconds * 10**6, origin
+                ours.interval_seconds * 10**6,
+                theirs.interval_seconds * 10**6,
+                origin,
+                theirs.slots_per_report,
             )
         return None
 
+    @property
+    def _has_our_slots(self) -> bool:
+        return self.our_interval == self.their_interval and self.their_origin == 0
+
     def theirs(self, first: int, last: int) -> tuple[int, int]:
-        """The first and last of their slots that count as any in a run of ours."""
+        """The first and last of their reports that count in a run of our slots."""
         after, before = (first - 1) * self.our_interval, (last + 1) * self.our_interval
         return (
-            (after - self.their_origin) // self.their_interval + 1,
-            (before - 1 - self.their_origin) // self.their_interval,
+            ((after - self.their_origin) // self.their_interval + 1) // self.their_epoch,
+            (before - 1 - self.their_origin) // self.their_interval // self.their_epoch,
         )
 
     def ours(self, indices: Slots) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The first and last of our slots that each of theirs counts as."""
-        if self is _SAME_SLOTS:
-            return indices, indices
+        """The first and last of our slots that each of their reports counts in."""
+        firsts = indices * self.their_epoch
+        lasts = firsts + self.their_epoch - 1
+        if self._has_our_slots:
+            return firsts, lasts
         # A late index times a long interval does not fit 64 bits.
-        starts = indices.astype(object) * self.their_interval + self.their_origin
-        return starts // self.our_interval, -(-starts // self.our_interval)
+        begins, ends = (
+            slots.astype(object) * self.their_interval + self.their_origin
+            for slots in (firsts, lasts)
+        )
+        return begins // self.our_interval, -(-ends // self.our_interval)
 
-
-_SAME_SLOTS = _SlotAlignment(1, 1, 0)
+    def most_reports(self, length: int) -> int:
+        """The most of their reports that can count in a run of `length` of our slots."""
+        if self._has_our_slots:
+            return -(-(length - 1) // self.their_epoch) + 1
+        return (length + 1) * self.our_interval // (self.their_interval * self.their_epoch) + 2

@@ -5,6 +5,7 @@ loose reports into a batch and marks their slots in the ledger.
 """
 
 import hashlib
+import math
 import zlib
 from collections.abc import Iterator
 from itertools import groupby
@@ -60,10 +61,19 @@ class Outbox:
 
     Each row names its sender: a digest of the token, and the reporter's device. Reporters with
     different tokens can then share a state without being refused each other's reports.
+
+    At most `limit` reports may wait. With `takes_any_call`, an empty outbox takes more at once.
     """
 
     def __init__(
-        self, state: State, devices: KnownDevices, stream: int, token: str, device: str | None
+        self,
+        state: State,
+        devices: KnownDevices,
+        stream: int,
+        token: str,
+        device: str | None,
+        limit: float = math.inf,
+        takes_any_call: bool = False,
     ) -> None:
         self._state = state
         self._devices = devices
@@ -78,21 +88,27 @@ class Outbox:
         self._last_raised_id = 0
         self._unsynced = False
         self.is_closing = False
+        self._limit, self._takes_any_call = limit, takes_any_call
         self._adopt_earlier_reports()
         self.retry_early()
 
-    def check_room(self, count: int, limit: int) -> None:
+    def fits(self, waiting: int, count: int) -> bool:
+        return not count or waiting + count <= self._limit or (self._takes_any_call and not waiting)
+
+    def check_room(self, count: int) -> None:
         """Raise unless `count` more reports fit."""
         if self.is_closing:
             raise StateError("the reporter is closed")
-        if count and self._waiting_bound + count > limit:
+        if not self.fits(self._waiting_bound, count):
             self._waiting_bound = self._count_waiting()
-            if self._waiting_bound + count > limit:
-                raise OutboxFull(
+            if not self.fits(self._waiting_bound, count):
+                full = OutboxFull(
                     f"{self._waiting_bound} reports await delivery, and {count} more would pass "
                     "outbox_limit; nothing was recorded. Try again later, raise the limit, or "
                     "pass wait_for_room=True"
                 )
+                full.reports = count
+                raise full
 
     def add_one(self, slot: int, z1: Steps, z2: Steps) -> None:
         self._state.put("loose", self._stream, slot, self._sender, z1.tobytes(), z2.tobytes())

@@ -55,7 +55,8 @@ class Intake(ABC):
             reporter.record(0.42, at="2024-01-31T18:00:00Z")
 
         The reading is in the stream's unit; None and NaN are skipped. It returns once the report
-        is in the state, without waiting for the network. Given many readings, it is `record_many`.
+        is in the state, without waiting for the network. On a `sketch` stream it is held in memory
+        until its epoch closes. Given many readings, this is `record_many`.
         """
         if not isinstance(reading, float):
             if hasattr(reading, "__len__"):
@@ -63,7 +64,7 @@ class Intake(ABC):
             reading = as_readings(reading).item()
         index = adapters.one_index(self.stream, index, at)
         name = adapters.device_name(device, self._device)
-        return self._record(partial(self._recorder.record_one, reading, name, index), 1)
+        return self._record(partial(self._recorder.record_one, reading, name, index))
 
     @_forgets_readings
     def record_many(
@@ -85,29 +86,32 @@ class Intake(ABC):
             readings = (readings.T if must_transpose else readings).to_numpy()
         if isinstance(readings, list | tuple) and readings and hasattr(readings[0], "axes"):
             adapters.check_aligned([getattr(row, "axes", [None])[0] for row in readings])
-        values = np.atleast_1d(as_readings(readings))
+        # The recorder converts an array of numbers, which for a large one it can do in pieces.
+        are_numbers = type(readings) is np.ndarray and readings.dtype.kind in "fiu"
+        values = np.atleast_1d(readings if are_numbers else as_readings(readings))
         placement = adapters.place(self.stream, values.shape, labels, self._device)
-        return self._record(partial(self._recorder.record, values, placement), values.size)
+        return self._record(partial(self._recorder.record, values, placement))
 
-    def _record(self, attempt: Callable[[int], Recorded], count: int) -> Recorded:
-        """Repeating is safe: an attempt that finds the outbox full has drawn nothing."""
-        limit, started = self._outbox_limit_for(count), time.monotonic()
+    def _record(self, attempt: Callable[[], Recorded]) -> Recorded:
+        """Repeating is safe: an attempt that finds the outbox full has stored and spent nothing."""
+        self._before_recording()
+        started = time.monotonic()
         while True:
             try:
-                result = attempt(limit)
-            except OutboxFull:
-                if not self._wait_for_room(count, limit, started):
+                result = attempt()
+            except OutboxFull as full:
+                if not self._wait_for_room(full.reports, started):
                     raise
             else:
-                self._after_recording(result.recorded)
+                self._after_recording(result.reports)
                 return result
 
     @abstractmethod
-    def _outbox_limit_for(self, count: int) -> int:
-        """The most reports that may await delivery once `count` more are recorded."""
+    def _before_recording(self) -> None:
+        """Raise if reports can no longer be delivered."""
 
     @abstractmethod
-    def _wait_for_room(self, count: int, limit: int, since: float) -> bool:
+    def _wait_for_room(self, count: int, since: float) -> bool:
         """Whether room for `count` reports came in time. `since` is when the call began."""
 
     @abstractmethod

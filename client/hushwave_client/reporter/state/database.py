@@ -51,8 +51,13 @@ class State:
         with _states_lock:
             _states.add(self)
 
-    def transact(self, work: Callable[[], _Result], begin: str = "BEGIN IMMEDIATE") -> _Result:
-        """Commit all that `work` does, or none of it."""
+    def transact(
+        self,
+        work: Callable[[], _Result],
+        begin: str = "BEGIN IMMEDIATE",
+        then: Callable[[], None] | None = None,
+    ) -> _Result:
+        """Commit all that `work` does, or none of it. `then` follows a commit, under its locks."""
         # Not a context manager: Ctrl-C can skip an `__exit__` written in Python, and with it the
         # release of a lock.
         with self._thread_lock:
@@ -63,7 +68,10 @@ class State:
                 self._database = self._database or self._connect()
                 with self._database:
                     self._database.execute(begin)
-                    return work()
+                    result = work()
+                if then:
+                    then()
+                return result
             except (sqlite3.Error, zlib.error, OSError, UnicodeDecodeError) as error:
                 raise StateError(
                     f"cannot use the state in {self.path or 'memory'}: {error}. It records which "
@@ -73,6 +81,16 @@ class State:
                 self._in_use = False
                 if sys.platform != "win32" and self._lock_file is not None:
                     fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+
+    def in_memory(self, work: Callable[[], _Result]) -> _Result:
+        """Run `work`, which must not use the database, apart from other threads and any fork."""
+        with self._thread_lock:
+            self.check_usable()
+            try:
+                self._in_use = True
+                return work()
+            finally:
+                self._in_use = False
 
     def check_usable(self) -> None:
         """Raise if the state is closed, or a signal handler has interrupted a transaction."""
