@@ -138,9 +138,9 @@ def show_cycles(quick: bool) -> None:
     weather, grid = cycles.shared_weather, cycles.grid_demand
     cases = (  # a name, the readings, the label to count (None for any), and the runs
         ("200 devices, 30 days of shared weather", weather, None, 200),
-        ("the same, with a half-life of 17 h", partial(weather, memory=0.98), None, 50),
-        ("the same, for 4 days", partial(weather, days=4), None, 100),
-        ("the same, for 2 days", partial(weather, days=2), None, 100),
+        ("shared weather, with a half-life of 17 h", partial(weather, memory=0.98), None, 50),
+        ("shared weather, for 4 days", partial(weather, days=4), None, 100),
+        ("shared weather, for 2 days", partial(weather, days=2), None, 100),
         ("grid demand", grid, "7 d", 100),
         ("grid demand without weekends", partial(grid, weekend_drop=0), "7 d", 100),
         ("a daily sine, seen in 26 of 48 slots", cycles.solar, None, 20),
