@@ -36,7 +36,7 @@ def spectrum_of(stream: Stream, statistics: Statistics, options: EstimateOptions
     spectrum = smoothed = None
     if correlation is not None and options.method != "paper":
         spectrum, smoothed = estimate_spectrum(
-            _dependence(correlation, statistics, options.within_device),
+            _dependence(stream, correlation, statistics, options.within_device),
             frequencies,
             options.level,
             options.cutoff,
@@ -62,7 +62,9 @@ def spectrum_of(stream: Stream, statistics: Statistics, options: EstimateOptions
     return SpectralFields(spectrum, smoothed, findings)
 
 
-def _dependence(correlation: Quantity, statistics: Statistics, within_device: bool) -> Dependence:
+def _dependence(
+    stream: Stream, correlation: Quantity, statistics: Statistics, within_device: bool
+) -> Dependence:
     """What the efficient method works on. Smoothing needs no variance, so 1 stands in for none."""
     errors = correlation.linearized.errors
     if statistics.covariance is None:
@@ -80,6 +82,7 @@ def _dependence(correlation: Quantity, statistics: Statistics, within_device: bo
         noise_ratio=_privacy_noise_ratio(statistics, within_device),
         history_slots=statistics.history_slots,
         grouped_by_time=statistics.grouped_by_time,
+        epoch_slots=stream.slots_per_report if stream.slots_per_report > 1 else None,
     )
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from hushwave_server.estimation import ArrayReports
+from hushwave_server.estimation import ArrayReports, estimate, profile
+from hushwave_server.estimation.spectrum.fourier import density, taper
 from hushwave_shared import Stream
+from hushwave_shared.durations import DAY
 
 
 def sketch_stream(alpha=2.0, epoch=336, low=-4, high=4, **fields):
@@ -64,3 +66,33 @@ def covered(part, truth):
     """Whether each interval of an answer's part holds the truth. Lag 0 of ρ is not counted."""
     holds = np.atleast_1d((part.low <= truth) & (truth <= part.high))
     return holds[1:] if hasattr(part, "pairs") else holds
+
+
+def defined_spectrum(autocovariance, epoch, spectrum):
+    """The density that a `Spectrum` is for: with the variance of an epoch's mean put back."""
+    lags = np.arange(autocovariance.size)
+    fade = np.where(lags < lags.size / 2, 1, np.sin(np.pi * lags / lags.size) ** 2)
+    weights = np.where(lags, 2, 1) * (1 - lags / epoch) * fade
+    uncentred = autocovariance + max(weights @ autocovariance / (epoch - weights.sum()), 0)
+    window = taper(lags[-1]) if spectrum.smoothed else 1
+    return density(uncentred * window, spectrum.frequency.size)
+
+
+def coverage(stream, epochs, runs):
+    """The share of 95% intervals that hold, by part, as the same epochs are reported again."""
+    rng, truths, holds = np.random.default_rng(0), defined_statistics(stream, epochs), {}
+    clipped = epochs.clip(stream.kernel.low, stream.kernel.high)
+    day = DAY // stream.interval_seconds
+    by_time_of_day = np.nanmean(clipped.reshape(-1, day), axis=0)
+    for _ in range(runs):
+        reports = reported(stream, epochs, rng)
+        answer = estimate(reports)
+        parts = {name: (getattr(answer, name), truth) for name, truth in truths.items()}
+        parts["profile"] = profile(reports).mean, by_time_of_day
+        if spectrum := answer.spectrum:
+            truth = defined_spectrum(truths["autocovariance"], epochs.shape[1], spectrum)
+            parts["spectrum"] = spectrum, truth
+        for name, (part, truth) in parts.items():
+            if part is not None:
+                holds.setdefault(name, []).append(covered(part, truth).mean())
+    return {name: float(np.mean(shares)) for name, shares in holds.items()}

@@ -45,9 +45,9 @@ _LEAST_ANSWERS = 16
 _MATERIAL_GAP_SHARE, _SURELY = 0.02, 4
 # With less than this mean weight on lag 0, most epochs cannot have answered at all.
 _LEAST_WEIGHT = 0.1
-# The statistic of independent readings differs between lags by less than this, over the slots of an
+# The statistic of independent readings differs between lags by up to this, over the slots of an
 # epoch. Tuned on normal, lognormal and spiky readings, with epochs of 4 to 336 slots.
-_UNEVENNESS = 0.25
+_UNEVENNESS = 0.1
 
 
 def statistics(reports: Reports, level: float, within_device: bool = False) -> Statistics:
@@ -84,7 +84,11 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
     noise_ratio = _add_correlation(result, model, sums)
     if result.correlation is not None:
         _add_covariance(result, result.correlation, model, sums, level)
-    explain_nulls(result, Fit(noise_ratio, fit.shortfall, fit.advice), expects_histogram=True)
+    # The variance takes far more reports than the autocorrelation, so ask for that one first.
+    shortfall = 0 if result.correlation is None else fit.shortfall
+    explain_nulls(result, Fit(noise_ratio, shortfall, fit.advice), expects_histogram=True)
+    if result.reports_needed and shortfall < fit.shortfall:
+        result.reasons.append("That is for the autocorrelation; the variance may take more.")
     return result
 
 
@@ -177,6 +181,6 @@ def lag_squares(
     if correlation is None:
         return np.zeros(0, dtype=np.int64), np.zeros(0)
     slots, tested = stream.slots_per_report, correlation[1 : max_lag + 1]
-    common = np.clip(tested.value.mean(), -1 / (slots / 2 - 1), -0.5 / (slots - 1))
+    common = np.clip(tested.value.mean(), -1 / (slots / 2 - 1), -1 / slots)
     p_values = replace(tested, drift=_UNEVENNESS / slots).p_value(common)
     return np.arange(1, max_lag + 1), ndtri(p_values.clip(1e-300) / 2) ** 2

@@ -1,13 +1,16 @@
 """The model of the `sketch` kernel: that of `range` for its sampled readings, and more."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
 
+from hushwave_server.estimation.kernels.base import Fit
 from hushwave_server.estimation.kernels.bins import BinTotals
 from hushwave_server.estimation.kernels.range import RangeModel
 from hushwave_server.estimation.uncertainty.jackknife import ratio, replicates
+from hushwave_server.estimation.uncertainty.moments import Marginals
 from hushwave_server.reports.summaries.sketch import SketchSums
 from hushwave_shared import RangeKernel, SketchKernel
 from hushwave_shared.arrays import Floats
@@ -23,6 +26,9 @@ TYPICAL_LENGTH = 1.5
 _SUGGESTED_EPOCH = 336  # a week of half hours
 # A bin's variance is shrunk towards that of all the bins, as if by this many further reports.
 _PRIOR_REPORTS = 20
+# A variance is null if its standard error, over the range squared, is larger: its interval would
+# hold over half of all the variances that the range allows.
+_MOST_VARIANCE_ERROR = 1 / 32
 
 
 class SketchModel(RangeModel):
@@ -41,6 +47,22 @@ class SketchModel(RangeModel):
         )
         # The standard deviation of one entry of one report's unbiased guess at that vector.
         self.direction_noise = math.sqrt(1 - 1 / choices) / self._direction_gain
+
+    def fit(self, marginals: Marginals, level: float) -> Fit:
+        """Nothing is divided by the variance here, so it need not be clear of 0 to be shown.
+
+        If it had to be, a noisy one would be shown only when it came out too high.
+        """
+        fit = super().fit(marginals, level)
+        if fit.shortfall == math.inf:
+            return fit
+        means = self._share_of_range(marginals.mean_score)
+        variances = self._survival(marginals, noise=0).variance(means) * self._width**2
+        variance = marginals.jackknife.quantity(variances, (0, self._width**2 / 4))
+        excess = float(variance.standard_error) / (_MOST_VARIANCE_ERROR * self._width**2)
+        if not excess <= 1:
+            return replace(fit, variance=None, shortfall=2 * excess**2)
+        return replace(fit, variance=variance.interval(level), shortfall=0)
 
     def unit_vectors(self, sums: SketchSums) -> Floats:
         """Replicates of the mean of the epochs' `dependence_vectors`, each scaled to length 1."""

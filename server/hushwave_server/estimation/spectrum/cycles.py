@@ -45,6 +45,12 @@ _LEAST_RISE = 0.005
 # More means that the cycle has another period.
 _OFF_PERIOD_SHARE = 0.05
 
+# Gaps too short for an epoch to report as regular give a cycle harmonics of up to this share of it.
+# A sine that misses an eighth of each period gave 0.08 at its worst phase.
+_UNSEEN_GAP_SHARE = 0.1
+# What centring leaves of a slow drift makes a maximum at a period longer than the lags reach.
+_LEAST_PERIODS_IN_LAGS = 0.9
+
 
 def name_cycles(
     measured: MeasuredCorrelation,
@@ -103,11 +109,22 @@ def _peak_search(
     standard_errors = np.sqrt(reduced.peak_variance + measured.gap_variance(reduced.cutoff))
 
     relative = MIN_RELATIVE_PROMINENCE
-    if not dependence.grouped_by_time:
+    if not dependence.grouped_by_time or dependence.epoch_slots:
         # The errors miss what devices share, so assume that they share everything.
         excess = spread * float(_skewed(-ndtri(searched_chance), spread))
         relative = max(excess / (1 + excess), relative)
-    return PeakSearch(reduced.heights, _skewed(quantiles, spread) * standard_errors, relative, lobe)
+    prominences = _skewed(quantiles, spread) * standard_errors
+    if dependence.epoch_slots:
+        prominences = np.maximum(prominences, _epoch_artefacts(reduced.heights, measured.last_lag))
+    return PeakSearch(reduced.heights, prominences, relative, lobe)
+
+
+def _epoch_artefacts(heights: Floats, last_lag: int) -> Floats:
+    """The prominence that the statistic of epochs can have at each frequency without a cycle."""
+    is_top = (heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])
+    harmonics = _UNSEEN_GAP_SHARE * heights[1:-1][is_top].max(initial=0)
+    periods_in_lags = np.linspace(0, last_lag / 2, heights.size)
+    return np.where(periods_in_lags < _LEAST_PERIODS_IN_LAGS, np.inf, harmonics)
 
 
 def _skewed(quantile: Floats, spread: float) -> Floats:

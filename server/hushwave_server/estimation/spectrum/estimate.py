@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hushwave_server.estimation.spectrum.centring import uncentred
 from hushwave_server.estimation.spectrum.cycles import name_cycles
 from hushwave_server.estimation.spectrum.fourier import density
 from hushwave_server.estimation.spectrum.measured import Dependence, MeasuredCorrelation
@@ -40,9 +41,12 @@ def estimate_spectrum(
         result = estimate_spectrum(dependence, np.linspace(0, np.pi, 1025), 0.95, None, 1800)
         result.spectrum.peaks[0].label  # "24 h"
     """
+    dependence, put_back = uncentred(dependence)
     measured = MeasuredCorrelation(dependence)
     reduced = with_shrinkage(measured) if measured.last_lag else with_cutoff(measured, 0)
     smoothed_correlation = smooth_correlation(measured, reduced)
+    # Unlike the spectrum, it is shown beside the measured lags, so it is centred as they are.
+    smoothed_correlation = (smoothed_correlation - put_back * (1 - smoothed_correlation)).clip(-1)
     if cutoff is not None:
         reduced = with_cutoff(measured, min(cutoff, measured.last_lag))
 

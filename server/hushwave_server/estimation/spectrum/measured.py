@@ -30,6 +30,8 @@ class Dependence:
     history_slots: float = math.inf
     # Groups of devices, unlike stretches of time, miss the error of a signal that devices share.
     grouped_by_time: bool = True
+    # If set, the correlation is an average of those within epochs of this many slots.
+    epoch_slots: int | None = None
 
 
 class MeasuredCorrelation:
