@@ -100,8 +100,10 @@ class GaussianModel(KernelModel):
         )
         ellipse = _ellipse(errors)
         with_drift = _ellipse(np.vstack([errors, np.broadcast_to(observed.drift, 2)]))
-        offsets = (usual * ellipse, _SAFE_RADII * usual * ellipse, wanted * with_drift)
-        plausible, widened, at_level = self._solve(*(replicated[0] + each for each in offsets))
+        offsets = [radius * ellipse for radius in (usual, _SAFE_RADII * usual, wanted)]
+        plausible, widened, at_level, drifting = self._solve(
+            *(replicated[0] + each for each in (*offsets, wanted * with_drift))
+        )
 
         advice = self._advice(plausible)
         if link is not None:
@@ -116,11 +118,11 @@ class GaussianModel(KernelModel):
         return Fit(
             noise_ratio,
             advice=advice,
-            mean=self._mean(fitted, at_level),
+            mean=self._mean(fitted, drifting),
             variance=self._variance(variance, at_level, widened),
             variances=variances,
             link=link,
-            quantiles=self._quantiles(fitted, at_level),
+            quantiles=self._quantiles(fitted, drifting),
             findings=[ASSUMED_GAUSSIAN],
         )
 
