@@ -6,7 +6,6 @@ Each measuring function repeats a seeded case `runs` times, and returns its mean
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
@@ -27,6 +26,7 @@ from hushwave_server.estimation import (
 from hushwave_server.estimation.kernels import model_for
 from hushwave_shared import Stream
 from hushwave_shared.durations import DAY
+from hushwave_shared.lazy import lazy_property
 from tests.support.study.signals import Autoregression
 from tests.support.study.simulate import privatized
 
@@ -118,7 +118,7 @@ class CoverageCase:
         shared = SHARED_SHARE * self.shared.correlations(lags) if self.shared else 0
         return self._own_share * self._own.correlations(lags) + shared
 
-    @cached_property
+    @lazy_property
     def truth(self):
         """The mean and the covariances of the readings as the kernel sees them: `range` clips.
 

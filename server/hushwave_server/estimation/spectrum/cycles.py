@@ -111,7 +111,7 @@ def _peak_search(
     relative = MIN_RELATIVE_PROMINENCE
     if not dependence.grouped_by_time or dependence.epoch_slots:
         # The errors miss what devices share, so assume that they share everything.
-        excess = spread * float(_skewed(-ndtri(searched_chance), spread))
+        excess = spread * float(_skewed(np.asarray(-ndtri(searched_chance)), spread))
         relative = max(excess / (1 + excess), relative)
     prominences = _skewed(quantiles, spread) * standard_errors
     if dependence.epoch_slots:
