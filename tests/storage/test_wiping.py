@@ -177,6 +177,40 @@ def test_questions_go_on_while_an_erasure_waits_for_a_backup(sqlite_url):
         assert b"home-00007" not in everything_in(sqlite_url)
 
 
+def test_ingest_goes_on_while_the_file_is_wiped_and_brings_no_copy_back(sqlite_url, monkeypatch):
+    devices = names("a", 2000)
+    gone, zero = devices[::2], sqlite.zero_unallocated_space
+
+    def zero_amid_writes(file, roots, only=None):
+        if only is None:
+            trickle_in(store, stored, [name + "s" for name in devices[1::2]], 9)
+            # A checkpoint must leave the file alone.
+            with closing(sqlite3.connect(sqlite_file(sqlite_url))) as other:
+                _, frames, moved = other.execute("PRAGMA wal_checkpoint").fetchone()
+            assert frames > moved == 0
+            return zero(file, roots)
+        zero(file, roots, only)
+        file.seek(0)
+        wiped = file.read()
+        zero(file, roots)
+        file.seek(0)
+        assert file.read() == wiped, "the second pass has missed a page"
+        return None
+
+    with Store(sqlite_url) as store:
+        stored = create(store)
+        for part in np.array_split(np.random.default_rng(0).permutation(devices), 15):
+            append(store, stored, (part.tolist(), np.where(np.isin(part, gone), 0, 9), 1, 1))
+            store.describe(stored)
+        monkeypatch.setattr(sqlite, "zero_unallocated_space", zero_amid_writes)
+        store.erase_before(stored, 5)
+        left = everything_in(sqlite_url)
+        assert [name for name in gone if name.encode() in left] == []
+        assert len(exported_rows(store, stored)) == 2000
+        with store.database.read() as connection:
+            assert connection.exec_driver_sql("PRAGMA integrity_check").scalar() == "ok"
+
+
 def test_erasures_that_wait_for_postgres_to_vacuum_leave_ingest_a_connection(postgres_url):
     with Store(postgres_url) as store, ThreadPoolExecutor(8) as threads:
         stored, gone = create(store), names("gone", 8)

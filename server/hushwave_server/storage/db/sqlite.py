@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc
 
-from hushwave_server.storage.db.sqlite_pages import zero_unallocated_space
+from hushwave_server.storage.db.sqlite_pages import pages_in_log, zero_unallocated_space
 from hushwave_server.storage.errors import CannotOpen, Unavailable
 
 # The write-ahead log starts afresh only at a moment when nobody reads from it, and readers that
@@ -67,6 +67,7 @@ class Sqlite:
         self._readers_changed = threading.Condition()
         self._long_readers: Counter[int] = Counter()  # by thread
         self._wipes = 0
+        self._wiping = threading.Lock()
         self._next_log_check = self._paused_until = 0.0
 
     def close(self) -> None:
@@ -120,10 +121,12 @@ class Sqlite:
         """`secure_delete` leaves two kinds of copy: in the log, and where rows were moved from."""
         deadline = time.monotonic() + _LONG_WAIT_SECONDS
         while True:
-            with self._without_long_readers():
-                self.prevent_copies()
-                if self._try_to_wipe():
-                    return
+            try:
+                with self._wiping:
+                    if self._try_to_wipe():
+                        return
+            except OSError as error:
+                raise Unavailable(f"cannot wipe the database file: {error.strerror}") from None
             if time.monotonic() > deadline:
                 raise Unavailable(
                     "the data is erased, but a backup or another long reader keeps its bytes "
@@ -189,21 +192,36 @@ class Sqlite:
                 self._readers_changed.notify_all()
 
     def _try_to_wipe(self) -> bool:
-        with self._writer.connect() as connection:
-            _empty_log(connection)
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            if self._log_bytes():
-                return False
-            # The log is empty and nobody can write, so the file is the whole database.
-            roots = connection.exec_driver_sql("SELECT rootpage FROM sqlite_master WHERE rootpage")
-            try:
-                zero_unallocated_space(self._file, list(roots.scalars()))
-            except OSError as error:
-                raise Unavailable(f"cannot wipe the database file: {error.strerror}") from None
-            finally:
-                # Its cached pages would put the old bytes back.
-                connection.invalidate()
+        """Wipe the whole file while ingest goes on, then stop it for the pages it has written."""
+        with ExitStack() as snapshot:
+            with self._without_long_readers():
+                self.prevent_copies()
+                with self._writer.connect() as writer:
+                    _empty_log(writer)
+                    # A snapshot of an empty log is the file itself, so no checkpoint can change it.
+                    roots = _root_pages(snapshot.enter_context(self.read()))
+                    if self._log.stat().st_size:
+                        return False
+            interior = zero_unallocated_space(self._file, roots)
+            with self._without_long_readers(), self._writer.connect() as writer:
+                written = pages_in_log(self._file, self._log)
+                snapshot.close()
+                _empty_log(writer)
+                writer.exec_driver_sql("BEGIN IMMEDIATE")
+                if self._log.stat().st_size:
+                    return False
+                # The log is empty and nobody can write, so the file is the whole database.
+                try:
+                    zero_unallocated_space(self._file, _root_pages(writer), interior | written)
+                finally:
+                    # Its cached pages would put the old bytes back.
+                    writer.invalidate()
         return True
+
+
+def _root_pages(connection: Connection) -> list[int]:
+    roots = connection.exec_driver_sql("SELECT rootpage FROM sqlite_master WHERE rootpage")
+    return list(roots.scalars())
 
 
 def _empty_log(writer: Connection) -> None:
