@@ -102,6 +102,12 @@ def used_columns(codes: Codes) -> slice:
     return slice(int(columns[0]), int(columns[-1]) + 1) if columns.size else slice(0, 0)
 
 
+def reports_in(codes: Codes) -> Codes:
+    """The codes of the slots that have a report, as a flat array."""
+    flat = codes.ravel()
+    return flat if np.count_nonzero(flat) == flat.size else flat[flat != 0]
+
+
 def count_reports(codes: Codes, axis: int) -> Integers:
     """The reports in each row or column. Several times quicker than np.count_nonzero."""
     present = (codes != 0).view(np.uint8)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hushwave_server.reports.blocks import ALL_TIME, PIECES, Blocks, count_at, cut_time
 from hushwave_server.reports.keys import DEVICE_GROUPS
-from hushwave_server.reports.pair_sums import ONE_PIECE, strips_by_device
+from hushwave_server.reports.pair_sums import strips_by_device
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.summaries import summary_for
 from hushwave_server.reports.summing import StretchCounts, sum_ranges, sum_rows, sum_slots
@@ -79,13 +79,14 @@ class ScannedReports(ABC):
 
     @lazy_property
     def _marginal_sums(self) -> Sums:
-        summary, columns = self._summary.without_pairs()
+        columns = self._summary.marginal_columns()
         blocks, is_stored = self._stored_within(0)
-        table = np.zeros((1, summary.width), dtype=np.int64)
+        table = np.zeros((1, columns.size), dtype=np.int64)
         self._add_stored(table, np.where(is_stored, 0, -1), columns)
-        for _, sums in sum_ranges(summary, self._scan, blocks.ranges(~is_stored), ONE_PIECE):
-            table += sums
-        return Sums(table, summary.max_lag)
+        for start, stop in blocks.ranges(~is_stored):
+            for rows in self._scan(start, stop):
+                table += self._summary.sum_marginals(rows.codes)
+        return Sums(table, 0)
 
     @lazy_property
     def _sums_by_device(self) -> Sums:

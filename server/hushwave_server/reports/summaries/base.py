@@ -8,7 +8,7 @@ import numpy as np
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.pair_sums import Strip
-from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.rows import ReportRows, reports_in
 from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared.arrays import Floats, Integers
 
@@ -45,14 +45,17 @@ class Summary(ABC):
         """A row of sums for each piece, of the pairs of a `later` and an `earlier` report."""
         return np.zeros((len(strip.edges) - 1, self.width), dtype=np.int64)
 
-    def without_pairs(self) -> tuple["Summary", Integers]:
-        """The summary of single reports alone, and where its numbers lie in a row of this one."""
-        return self, np.arange(self.width)
+    def marginal_columns(self) -> Integers:
+        """The positions in a row of sums of the sums of single readings, which a profile needs."""
+        return np.arange(self.width)
+
+    def sum_marginals(self, codes: Codes) -> Integers:
+        """Those sums, of rows of slots."""
+        return self.sum_reports(reports_in(codes))
 
     def sum_strip(self, strip: Strip) -> Integers:
         """A row of sums for each piece, of the `later` reports and their pairs."""
         sums = self.sum_pairs(strip)
         for row, (first, stop) in zip(sums, pairwise(strip.edges), strict=True):
-            codes = strip.later[:, first:stop].ravel()
-            row += self.sum_reports(codes if codes.all() else codes[codes != 0])
+            row += self.sum_reports(reports_in(strip.later[:, first:stop]))
         return sums

@@ -4,6 +4,7 @@ import numpy as np
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.pair_sums import Strip, pair_sums
+from hushwave_server.reports.rows import reports_in
 from hushwave_server.reports.scores import Scoring
 from hushwave_server.reports.summaries.base import Summary
 from hushwave_shared.arrays import Floats, Integers
@@ -21,8 +22,7 @@ class LagSummary(Summary):
 
     def sum_reports(self, codes: Codes) -> Integers:
         sums = np.zeros(self.width, dtype=np.int64)
-        counts = np.bincount(self._scoring.category(codes))
-        sums[self._pair_width : self._pair_width + counts.size] = counts
+        sums[self._pair_width :] = self._count_categories(*_frequencies(codes))
         return sums
 
     def sum_columns(self, codes: Codes) -> Integers:
@@ -37,7 +37,27 @@ class LagSummary(Summary):
         sums[:, : self._pair_width] = pair_sums(strip, self._scoring.score, self.max_lag)
         return sums
 
-    def without_pairs(self) -> tuple[Summary, Integers]:
+    def marginal_columns(self) -> Integers:
         lag_zero = np.arange(0, self._pair_width, self.max_lag + 1)
-        counts = np.arange(self._pair_width, self.width)
-        return LagSummary(self._scoring, 0), np.concatenate([lag_zero, counts])
+        return np.concatenate([lag_zero, np.arange(self._pair_width, self.width)])
+
+    def sum_marginals(self, codes: Codes) -> Integers:
+        codes, counts = _frequencies(reports_in(codes))
+        scores = self.score(codes)
+        lag_zero = counts.sum(), counts @ scores**2, 2 * counts @ scores
+        return np.concatenate([lag_zero, self._count_categories(codes, counts)]).astype(np.int64)
+
+    def _count_categories(self, codes: Codes, counts: Floats) -> Floats:
+        scoring = self._scoring
+        return np.asarray(
+            np.bincount(scoring.category(codes), counts, scoring.category_count), np.float64
+        )
+
+
+def _frequencies(codes: Codes) -> tuple[Codes, Floats]:
+    """Codes, and how often each counts. Short ones are tallied, so that each is looked up once."""
+    if codes.itemsize > 2:
+        return codes, np.ones(codes.size)
+    counts = np.bincount(codes)
+    (seen,) = counts.nonzero()
+    return seen.astype(codes.dtype), counts[seen].astype(np.float64)

@@ -115,8 +115,11 @@ class SketchSummary(SampledReadings):
             sums.directions[:] += _by_group(asked, centred)
         return row
 
-    def without_pairs(self) -> tuple[Summary, Integers]:
-        return self._readings, np.arange(self._readings.width)
+    def marginal_columns(self) -> Integers:
+        return self._readings.marginal_columns()
+
+    def sum_marginals(self, codes: Codes) -> Integers:
+        return self._readings.sum_marginals(codes)
 
 
 def _by_group(asked: Asked, rows: Floats | Integers) -> Integers:

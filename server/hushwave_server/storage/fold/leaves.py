@@ -21,7 +21,7 @@ from hushwave_shared.arrays import Integers
 # A smaller stream is one leaf: its pieces are scanned in a few milliseconds.
 _FEWEST_REPORTS_TO_CUT = 2**17
 # A leaf's sums take about 6 kB, and a window scans part of a leaf at each end. This balances them.
-_MOST_LEAF_REPORTS = 350_000
+_MOST_LEAF_REPORTS = 175_000
 # A window also scans `max_lag` slots at each end, so leaves far shorter than that would not help.
 _LEAVES_IN_MAX_LAG = 16
 # New leaves get this share of their limit, so that they can grow before they are cut again.

@@ -30,7 +30,7 @@ from hushwave_server.storage.formats.slot_totals import page_shape, read_pages
 from hushwave_shared.arrays import Integers, distinct, expand_runs, run_edges
 
 # Slot totals are stored where each of their numbers stands for at least this many reports.
-_REPORTS_FOR_A_SLOT_NUMBER = 24
+_REPORTS_FOR_A_SLOT_NUMBER = 32
 # Sums by device serve only a short history. They are given up once the stream has this many
 # reports, and this many for each device.
 _MOST_REPORTS_BY_DEVICE, _LONG_HISTORY = 2**20, 512

@@ -23,7 +23,7 @@ from hushwave_server.storage.db.schema import inbox, streams
 from hushwave_server.storage.db.statements import bind_numbers, is_in_numbers
 from hushwave_server.storage.formats import version1
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, is_intact, seal
-from hushwave_server.storage.ingest.fleet_batches import join_fleet_batches
+from hushwave_server.storage.ingest.joining import has_one_start, join_batches
 from hushwave_shared.batch import Batch
 from hushwave_shared.wire import pack_batch, unpack_batch
 
@@ -80,7 +80,7 @@ def append(connection: Connection, stream: StoredStream, batches: list[Batch]) -
     owner = {"key": stream.key, "stream_id": stream.id}
     return all(
         connection.execute(_append, owner | {"reports": reports, "blob": blob}).rowcount
-        for reports, blob in _rows(join_fleet_batches(batches))
+        for reports, blob in _rows(join_batches(batches))
     )
 
 
@@ -89,7 +89,7 @@ def _rows(batches: list[Batch]) -> Iterator[tuple[int, bytes]]:
     packed: list[bytes] = []
     reports = size = 0
     for count, batch in enumerate(batches, 1):
-        is_long = len(batch.names) > _LONGEST_PLAIN_NAMES
+        is_long = len(batch.names) > _LONGEST_PLAIN_NAMES and has_one_start(batch)
         packed.append(
             pack_batch(batch._replace(names=_compressed(batch.names)) if is_long else batch)
         )
@@ -140,7 +140,7 @@ def read(connection: Connection, ids: list[int]) -> tuple[list[Batch], list[int]
         batch._replace(names=expanded(batch.names))
         if batch.names.startswith(_COMPRESSED)
         else batch
-        for batch in join_fleet_batches(batches)
+        for batch in join_batches(batches)
     ], damaged
 
 
