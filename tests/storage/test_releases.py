@@ -3,19 +3,20 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from hushwave_server.storage import Store
 from hushwave_server.storage.maintenance.backup import restore_from, sqlite_file
 from hushwave_shared import StreamInfo
-from hushwave_shared.queries import index_from
-from tests.support.reports import append, exported_rows
+from hushwave_shared.queries import EVERYTHING, Selection, index_from
+from tests.support.reports import Columns, append, assert_same_sums, exported_rows
 from tests.support.server import RunningServer
 
 RELEASES = Path(__file__).with_name("releases")
 
 
-@pytest.mark.parametrize("name", ["0001"])
+@pytest.mark.parametrize("name", ["0001", "0002"])
 def test_the_database_of_every_release_opens_whole(name, database_url, tmp_path):
     frozen, contents = (
         gzip.decompress((RELEASES / f"{name}.{suffix}.gz").read_bytes())
@@ -38,15 +39,14 @@ def test_the_database_of_every_release_opens_whole(name, database_url, tmp_path)
             assert exported_rows(store, stored) == list(map(tuple, expected["reports"]))
             # The stored sums must be those that today's scores give.
             assert store.verify(stored) == []
+            columns = Columns(*map(np.array, zip(*expected["reports"], strict=True)))
+            for selection in (EVERYTHING, Selection(256, 4500)):
+                assert_same_sums(store, stored, columns, selection)
+        now = index_from(store.stream("range").parameters, datetime.now(UTC), "index")
     with RunningServer(database_url) as server:
         answer = server.http.post(
             "/v1/streams/range/reports",
-            json={
-                "device": "meter-1",
-                "index": index_from(info, datetime.now(UTC), "index"),
-                "z1": 0,
-                "z2": 0,
-            },
+            json={"device": "meter-1", "index": now, "z1": 0, "z2": 0},
             headers={"Authorization": f"Bearer {contents['token']}"},
         )
     assert answer.status_code == 202
