@@ -91,6 +91,18 @@ MAX_BULK_TOKENS = 100_000
 # A token's label must fit one line of a listing.
 MAX_LABEL_LENGTH = 200
 
+# A device's labels: room for a supplier's register, while a listing stays small.
+MAX_LABELS = 64
+MAX_LABEL_NAME_LENGTH = 64
+MAX_LABEL_VALUE_LENGTH = 128
+MAX_LISTED_VALUES = 10_000
+
+# Labels set by one request. They are one transaction, for which ingest waits on SQLite.
+MAX_BULK_LABELS = 100_000
+
+# Without the export grant, no answer about a fleet rests on fewer devices.
+MIN_SELECTED_DEVICES = 10
+
 # A reporter's state packs a device's number and a 42-bit index into one 63-bit integer.
 MAX_STATE_DEVICES = 2**21
 # The memory of a reporter's open epochs: a week of half hours for 1.5 million devices.

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from hushwave_shared import limits
 from hushwave_shared.errors import InvalidInput
+from hushwave_shared.labels import Condition, parse_conditions
 from hushwave_shared.names import check_device_name
 from hushwave_shared.stream import Stream
 
@@ -34,6 +35,7 @@ class Selection(NamedTuple):
     start: int = 0
     stop: int = limits.MAX_INDEX + 1
     device: str | None = None
+    where: tuple[Condition, ...] = ()  # all must hold
 
 
 EVERYTHING = Selection()
@@ -59,6 +61,16 @@ class SelectionQuery(Query):
     device: Annotated[str, AfterValidator(check_device_name)] | None = Field(
         default=None, description="One device's reports alone."
     )
+    where: tuple[str, ...] = Field(
+        default=(),
+        description="Only the devices with this label and value. It may repeat: all must hold.",
+        examples=[["feeder:north"]],
+    )
+
+    @model_validator(mode="after")
+    def _check_where(self) -> Self:
+        parse_conditions(self.where)
+        return self
 
     def selection(self, stream: Stream) -> Selection:
         """Turn the bounds into indices of reports, within the range that indices can have."""
@@ -66,7 +78,7 @@ class SelectionQuery(Query):
             end if end == EVERYTHING.stop else stream.first_report_from(end)
             for end in self.slots(stream)
         )
-        return Selection(start, stop, self.device)
+        return Selection(start, stop, self.device, parse_conditions(self.where))
 
     def slots(self, stream: Stream) -> tuple[int, int]:
         """The first slot asked for, and the one after the last."""

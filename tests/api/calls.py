@@ -5,10 +5,11 @@ import io
 import socket
 
 import httpx
+import numpy as np
 
 from hushwave_shared import encode_batch
 from hushwave_shared.wire import BATCH_MEDIA_TYPE
-from tests.support.reports import fleet_reports
+from tests.support.reports import Columns, fleet_reports
 from tests.support.server import PATIENCE_SECONDS
 
 REPORT = {"device": "m1", "index": 0, "z1": 7, "z2": 1}
@@ -45,11 +46,30 @@ def send(server, stream, columns):
     assert (response.status_code, response.json()) == (202, {"accepted": len(columns.index)})
 
 
+def label(server, stream, by_device):
+    response = server.http.put(path(stream, "/labels"), json=by_device)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
 def filled_stream(server, devices=6, slots=700, **fields):
     """A stream with enough reports for an estimate, and those reports."""
     defaults = {"alpha": 4.0, "kernel": {"name": "range", "low": -3, "high": 3}, "max_lag": 48}
     stream = server.create_stream(**defaults | fields)
     columns = fleet_reports(stream, devices, slots)
+    send(server, stream, columns)
+    return stream, columns
+
+
+def sketched_stream(server, devices, epochs):
+    """The same under the sketch kernel, with epochs of two days."""
+    kernel = {"name": "sketch", "low": -3, "high": 3, "epoch": 96}
+    stream = server.create_stream(alpha=4.0, kernel=kernel, max_lag=8, **CLOCK)
+    rng = np.random.default_rng(0)
+    readings = np.sin(np.arange(96) / 5 + rng.uniform(0, 7, (devices * epochs, 1)))
+    names = np.array([f"meter-{number}" for number in range(devices)], dtype=object)
+    z1, z2 = stream.privatize(readings, random_bytes=rng.bytes)
+    columns = Columns(names.repeat(epochs), np.tile(np.arange(epochs), devices), z1, z2)
     send(server, stream, columns)
     return stream, columns
 

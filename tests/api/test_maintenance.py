@@ -23,12 +23,13 @@ def run(url, *arguments):
 
 
 def fill(store):
-    """Folded and unfolded reports, an erased device, a token, and a gap in the streams' keys."""
+    """Folded and unfolded reports, an erased device, a token, labels, and a gap in the keys."""
     create(store, name="gone")
     stream = create(store)
     store.delete_stream("gone")
     columns = fleet_reports(stream.parameters, 5, 600)
     append(store, stream, columns.take(columns.index < 400))
+    store.set_labels(stream, {f"meter-{n}": {"feeder": "Zürich"} for n in (0, 1, 99)})
     store.erase_device(stream, "meter-0")
     token = Tokens(store.database).issue(Grant(role="read", stream="meters"), stream).token
     append(store, stream, columns.take(columns.index >= 400))
@@ -41,6 +42,8 @@ def assert_whole(url, columns, token):
         kept = columns.take(columns.device != "meter-0").rows()
         assert exported_rows(store, stream) == kept
         assert store.verify(stream) == []
+        with store.snapshot(stream) as snapshot:
+            assert snapshot.label_values("feeder", 9).commonest == {"Zürich": 2}
         assert Tokens(store.database).holders([token.encode()])
         append(store, stream, columns, columns)
         assert exported_rows(store, stream) == kept

@@ -75,3 +75,5 @@ def test_the_examples_of_requests_work(server):
         ("/v1/tokens", examples.BY_SCHEMA["Grant"] | {"stream": stream.name}),
     ]:
         assert server.http.post(target, json=body).is_success
+    labels = examples.BY_SCHEMA["LabelChanges"]
+    assert server.http.put(path(stream, "/labels"), json=labels).is_success

@@ -87,6 +87,8 @@ def test_browsers_are_let_in_from_the_listed_origins_only(postgres_server, repli
         origins = {each.headers.get("access-control-allow-origin") for each in answers}
         return preflight.status_code, origins
 
+    putting = {"Access-Control-Request-Method": "PUT", "Origin": ORIGIN}
+    assert replica.http.options(path(stream, "/labels"), headers=putting).status_code == 200
     assert allowed(replica, ORIGIN) == (200, {ORIGIN})
     assert allowed(replica, "https://other.example") == (403, {None})
     assert allowed(postgres_server, ORIGIN) == (405, {None})

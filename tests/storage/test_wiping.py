@@ -77,6 +77,8 @@ def test_no_name_is_left_though_questions_keep_running(store, database_url, eras
     trickle_in(store, stored, gone * 10 if erasure == "device" else gone, 1)
     if erasure != "time":
         Tokens(store.database).issue_to_devices(stored, gone)
+        for address in ("old", "new"):
+            store.set_labels(stored, {name: {"address": f"{name} {address}"} for name in gone})
     if not store.database.is_sqlite:
         run_sql(database_url, "ANALYZE")
     assert b"gone-" in everything_in(database_url)

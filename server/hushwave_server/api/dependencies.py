@@ -8,7 +8,7 @@ checked before any of the body is read. That holds only for a body declared with
 FastAPI would read a plain model parameter first, and without a limit. `check_guarded` sees to both.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -59,14 +59,15 @@ class JsonBody:
     """Reads a body within the limits, as a `model`. Its memory is counted until the route ends."""
 
     model: type[BaseModel]
+    parse: Callable[[bytes], BaseModel] | None = None  # for a body that is not flat
 
     async def __call__(self, request: Request) -> AsyncIterator[BaseModel]:
         headers = dict(request.scope["headers"])
-        parse = for_media_type(headers, {JSON_MEDIA_TYPE: self._parse})
+        parse = for_media_type(headers, {JSON_MEDIA_TYPE: self.parse or self._parse_flat})
         with RequestBody(request.state.body_budget, headers, request.receive) as body:
             yield await body.decoded(parse)
 
-    def _parse(self, content: bytes) -> BaseModel:
+    def _parse_flat(self, content: bytes) -> BaseModel:
         try:
             return self.model.model_validate_json(
                 screen_json(content, limits.MAX_OTHER_JSON_VALUES)
@@ -80,9 +81,9 @@ def needs(access: Access) -> Any:
     return Depends(Guard(access))
 
 
-def json_body(model: type[BaseModel]) -> Any:
+def json_body(model: type[BaseModel], parse: Callable[[bytes], BaseModel] | None = None) -> Any:
     """Marks the parameter that takes the body: `grant: Annotated[Grant, json_body(Grant)]`."""
-    return Depends(JsonBody(model), scope="function")
+    return Depends(JsonBody(model, parse), scope="function")
 
 
 def dependency_of(route: APIRoute, wanted: type[Dependency]) -> Dependency | None:

@@ -14,6 +14,7 @@ BY_SCHEMA: dict[str, Any] = {
         "max_lag": 512,
     },
     "JsonBatch": {"device": "meter-17", "index": [0, 1], "z1": [203, 41], "z2": [0, 1]},
+    "LabelChanges": {"meter-17": {"feeder": "north", "heating": "pump"}},
     "Grant": {"role": "read", "stream": "homes", "export": False, "label": "Control room"},
     "DeviceTokenRequest": {"devices": ["meter-17"]},
 }

@@ -19,6 +19,7 @@ from hushwave_server.api.http.problems import (
     ProblemType,
 )
 from hushwave_server.api.polling import PolledRoute
+from hushwave_shared.limits import MIN_SELECTED_DEVICES
 from hushwave_shared.wire import BATCH_MEDIA_TYPE, STREAM_ID_HEADER, JsonBatch
 
 Json = dict[str, Any]
@@ -31,7 +32,7 @@ _DESCRIPTION = (
     "parameters are refused. An admin token opens every route. Any body may come with "
     "`Content-Encoding: gzip`. Every error is a `Problem`."
 )
-_TAGS = ("Streams", "Reports", "Answers", "Tokens", "Operations")
+_TAGS = ("Streams", "Reports", "Labels", "Answers", "Tokens", "Operations")
 # By route: the problems that `_problem_types` cannot tell from its path, guard and body.
 _OWN_PROBLEMS = {
     "create_stream": [ProblemType.STREAM_EXISTS],
@@ -41,6 +42,8 @@ _OWN_PROBLEMS = {
         ProblemType.BACKLOGGED,
     ],
     "export_reports": [ProblemType.BUSY],
+    "list_labels": [ProblemType.BUSY],
+    "remove_label": [ProblemType.BUSY],
     "create_token": [ProblemType.UNKNOWN_STREAM],
     "list_tokens": [ProblemType.UNKNOWN_STREAM],
     "revoke_token": [ProblemType.UNKNOWN_TOKEN],
@@ -165,7 +168,10 @@ def _add_batch(operation: Json, json_schema: Json) -> None:
 
 def _add_polling(operation: Json) -> None:
     operation["parameters"].append(_header("If-None-Match", "The `ETag` of an earlier answer."))
-    operation["description"] += " With `device`, it needs the export grant."
+    operation["description"] += (
+        f" To select one `device`, or fewer than {MIN_SELECTED_DEVICES} devices of a fleet, it "
+        "needs the export grant."
+    )
     if "text/csv" in (content := operation["responses"]["200"]["content"]):
         records = {"type": "array", "items": {"type": "object"}, "description": "format=records"}
         content[JSON_MEDIA_TYPE]["schema"] = {

@@ -26,6 +26,7 @@ class ScannedReports(ABC):
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self.least_devices = 1
         self._summary = summary_for(stream)
         self._start, self._stop = 0, ALL_TIME
 
@@ -66,6 +67,11 @@ class ScannedReports(ABC):
 
     def _totals_by_index(self) -> Iterator[SlotTotals]:
         return (part for rows in self.scan() for part in sum_slots(self._summary, rows))
+
+    def device_slots(self, start: int, stop: int) -> Iterator[tuple[Integers, Integers]]:
+        per_report = self.stream.slots_per_report
+        chunks = self._scan(start // per_report, -(-stop // per_report))
+        return map(self._summary.device_slots, chunks)
 
     def _total_devices(self, totals: DeviceTotals) -> None:
         for rows in self.scan():

@@ -30,6 +30,10 @@ class Reports(Protocol):
     def stream_reports(self) -> int:
         """How many reports the whole stream has, selected or not."""
 
+    @property
+    def least_devices(self) -> int:
+        """How many devices a bin of a profile or a series must have for the caller to see it."""
+
     def marginal_sums(self) -> Sums:
         """One row, for all the reports and lag 0 alone. It is quicker than the sums of pairs."""
 
@@ -50,6 +54,12 @@ class Reports(Protocol):
 
     def totals_by_slot(self) -> Iterator[SlotTotals]:
         """Chunks that add up to each slot's totals. A slot may be in several chunks."""
+
+    def device_slots(self, start: int, stop: int) -> Iterator[tuple[Integers, Integers]]:
+        """The device and slot of each report that `totals_by_slot` counts, in a scan's order.
+
+        They include all those of the slots from `start` up to `stop`.
+        """
 
     def scan(self) -> Iterator[ReportRows]:
         """All the reports, a chunk of rows at a time. Each call starts a new scan.

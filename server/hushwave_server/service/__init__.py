@@ -1,4 +1,4 @@
-"""What the server does, with no HTTP: authorize, ingest, answer, export and erase.
+"""What the server does, with no HTTP: authorize, ingest, answer, label, export and erase.
 
 `Service` holds what the requests of one process share: the store, the lookups, the cache of
 answers and the metrics. The modules named by verbs act on it.

@@ -10,8 +10,10 @@ from anyio import CapacityLimiter, to_thread
 from xxhash import xxh3_128_hexdigest
 
 from hushwave_server.reports.source import Reports
+from hushwave_server.service.authorize import may_export
 from hushwave_server.service.bounds import check_bounds, moved_bounds
 from hushwave_server.service.cache import TaggedAnswer
+from hushwave_server.service.selections import select_reports
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
 from hushwave_server.storage.catalog.tokens import Holder
@@ -52,9 +54,11 @@ async def answer(
     An answer's tag changes with the stream's version. While the version stands, the only work is
     one small read of it. `known_etags` lists the tags of the answers that the caller holds.
     """
+    has_grant = may_export(caller)
 
     async def answer_from(stream: StoredStream) -> TaggedAnswer | NotModified:
-        key = b"%b %b" % (stream.id.encode(), question.key)
+        # Callers with and without the export grant share no answer and no tag.
+        key = b"%b %d %b" % (stream.id.encode(), has_grant, question.key)
         etag = _etag(key, await service.versions.fresh(stream))
         if etag in known_etags:
             return NotModified(etag)
@@ -65,7 +69,7 @@ async def answer(
                 (stream.id, selection == EVERYTHING), CapacityLimiter(_THREADS_PER_LANE)
             )
             # anyio's threads, not asyncio's few: lookups use those, and must not wait for a scan.
-            work = partial(_compute, service.store, stream, selection, question, key)
+            work = partial(_compute, service.store, stream, selection, question, has_grant, key)
             return await to_thread.run_sync(work, limiter=lane)
 
         return await service.answers.get(key, etag, compute)
@@ -74,10 +78,16 @@ async def answer(
 
 
 def _compute(
-    store: Store, stream: StoredStream, selection: Selection, question: AskedQuestion, key: bytes
+    store: Store,
+    stream: StoredStream,
+    selection: Selection,
+    question: AskedQuestion,
+    has_grant: bool,
+    key: bytes,
 ) -> TaggedAnswer:
     check_bounds(store, stream, question.query)
-    with store.reports(stream, selection) as reports:
+    with store.snapshot(stream) as snapshot:
+        reports = select_reports(snapshot, selection, has_grant)
         result = question.compute(reports, question.query)
     findings = result.findings + moved_bounds(stream.parameters, question.query)
     result = result.model_copy(update={"pending": reports.pending, "findings": findings})

@@ -72,6 +72,11 @@ class Authenticator:
         return {token: found.get(token) or _not_in_force() for token in tokens}
 
 
+def may_export(caller: Holder) -> bool:
+    """Whether the caller may see single devices of the streams that its token covers."""
+    return caller.role == "admin" or caller.export
+
+
 def check_token_stream(caller: Holder, stream: StoredStream) -> None:
     """Raise InvalidToken if the caller's token was issued for an earlier stream of this name.
 

@@ -20,14 +20,14 @@ _STRAY_SHARE = 0.01
 
 
 def delete_stream(service: Service, stream: StoredStream) -> None:
-    """Delete a stream, its reports and its tokens."""
+    """Delete a stream, with its reports, labels and tokens."""
     service.store.delete_stream(stream.parameters.name)
     service.streams.forget()
     service.authenticator.forget()
 
 
 def erase_device(service: Service, stream: StoredStream, device: str) -> int:
-    """Erase a device's reports and tokens. Returns the number of reports erased."""
+    """Erase a device's reports, labels and tokens. Returns the number of reports erased."""
     erased = service.store.erase_device(stream, check_device_name(device))
     service.authenticator.forget()
     return erased

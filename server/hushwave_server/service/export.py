@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwave_server.service.labels import check_conditions
 from hushwave_server.storage import ReportColumns, Store, StoredStream
 from hushwave_shared.queries import Selection
 from hushwave_shared.spreadsheet import quoted_cell
@@ -23,6 +24,9 @@ def export_csv(
 
     The first part holds reports too, so that an early failure comes before any of the file.
     """
+    if selection.where:
+        with store.snapshot(stream) as snapshot:
+            check_conditions(snapshot, selection.where, may_export=True, field="where")
     parts = chain.from_iterable(map(_lines, store.export(stream, selection)))
     yield b"device,index,z1,z2\n" + next(parts, b"")
     yield from parts

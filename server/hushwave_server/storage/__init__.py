@@ -17,7 +17,7 @@ from hushwave_server.storage.errors import (
     Unavailable,
     UnknownStream,
 )
-from hushwave_server.storage.scan import ReportColumns, StoredReports
+from hushwave_server.storage.scan import ReportColumns, Snapshot, StoredReports
 from hushwave_server.storage.store import Store
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "CannotOpen",
     "Damaged",
     "ReportColumns",
+    "Snapshot",
     "Store",
     "StoredReports",
     "StoredStream",

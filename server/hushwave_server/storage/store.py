@@ -12,16 +12,17 @@ from hushwave_server.storage.db.turns import Turns
 from hushwave_server.storage.errors import Backlogged, Damaged, DiskFull, Unavailable
 from hushwave_server.storage.fold.scheduler import FoldScheduler
 from hushwave_server.storage.ingest.group_commit import GroupCommit
-from hushwave_server.storage.maintenance import deletion, erasure
+from hushwave_server.storage.maintenance import deletion, erasure, labelling
 from hushwave_server.storage.maintenance.export import export
 from hushwave_server.storage.maintenance.readiness import Readiness
 from hushwave_server.storage.maintenance.room import Room
 from hushwave_server.storage.maintenance.unnamed import verify_names
 from hushwave_server.storage.maintenance.upgrade import upgrade
 from hushwave_server.storage.maintenance.verify import verify
-from hushwave_server.storage.scan import ReportColumns, StoredReports
+from hushwave_server.storage.scan import ReportColumns, Snapshot, StoredReports
 from hushwave_shared import Stream, StreamInfo, limits
 from hushwave_shared.batch import Batch
+from hushwave_shared.labels import Labelled, LabelsByDevice
 from hushwave_shared.queries import EVERYTHING, Selection
 
 
@@ -113,10 +114,8 @@ class Store:
             return streams.version(stream, streams.read_progress(connection, stream))
 
     @contextmanager
-    def reports(
-        self, stream: StoredStream, selection: Selection = EVERYTHING
-    ) -> Iterator[StoredReports]:
-        """Fold what waits, then give one snapshot of the selected reports."""
+    def snapshot(self, stream: StoredStream) -> Iterator[Snapshot]:
+        """Fold what waits, then give the stream's reports and labels as they are at one moment."""
         with self._turns.question(stream.id), ExitStack() as resources:
 
             @cache
@@ -125,7 +124,24 @@ class Store:
 
             self._scheduler.catch_up(stream)
             connection = resources.enter_context(self.database.read_at_length())
-            yield StoredReports(connection, stream, selection, wait_for_turn_to_scan)
+            yield Snapshot(connection, stream, wait_for_turn_to_scan)
+
+    @contextmanager
+    def reports(
+        self, stream: StoredStream, selection: Selection = EVERYTHING
+    ) -> Iterator[StoredReports]:
+        """The selected reports of a `snapshot`."""
+        with self.snapshot(stream) as snapshot:
+            yield snapshot.reports(selection)
+
+    def set_labels(self, stream: StoredStream, by_device: LabelsByDevice) -> Labelled:
+        """Set labels that have passed `check_labels`, all of them or none."""
+        self._scheduler.catch_up(stream)  # so that a device whose reports wait counts as reporting
+        return labelling.set_labels(self.database, stream, by_device)
+
+    def remove_label(self, stream: StoredStream, label: str) -> int:
+        """Take a label off every device, and count them."""
+        return labelling.remove_label(self.database, stream, label)
 
     def export(
         self, stream: StoredStream, selection: Selection = EVERYTHING
@@ -136,7 +152,7 @@ class Store:
         return export(self.database, stream, selection)
 
     def erase_device(self, stream: StoredStream, name: str) -> int:
-        """Erase the device's reports, name and tokens, and drop whatever it sends later."""
+        """Erase the device's reports, name, labels and tokens, and drop what it sends later."""
         refuse = partial(erasure.refuse_device, self.database, stream, name)
         return self._erase(stream, Selection(device=name), refuse)
 

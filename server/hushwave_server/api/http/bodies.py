@@ -26,10 +26,18 @@ JSON_MEDIA_TYPE = "application/json"
 _SMALL_BYTES = 2**16
 # A structure mark is a "{", "[" or ":" outside strings. No valid request has this many.
 _MAX_STRUCTURE_MARKS = 64
-# Skips plain text and whole strings up to a mark, once more often than is allowed.
-_TOO_MANY_MARKS = re.compile(
-    rb'(?:(?:[^"{[:]++|"(?:[^"\\]++|\\.)*+")*+[{[:]){%d}' % (_MAX_STRUCTURE_MARKS + 1)
-)
+
+
+def more_marks_than(most: int, marks: bytes) -> re.Pattern[bytes]:
+    """Matches the start of JSON that has more than `most` of these characters outside strings."""
+    marks = re.escape(marks)
+    # Skips plain text and whole strings up to a mark, once more often than is allowed.
+    return re.compile(
+        rb'(?:(?:[^"%b]++|"(?:[^"\\]++|\\.)*+")*+[%b]){%d}+' % (marks, marks, most + 1)
+    )
+
+
+_TOO_MANY_MARKS = more_marks_than(_MAX_STRUCTURE_MARKS, b"{[:")
 
 
 class BodyBudget:

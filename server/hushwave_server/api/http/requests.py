@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any, get_origin
 from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
@@ -31,12 +32,18 @@ def bearer_token(headers: RawHeaders) -> bytes:
 
 @lru_cache(maxsize=_CACHED_QUERIES)
 def parse_query(model: type[Query], query_string: bytes) -> Query:
-    """The query as a `model`. Unknown and repeated parameters raise InvalidInput."""
-    values: dict[str, str] = {}
+    """The query as a `model`. Unknown parameters raise InvalidInput, as do repeated ones.
+
+    Only a field that is a tuple may repeat.
+    """
+    values: dict[str, Any] = {}
     for key, value in parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True):
-        if key in values:
+        if key in model.model_fields and get_origin(model.model_fields[key].annotation) is tuple:
+            values.setdefault(key, []).append(value)
+        elif key in values:
             raise InvalidInput(key[:_MAX_ECHOED_LENGTH], "is given twice; give it once")
-        values[key] = value
+        else:
+            values[key] = value
     try:
         return model.model_validate(values, by_alias=True, by_name=False)
     except ValidationError as error:

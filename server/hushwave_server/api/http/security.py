@@ -27,7 +27,7 @@ class CrossOriginMiddleware(CORSMiddleware):
         super().__init__(
             app,
             allow_origins=origins,
-            allow_methods=("GET", "POST", "DELETE"),
+            allow_methods=("GET", "POST", "PUT", "DELETE"),
             allow_headers=("Authorization", "Content-Encoding", "If-None-Match", STREAM_ID_HEADER),
             expose_headers=("ETag", "Retry-After"),
         )

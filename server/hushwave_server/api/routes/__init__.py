@@ -6,7 +6,16 @@ router joins `ROUTERS`. A new question about a stream is one function in `questi
 May import `api.dependencies`, `api.polling`, `api.http` and all that `api` may.
 """
 
-from hushwave_server.api.routes import export, health, ingest, plan, questions, streams, tokens
+from hushwave_server.api.routes import (
+    export,
+    health,
+    ingest,
+    labels,
+    plan,
+    questions,
+    streams,
+    tokens,
+)
 
 # Routes are tried in turn, so the busiest come first.
 ROUTERS = (
@@ -14,6 +23,7 @@ ROUTERS = (
     ingest.router,
     export.router,
     streams.router,
+    labels.router,
     plan.router,
     tokens.router,
     health.router,

@@ -1,7 +1,7 @@
 """The questions that can be asked of a stream. To add one, add a function like those below.
 
-`reports` are the ones that `from`, `to` and `device` select. `question` adds the rest: the check
-of the token, the ETag, the cache and the entry at /docs.
+`reports` are the ones that `from`, `to`, `device` and `where` select. `question` adds the rest: the
+check of the token, the ETag, the cache and the entry at /docs.
 """
 
 from fastapi import APIRouter

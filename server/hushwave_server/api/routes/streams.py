@@ -69,7 +69,7 @@ def get_stream(stream: StreamDep, service: ServiceDep, caller: CallerDep) -> Str
 
 @router.delete("/{name}", status_code=204, tags=["Streams"], dependencies=[needs(Access.ADMIN)])
 def delete_stream(stream: StreamDep, service: ServiceDep) -> None:
-    """Delete a stream, its reports and its tokens, for good."""
+    """Delete a stream with its reports, labels and tokens, for good."""
     erase.delete_stream(service, stream)
 
 
@@ -91,5 +91,5 @@ def erase_device(
     device: Annotated[str, Path(description="The device's name.", examples=["meter-17"])],
     service: ServiceDep,
 ) -> Erased:
-    """Erase a device's reports and tokens. Reports that come later under its name are dropped."""
+    """Erase a device's reports, labels and tokens. What comes later under its name is dropped."""
     return Erased(erased=erase.erase_device(service, stream, device))

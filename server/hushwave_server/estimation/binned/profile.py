@@ -6,6 +6,7 @@ import numpy as np
 
 from hushwave_server.estimation.binned.curves import bin_means, curve_fields
 from hushwave_server.estimation.binned.extremes import extreme
+from hushwave_server.estimation.binned.few_devices import FewDevices
 from hushwave_server.estimation.binned.local_bins import LocalBins
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import TOO_FEW, BinTotals
@@ -31,7 +32,11 @@ def profile(reports: Reports, options: ProfileOptions = _DEFAULTS) -> Profile:
         curve.label[36], curve.value[36]  # with half-hour slots, "18:00" and its mean
     """
     level, local_bins = options.level, LocalBins(reports.stream, options.period)
-    totals, last_index = totals_in_bins(reports.totals_by_slot(), local_bins)
+    few_devices = FewDevices(reports, local_bins.bins)
+    totals, last_index = totals_in_bins(few_devices.totals_by_slot(), local_bins)
+    withheld, reasons = few_devices.withheld("bins")
+    for column in totals:
+        column[withheld] = 0
     means = bin_means(reports, totals)
     # A bin too noisy to show may still be the highest, so the extremes are of all with reports.
     peak, trough = (extreme(means, sign, level, totals.counts > 0) for sign in (1, -1))
@@ -44,7 +49,7 @@ def profile(reports: Reports, options: ProfileOptions = _DEFAULTS) -> Profile:
             seconds=seconds, label=labels, reports=totals.counts, **means.band(level)
         )
     return Profile(
-        **curve_fields(reports, means, "bins", level, []),
+        **curve_fields(reports, means, "bins", level, reasons),
         period=options.period,
         timezone=local_bins.timezone,
         mean=curve,

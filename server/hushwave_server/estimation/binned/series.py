@@ -6,6 +6,7 @@ import numpy as np
 
 from hushwave_server.estimation.binned.curves import bin_means, curve_fields
 from hushwave_server.estimation.binned.extremes import extreme
+from hushwave_server.estimation.binned.few_devices import FewDevices
 from hushwave_server.estimation.binned.steps import Steps, steps_of
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import BinTotals, Mask
@@ -37,7 +38,11 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
     """
     stream, level = reports.stream, options.level
     steps = steps_of(stream, options.step)
-    keys, totals, undated = totals_in_steps(reports.totals_by_slot(), steps)
+    few_devices = FewDevices(reports, lambda slots: steps.keys(slots.clip(max=steps.last_index)))
+    keys, totals, undated = totals_in_steps(few_devices.totals_by_slot(), steps)
+    withheld, few_reasons = few_devices.withheld("steps")
+    is_shown = ~np.isin(keys, withheld)
+    keys, totals = keys[is_shown], BinTotals._make(column[is_shown] for column in totals)
     indices, instants = steps.starts(keys)
     means = bin_means(reports, totals)
     reasons = [f"Reports dated after the year 9999 are left out: {undated:,}."] if undated else []
@@ -50,7 +55,8 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
         else:
             total = Band(**{name: values * totals.counts for name, values in band.items()})
     return Series(
-        **curve_fields(reports, means, "steps", level, reasons) | {"reports": totals.counts},
+        **curve_fields(reports, means, "steps", level, reasons + few_reasons)
+        | {"reports": totals.counts},
         step=options.step,
         timezone=None if instants is None else stream.timezone or "UTC",
         start=None if instants is None else _iso_8601(instants),

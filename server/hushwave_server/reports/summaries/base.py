@@ -41,6 +41,11 @@ class Summary(ABC):
         """The totals by slot where there are no slot terms, because an index is not a slot."""
         return iter(())
 
+    def device_slots(self, rows: ReportRows) -> tuple[Integers, Integers]:
+        """The device and the slot of each report that counts in the totals by slot."""
+        row, column = rows.codes.nonzero()
+        return rows.devices[row], rows.first_indices[row] + column
+
     def sum_pairs(self, strip: Strip) -> Integers:
         """A row of sums for each piece, of the pairs of a `later` and an `earlier` report."""
         return np.zeros((len(strip.edges) - 1, self.width), dtype=np.int64)

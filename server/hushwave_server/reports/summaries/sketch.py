@@ -53,19 +53,26 @@ class SampledReadings(Summary):
 
     def sampled_slots(self, rows: ReportRows) -> Iterator[SlotTotals]:
         """The terms are s and s², so that errors can allow for which readings were sampled."""
-        used = used_columns(rows.codes)
-        row, column = rows.codes[:, used].nonzero()
-        codes, epochs = (
-            rows.codes[:, used][row, column],
-            rows.first_indices[row] + used.start + column,
-        )
-        is_reading = Asked.of(self._coding.unpack(codes)[0]).question == Question.READING
-        if is_reading.any():
-            asked, range_codes = self._answers(codes, Question.READING)
+        _, slots, range_codes = self._readings_in(rows)
+        if slots.size:
             scores = self._scoring.score(range_codes).astype(np.int64)
-            slots = epochs[is_reading] * self._mechanism.slots_per_report + asked.position
             slots, totals = add_up(slots, np.column_stack([scores**0, scores, scores**2]))
             yield SlotTotals(slots, totals[:, 0], totals.T[1:])
+
+    def device_slots(self, rows: ReportRows) -> tuple[Integers, Integers]:
+        row, slots, _ = self._readings_in(rows)
+        return rows.devices[row], slots
+
+    def _readings_in(self, rows: ReportRows) -> tuple[Integers, Integers, Codes]:
+        """For each report that answers with a reading: its row, its slot and its `range` code."""
+        used = used_columns(rows.codes)
+        row, column = rows.codes[:, used].nonzero()
+        codes = rows.codes[:, used][row, column]
+        epochs = rows.first_indices[row] + used.start + column
+        is_reading = Asked.of(self._coding.unpack(codes)[0]).question == Question.READING
+        asked, range_codes = self._answers(codes, Question.READING)
+        slots = epochs[is_reading] * self._mechanism.slots_per_report + asked.position
+        return row[is_reading], slots, range_codes
 
     def _answers(self, codes: Codes, question: Question) -> tuple[Asked, Codes]:
         """The reports that answer READING or SPREAD, and the codes that `range` would give them."""

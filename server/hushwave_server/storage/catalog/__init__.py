@@ -1,4 +1,4 @@
-"""What exists, apart from reports: streams, device names and tokens.
+"""What exists, apart from reports: streams, device names, labels and tokens.
 
 May import `formats` and `db`.
 """

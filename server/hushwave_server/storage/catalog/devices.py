@@ -43,6 +43,16 @@ def find_numbers(connection: Connection, stream: int, names: list[bytes]) -> dic
     return {name: number for result in results for name, number in result.all()}
 
 
+def find_erased(connection: Connection, stream: StoredStream, names: list[bytes]) -> list[bytes]:
+    """Those of the names whose devices have been erased."""
+    query = select(erased_devices.c.digest).where(erased_devices.c.stream == stream.key)
+    if not names or connection.scalar(query.limit(1)) is None:
+        return []
+    by_digest = {digest(stream, name): name for name in names}
+    chunks = (query.where(erased_devices.c.digest.in_(c)) for c in in_chunks(list(by_digest)))
+    return [by_digest[each] for chunk in chunks for each in connection.scalars(chunk)]
+
+
 def find_names(connection: Connection, stream: int, numbers: list[int]) -> dict[int, str]:
     query = select(devices.c.number, devices.c.name).where(_numbered(stream))
     return {
@@ -56,7 +66,7 @@ def remove_names(connection: Connection, stream: int, numbers: list[int]) -> Non
 
 
 def mark_change(writer: Connection, stream: int) -> int:
-    """Record that this transaction changes the stream's devices, and return the mark."""
+    """Record that this transaction changes the stream's devices or labels, and return the mark."""
     mark = secrets.randbits(63)
     writer.execute(insert(device_marks), {"stream": stream, "mark": mark})
     writer.execute(update(streams).where(streams.c.key == stream).values(device_mark=mark))
@@ -147,11 +157,8 @@ class DeviceNumbers:
     ) -> dict[bytes, int]:
         found = find_numbers(connection, stream.key, names) if any(row.places) else {}
         if row.erasures:
-            by_digest = {digest(stream, name): name for name in names if name not in found}
-            query = select(erased_devices.c.digest).where(erased_devices.c.stream == stream.key)
-            for chunk in in_chunks(list(by_digest)):
-                erased = connection.scalars(query.where(erased_devices.c.digest.in_(chunk)))
-                found.update((by_digest[each], ERASED) for each in erased)
+            unknown = [name for name in names if name not in found]
+            found |= dict.fromkeys(find_erased(connection, stream, unknown), ERASED)
         return found
 
     def _register(

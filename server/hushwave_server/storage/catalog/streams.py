@@ -33,8 +33,7 @@ _all_rows = select(streams, _pending)
 # The key alone is not enough: a database that has come back older may give it to another stream.
 _is_this_stream = (streams.c.key == bindparam("its_key")) & (streams.c.id == bindparam("its_id"))
 _row = _all_rows.where(_is_this_stream)
-_progress = select(streams.c.revision, _pending).where(_is_this_stream)
-_device_mark = select(streams.c.device_mark).where(_is_this_stream)
+_progress = select(streams.c.revision, streams.c.device_mark, _pending).where(_is_this_stream)
 _change_if_unchanged = update(streams).where(
     _is_this_stream, streams.c.revision == bindparam("seen_revision")
 )
@@ -83,12 +82,12 @@ def read_row(connection: Connection, stream: StoredStream) -> StreamRow:
 
 
 def read_progress(connection: Connection, stream: StoredStream) -> StreamRow:
-    """Just `revision` and `pending`."""
+    """Just `revision`, `device_mark` and `pending`."""
     return _read(connection, _progress, stream)
 
 
 def read_device_mark(connection: Connection, stream: StoredStream) -> int:
-    return int(_read(connection, _device_mark, stream).device_mark)
+    return int(read_progress(connection, stream).device_mark)
 
 
 def _read(connection: Connection, query: Executable, stream: StoredStream) -> StreamRow:
@@ -121,8 +120,8 @@ def read_rows(connection: Connection) -> list[StreamRow]:
 
 
 def version(stream: StoredStream, row: StreamRow) -> str:
-    """Equal versions with nothing pending mean equal reports, even across a failover."""
-    return f"{stream.id}.{row.revision}.{row.pending}"
+    """Equal versions with nothing pending mean equal reports and labels, even after a failover."""
+    return f"{stream.id}.{row.revision}.{row.device_mark}.{row.pending}"
 
 
 def describe(row: StreamRow) -> StreamInfo:

@@ -12,6 +12,7 @@ from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.keys import STRETCH_BITS, ordinals_of, split_keys
 from hushwave_server.reports.rows import ReportRows, join_rows
 from hushwave_server.storage.catalog.devices import find_numbers
+from hushwave_server.storage.catalog.labels import find_segment
 from hushwave_server.storage.catalog.streams import StoredStream, read_row
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.formats.blobs import list_keys, read_blobs
@@ -53,11 +54,15 @@ def selected_devices(
     connect: Connect, stream: StoredStream, selection: Selection
 ) -> Integers | None:
     """The numbers of the selected devices, ascending, or None if the selection has them all."""
-    if selection.device is None:
+    if selection.device is None and not selection.where:
         return None
     with connect() as connection:
-        numbers = find_numbers(connection, stream.key, [selection.device.encode()])
-    return np.array(list(numbers.values()), dtype=np.int64)
+        segment = find_segment(connection, stream.key, selection.where) if selection.where else None
+        if selection.device is None:
+            return segment
+        found = find_numbers(connection, stream.key, [selection.device.encode()])
+    numbers = np.array(list(found.values()), dtype=np.int64)
+    return numbers if segment is None else np.intersect1d(numbers, segment)
 
 
 def is_among(values: Integers, ascending: Integers) -> NDArray[np.bool_]:
