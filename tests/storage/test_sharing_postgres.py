@@ -59,7 +59,8 @@ def test_behind_pgbouncer_every_post_is_taken_and_counted_once(pooled_url):
 
 
 @pytest.mark.parametrize(
-    ("url_fixture", "moment"), [("postgres_url", "FROM tiles"), ("pooled_url", "INSERT INTO tiles")]
+    ("url_fixture", "moment"),
+    [("postgres_url", "FROM tiles"), ("pooled_url", "INSERT INTO patches")],
 )
 def test_a_replica_frozen_in_a_fold_is_passed_and_harms_nothing_when_it_thaws(
     request, short_silence, url_fixture, moment
