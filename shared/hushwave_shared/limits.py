@@ -55,6 +55,9 @@ MAX_CONCURRENT_QUESTIONS_OF_A_STREAM = 6
 
 # A request line and its headers. Hushwave's own clients send a few hundred bytes.
 MAX_HEAD_BYTES = 64 * 2**10
+# Parsed, a short header takes twenty times its bytes, and a short request a hundred times.
+MAX_HEADERS = 128
+MAX_PIPELINED_REQUESTS = 16
 
 # A JSON batch is parsed in pieces. This is a million reports with room to spare.
 MAX_JSON_VALUES = 5_000_000

@@ -3,7 +3,6 @@ from contextlib import suppress
 
 import pytest
 
-from hushwave_server.api.http.connection import MAX_HEADERS, MAX_PIPELINED_REQUESTS
 from hushwave_server.demo.hosting import temporary_server
 from hushwave_shared import limits
 from tests.api.calls import (
@@ -58,7 +57,7 @@ def test_a_head_without_end_is_refused(server, earlier):
 
 
 def test_a_head_of_many_short_headers_is_refused(server):
-    start = b"GET /healthz HTTP/1.1\r\n" + b"a:b\r\n" * MAX_HEADERS
+    start = b"GET /healthz HTTP/1.1\r\n" + b"a:b\r\n" * limits.MAX_HEADERS
     with connect(server) as connection:
         connection.sendall(start + b"\r\n")
         assert read_response(connection).status_code == 200
@@ -75,8 +74,8 @@ def test_requests_may_be_pipelined_but_not_without_end(server):
                 received += part
         return received.count(b"HTTP/1.1 ")
 
-    assert answers_to(MAX_PIPELINED_REQUESTS) == MAX_PIPELINED_REQUESTS + 1
-    assert answers_to(3 * MAX_PIPELINED_REQUESTS) == 0
+    assert answers_to(limits.MAX_PIPELINED_REQUESTS) == limits.MAX_PIPELINED_REQUESTS + 1
+    assert answers_to(3 * limits.MAX_PIPELINED_REQUESTS) == 0
     assert "Traceback" not in server.log
 
 

@@ -18,9 +18,6 @@ _ACCEPTED = STATUS_LINE[202]
 _SPARE_FILES = 256
 # Finding the idlest connections takes a pass over all of them, so close several at once.
 _CLOSED_AT_ONCE = 32
-# Parsed, a short header takes twenty times its bytes, and a short request a hundred times.
-MAX_HEADERS = 128
-MAX_PIPELINED_REQUESTS = 16
 
 
 @cache
@@ -73,13 +70,15 @@ class HttpConnection(HttpToolsProtocol):
             self._refuse(ProblemType.MALFORMED, detail)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if len(self.headers) >= MAX_HEADERS:
-            self._refuse(ProblemType.MALFORMED, f"a request has at most {MAX_HEADERS} headers")
+        if len(self.headers) >= limits.MAX_HEADERS:
+            self._refuse(
+                ProblemType.MALFORMED, f"a request has at most {limits.MAX_HEADERS} headers"
+            )
             raise httptools.HttpParserError
         super().on_header(name, value)
 
     def on_headers_complete(self) -> None:
-        if len(self.pipeline) >= MAX_PIPELINED_REQUESTS:
+        if len(self.pipeline) >= limits.MAX_PIPELINED_REQUESTS:
             # A refusal would pass for the answer to an earlier request. HTTP has a client send
             # again whatever a closed connection left unanswered.
             self.transport.close()
