@@ -145,6 +145,22 @@ def test_two_streams_take_equal_turns_all_day(reporter_for, mock):
     assert np.abs(shares[48:].reshape(4, 6, 2).mean(axis=1) - 0.245).max() < 0.07
 
 
+def test_a_stream_that_always_comes_second_is_not_starved(reporter_for, mock):
+    names = [str(number) for number in range(100)]
+    for name in ("homes", "gas"):
+        mock.add_stream(name, interval_seconds=1800)
+    reporters = [reporter_for(name, budget=24, budget_window="24h") for name in ("homes", "gas")]
+
+    def reports_a_device(reporter, day):
+        slots = range(48 * day, 48 * day + 48)
+        return reporter.record_many(np.ones((100, 48)), device=names, index=slots).recorded / 100
+
+    days = [[reports_a_device(reporter, day) for reporter in reporters] for day in range(4)]
+    assert days[-1] == pytest.approx([11.75, 11.75], abs=0.5)
+    # The turns of a stream that has stopped go back to the other.
+    assert [reports_a_device(reporters[0], day) for day in (4, 5, 6)][-1] > 23
+
+
 def test_readings_that_cannot_be_placed_in_time_count_in_every_window(reporter_for, mock):
     mock.add_stream("timed", interval_seconds=60)
     reporter_for().record_many([1, 1], index=[0, 5000])

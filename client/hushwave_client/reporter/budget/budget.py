@@ -110,7 +110,10 @@ class Budget:
             candidates, counts = windows.fullest_with(slots[fits])
             spent, unit = _total_alpha(streams, counts)
             is_overspent = np.asarray(spent > self._total // unit, dtype=np.bool_)
-            fits[fits] = ~windows.lie_in_any(slots[fits], candidates[is_overspent])
+            has_no_room = windows.lie_in_any(slots[fits], candidates[is_overspent])
+            # Noted, so that the other streams leave this one its turns though it has spent none.
+            Ledger(self._state, self._stream.key).crowded_out().spend(slots[fits][has_no_room])
+            fits[fits] = ~has_no_room
         return fits
 
     def _turns(self, streams: list[KnownStream], windows: Windows) -> NDArray[Any]:
@@ -120,7 +123,7 @@ class Budget:
         is charged only as it closes, so a `sketch` stream's turns are always kept for it, but no
         more of them than a window has epochs.
         """
-        in_use = windows.streams_in_use()
+        in_use = windows.streams_in_use
         kept = [each != self._stream and each.parameters.slots_per_report > 1 for each in streams]
         turn_cost, unit = _total_alpha(streams, [n | k for n, k in zip(in_use, kept, strict=True)])
         others_cost, _ = _total_alpha(

@@ -48,15 +48,19 @@ class Windows:
         # be placed on our clock. The latter might lie in any window.
         self._reaches: list[_Reach] = []
         self._unplaced: list[Integers] = []
-        for stream in streams:
+        # For each stream, 1 for each device that has or wants reports around these slots, else 0.
+        self.streams_in_use = [np.full_like(self._numbers, each == ours) for each in streams]
+        for stream, in_use in zip(streams, self.streams_in_use, strict=True):
             ledger = Ledger(state, stream.key)
             if alignment := _SlotAlignment.between(ours.parameters, stream.parameters):
                 span = alignment.theirs(self._first, self._last)
-                self._reaches.append(
-                    self._reach(ledger.spent_between(self._numbers, *span), alignment)
-                )
+                spent = ledger.spent_between(self._numbers, *span)
+                self._reaches.append(self._reach(spent, alignment))
                 self._unplaced.append(np.zeros_like(self._numbers))
                 self.most_reports.append(alignment.most_reports(length))
+                if stream != ours:
+                    wanted = ledger.crowded_out().spent_between(self._numbers, *span)
+                    in_use[self.device_of(np.append(spent, wanted))] = 1
             else:
                 self._reaches.append((slots[:0], slots[:0]))
                 self._unplaced.append(ledger.tallies(self._numbers))
@@ -65,15 +69,6 @@ class Windows:
     def device_of(self, slots: Slots) -> Integers:
         """The position of each slot's device among the devices, which is also its lane."""
         return np.searchsorted(self._numbers, slots >> INDEX_BITS).astype(np.int64)
-
-    def streams_in_use(self) -> list[Integers]:
-        """For each stream, 1 for each device that reports to it around these slots, else 0."""
-        in_use = [
-            np.minimum(np.bincount(begins >> _LANE_BITS, minlength=self._numbers.size), 1)
-            for begins, _ in self._reaches
-        ]
-        in_use[self._our_place][:] = 1
-        return in_use
 
     def fullest_with(self, slots: Slots) -> tuple[Integers, list[Integers]]:
         """The windows that could be the fullest if `slots` were spent, and each stream's counts."""

@@ -28,6 +28,10 @@ class Ledger:
         self._state = state
         self._stream = stream
 
+    def crowded_out(self) -> "Ledger":
+        """The stream's slots that a window had no room for. They are not spent."""
+        return Ledger(self._state, -self._stream)
+
     def is_spent(self, slot: int) -> bool:
         """Whether a slot is spent. Only this method also counts the outbox's loose reports."""
         key, bit = bitmaps.locate(slot)
