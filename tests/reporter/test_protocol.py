@@ -4,6 +4,7 @@ import math
 import random
 import re
 import secrets
+import struct
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -15,6 +16,7 @@ from hushwave_client.cli import main
 from hushwave_shared import Stream, encode_batch
 from hushwave_shared.kernels.noise import RandomizedResponse
 from tests.reporter import plain_client
+from tests.reporter.mock import sketch
 
 PAGE = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
 KERNELS = {
@@ -61,6 +63,56 @@ def test_a_client_written_from_the_page_draws_what_the_package_draws(kernel):
             assert plain_client.report(stream, x, *inputs) == package_report(stream, x, *inputs)
 
 
+def package_sketch_report(stream, epoch, q, s, v, r, u):
+    top, rest = struct.pack("<H", u >> 48), struct.pack("<Q", (u << 16) % 2**64)
+    own = [struct.pack("<I", v)] * (q < 102) + [bytes([r])] * (q < 128)
+    inputs = iter([bytes([q]), struct.pack("<I", s), *own, top, rest])
+    z1, z2 = Stream(name="s", **stream).privatize_steps(epoch, random_bytes=lambda _: next(inputs))
+    return int(z1), int(z2)
+
+
+@pytest.mark.parametrize("report", [plain_client.sketch_report, package_sketch_report])
+def test_the_sketch_vectors_on_the_page_hold(report):
+    rows = re.findall(r"^\| (\d) \| ([-\d. ]+) \| ([\w ]+) \| (\d+) \| (\d+) \|$", PAGE, re.M)
+    assert len(rows) == 10
+    for alpha, readings, inputs, z1, z2 in rows:
+        stream = {"alpha": float(alpha), "kernel": sketch(8), "max_lag": 3}
+        epoch = [None if x == "-" else float(x) for x in readings.split()]
+        assert report(stream, epoch, *(int(n, 0) for n in inputs.split())) == (int(z1), int(z2))
+    assert f"`{' '.join(map(str, plain_client.direction(12345678, 1, 5)))}`" in PAGE
+
+
+def made_up_epoch(chance, slots):
+    present = chance.sample(range(slots), chance.choice([slots, slots - 3, slots // 2]))
+    return [chance.lognormvariate(-1, 1) if slot in present else None for slot in range(slots)]
+
+
+def sketch_inputs(chance):
+    return map(chance.getrandbits, (8, 32, 32, 8, 64))
+
+
+def test_a_sketch_written_from_the_page_is_the_package_s():
+    chance = random.Random(1)
+    for alpha in (0.3, 0.85, 1.6, 2.2, 2.8, 3.3, 3.8, 4.5, 5.7, 10.0):
+        stream = {"alpha": alpha, "kernel": sketch(24), "max_lag": 9}
+        for _ in range(40):
+            given = stream, made_up_epoch(chance, 24), *sketch_inputs(chance)
+            assert plain_client.sketch_report(*given) == package_sketch_report(*given)
+
+
+def test_the_server_stores_a_sketch_written_from_the_page(server):
+    name, chance = server.create_stream(kernel=sketch(24)).name, random.Random(2)
+    _, stream = plain_client.call(f"{server.url}/v1/streams/{name}", server.admin_token)
+    reports = [
+        plain_client.sketch_report(stream, made_up_epoch(chance, 24), *sketch_inputs(chance))
+        for _ in range(30)
+    ]
+    body = plain_client.pack(stream, "m1", 5, reports)
+    assert plain_client.send(server.url, server.admin_token, stream, body)[0] == 202
+    _, *rows = csv.reader(server.http.get(f"/v1/streams/{name}/reports").text.splitlines())
+    assert [(int(z1), int(z2)) for _, _, z1, z2 in rows] == reports
+
+
 def test_the_quantiles_on_the_page_are_the_kernels():
     listed = dict(re.findall(r"^\| (\d+) \| (0\.[\d. ]+) \|$", PAGE, re.M))
     for alpha in (2.0, 3.5, 4.5, 5.5, 7.5):
@@ -98,16 +150,30 @@ def audit(mock, *options):
     return CliRunner().invoke(main, ["audit", "homes", "--url", mock.url, *options])
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS.values(), sketch(336)])
 def test_audit_gives_the_exact_ratio_and_a_loss_rounded_up(mock, kernel):
-    mock.add_stream("homes", alpha=0.7, kernel=KERNELS[kernel])
+    mock.add_stream("homes", alpha=0.7, kernel=kernel)
     facts = json.loads(audit(mock, "--json").output)
-    ratio = Stream(name="s", alpha=0.7, kernel=KERNELS[kernel]).mechanism.largest_ratio()
+    ratio = Stream(name="s", alpha=0.7, kernel=kernel).mechanism.largest_ratio()
     assert Fraction(facts["largest_ratio"]) == ratio
     assert facts["loss"] == pytest.approx(math.log(ratio), abs=2e-15)
     assert Fraction(Decimal(str(facts["loss"])).exp()) >= ratio
     assert facts["holds"]
     assert str(ratio) in audit(mock).output
+
+
+@pytest.mark.parametrize(
+    ("kernel", "words"),
+    [
+        (KERNELS["range"], "a reading; 35,040 a year"),
+        (sketch(336), "an epoch of 7 d; 104.3 a year"),
+    ],
+)
+def test_audit_says_what_one_alpha_covers_and_what_a_year_costs(mock, kernel, words):
+    mock.add_stream("homes", alpha=2.0, kernel=kernel, interval_seconds=1800)
+    assert f"α = 2 for {words}" in audit(mock).output
+    facts = json.loads(audit(mock, "--json").output)
+    assert f"{facts['unit']}; {round(facts['per_year'], 1):,g} a year" == words
 
 
 def test_audit_fails_if_the_samplers_table_breaks_the_promise(mock, monkeypatch):
