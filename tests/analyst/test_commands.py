@@ -33,9 +33,10 @@ def test_a_stream_is_created_shown_and_deleted_only_on_purpose(hushwave):
         "--unit kWh --timezone Europe/Paris --origin 2024-01-01"
     )
     assert re.search(
-        r"flats +0.5 +range \(low -1, high 2\) +15 min", hushwave("streams list").stdout
+        r"flats +α = 0.5 for a reading; 17,520 a year +range \(low -1, high 2\) +15 min",
+        hushwave("streams list").stdout,
     )
-    assert "0.5 for a reading, at most 48 for a day" in hushwave("streams show flats").stdout
+    assert "α = 0.5 for a reading; 17,520 a year" in hushwave("streams show flats").stdout
     shown = json.loads(hushwave("streams show flats --json").stdout)
     assert (shown["interval_seconds"], shown["origin"]) == (900, "2023-12-31T23:00:00Z")
 
@@ -43,6 +44,22 @@ def test_a_stream_is_created_shown_and_deleted_only_on_purpose(hushwave):
     assert shown in json.loads(hushwave("streams list --json").stdout)["streams"]
     hushwave("streams delete flats --yes")
     assert "flats" in hushwave("streams show flats", status=1).stderr
+
+
+def test_an_epoch_is_a_length_of_time_or_without_a_clock_a_number_of_slots(hushwave):
+    sketch = "--alpha 2 --kernel sketch --low 0 --high 2"
+    shown = hushwave(f"streams create weeks {sketch} --epoch 7d --interval 30m").stdout
+    assert "α = 2 for an epoch of 7 d; 104.3 a year" in shown
+    assert "epoch 336" in shown
+    assert "an epoch of 64 slots" in hushwave(f"streams create runs {sketch} --epoch 64").stdout
+    for options, cause in {
+        "": "needs --epoch",
+        "--epoch 7d": "needs --interval",
+        "--epoch 7 --interval 30m": "7d",
+        "--epoch 100m --interval 7m": "whole number of slots of 7 min",
+        "--epoch 7d --interval 1s": "from 4 to 65,536",
+    }.items():
+        assert cause in hushwave(f"streams create s {sketch} {options}", status=2).stderr
 
 
 def test_show_gives_the_first_and_last_slots_in_local_time(hushwave, homes):

@@ -58,7 +58,8 @@ def test_a_plain_file_is_sent_and_summed_up(send, stream, reports):
         f"Sent:    3 reports to {stream.name!r}, from 2 devices",
         "Skipped: 1 missing, 0 already spent",
         "Clipped: 1 of the file's readings, to the stream's range",
-        "Spent:   α = 1 a reading; 2 so far by '007', which has the most readings here",
+        "Spent:   α = 1 for a reading; 17,520 a year; "
+        "2 so far by '007', which has the most readings here",
     ]
     assert set(reports(stream)) == {("007", 0), ("007", 2), ("b", 0)}
 
@@ -268,3 +269,20 @@ def test_a_file_and_a_stream_must_agree_on_having_a_clock(send, server, stream, 
     send("0.5\n0.7\n", stream, "--start 48")
     assert slots(stream) == [48, 49]
     assert "line 3: slots run from 0" in send("index,kwh\n1,1\n-1,1\n", untimed).refusal
+
+
+@pytest.mark.parametrize("rows_at_once", [3, 1000])
+def test_a_longer_export_completes_an_open_epoch(send, server, slots, monkeypatch, rows_at_once):
+    monkeypatch.setattr(send_module, "_ROWS_AT_ONCE", rows_at_once)
+    kernel = {"name": "sketch", "low": 0, "high": 2, "epoch": 8}
+    stream = server.create_stream(kernel=kernel, **HALF_HOURLY)
+    first = send(at_minutes(*range(6 * 30, 21 * 30, 30)), stream, "--min-epoch 4h")
+    assert "Sent:    1 report " in first.output
+    assert "8 readings are in those reports; 5 in epochs still open" in first.output
+    assert "2 in epochs that closed with under half" in first.output
+    assert "α = 1 for an epoch of 4 h; 2,190 a year; 1 so far" in first.output
+    assert "a longer export from 2024-01-01T08:00 UTC" in first.output
+    second = send(at_minutes(*range(0, 24 * 30, 30)), stream)
+    assert "16 readings are in those reports\nSkipped: 0 missing, 8 already" in second.output
+    assert slots(stream) == [0, 1, 2]
+    assert "min_epoch" in send(at_minutes(0), stream, "--min-epoch 7d").output

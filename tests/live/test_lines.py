@@ -23,6 +23,17 @@ def test_a_register_s_whole_slots_are_reported(listen, server, recorded, reports
     assert reports(server, stream) == slots(1, 2, 3)
 
 
+def test_whole_epochs_are_reported_and_the_rest_is_counted(listen, server, reports):
+    kernel = {"name": "sketch", "low": 0, "high": 2, "epoch": 4}
+    stream = server.create_stream(interval_seconds=1800, kernel=kernel, origin=at(0))
+    result = listen(telegrams(90, 420), f"{HOME} --min-epoch 2h", stream=stream)
+    assert result.exit_code == 0
+    assert f"8 readings for {stream.name!r} in 2 reports" in result.stdout
+    assert "Left out: 2 in epochs still open" in result.stdout
+    assert "1 in epochs that closed with under half" in result.stdout
+    assert reports(server, stream) == [("home", 1), ("home", 2)]
+
+
 def test_a_second_run_privatizes_no_slot_again(listen, server, stream, reports):
     listen(telegrams(0, 60), HOME)
     result = listen(telegrams(0, 90), HOME)

@@ -29,19 +29,24 @@ def audit(stream: str, as_json: bool, url: str | None, token: str | None, allow_
     ratio = info.mechanism.largest_ratio()
     loss = _logarithm_rounded_up(ratio)
     holds = loss <= Decimal(str(info.alpha))
+    promise = info.privacy_loss
+    one, many = ("reading", "readings")
+    if info.slots_per_report > 1:
+        one, many = f"run of {info.slots_per_report:,} readings", "epochs"
     if as_json:
         facts = {"stream": info.name, "alpha": info.alpha, "kernel": info.kernel.model_dump()}
         facts |= {"largest_ratio": str(ratio), "loss": float(loss), "holds": holds}
+        facts |= {"unit": promise.unit, "per_year": promise.per_year}
         click.echo(json.dumps(facts))
     else:
         click.echo(
             f"Stream          {info.name}\n"
             f"Kernel          {formatting.kernel_text(info.kernel)}\n"
-            f"Promised α      {info.alpha}\n"
+            f"Promised        {promise}\n"
             f"Largest ratio   {ratio}\n"
             f"Privacy loss    {loss}  (the ratio's logarithm, rounded up)\n\n"
-            f"No report is more than {float(ratio):.6g} times as likely for one reading as for "
-            f"another.\nA device's n readings together cost at most n × {info.alpha}."
+            f"No report is more than {float(ratio):.6g} times as likely for one {one} as for "
+            f"another.\nA device's n {many} together cost at most n × {info.alpha}."
         )
     if not holds:
         raise click.ClickException("the privacy loss exceeds α; do not report to this stream")

@@ -59,17 +59,32 @@ def factor(text: str) -> float:
     return float(text)
 
 
-def _budget_window(text: str) -> int | str:
-    """`Reporter` takes a number of slots, or a length of time as text."""
+def slots_or_duration(text: str) -> int | str:
+    """A number of slots, or a length of time that is left as text."""
     return int(text) if text.isdecimal() else text
 
+
+privacy_options = stacked(
+    click.option(
+        "--max-alpha",
+        type=float,
+        required=True,
+        help="The most privacy that one reading may cost; with sketch, one epoch.",
+    ),
+    click.option(
+        "--min-epoch",
+        metavar="LENGTH",
+        type=slots_or_duration,
+        help="Refuse a stream unless one α covers this long, such as 7d.",
+    ),
+)
 
 state_options = stacked(
     click.option("--budget", type=float, help="The most α a device may spend, over all streams."),
     click.option(
         "--budget-window",
         metavar="LENGTH",
-        type=_budget_window,
+        type=slots_or_duration,
         help="Apply the budget to any time this long, such as 24h.",
     ),
     click.option(

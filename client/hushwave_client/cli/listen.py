@@ -10,7 +10,13 @@ from typing import Any, TextIO
 import click
 
 from hushwave_client import errors
-from hushwave_client.cli.common import factor, server_options, state_options, zone_name
+from hushwave_client.cli.common import (
+    factor,
+    privacy_options,
+    server_options,
+    state_options,
+    zone_name,
+)
 from hushwave_client.connection import Connection
 from hushwave_client.live.address import Address
 from hushwave_client.live.devices import Settings
@@ -18,7 +24,7 @@ from hushwave_client.live.lines import read_lines
 from hushwave_client.live.listener import Listener, Source
 from hushwave_client.live.payloads import PayloadFormat
 from hushwave_client.meters import Combine, Stamp
-from hushwave_client.reporter import Reporter
+from hushwave_client.reporter import Reporter, Unreported
 from hushwave_shared.access import GrantInfo
 from hushwave_shared.durations import parse_duration
 from hushwave_shared.names import check_device_name
@@ -35,9 +41,7 @@ def _address(source: str) -> Address | None:
 @click.command()
 @click.argument("address", metavar="SOURCE", type=_address)
 @click.option("--stream", metavar="NAME", required=True, help="The stream to report to.")
-@click.option(
-    "--max-alpha", type=float, required=True, help="The most privacy that one reading may cost."
-)
+@privacy_options
 @click.option(
     "--value", metavar="FIELD", multiple=True, help="The sample in JSON. Repeat it to sum fields."
 )
@@ -166,12 +170,15 @@ def _summary(counts: Counter[str], stream: str) -> str:
         return f"{counts[name]:,} {noun}{'' if counts[name] == 1 else 's'}"
 
     waiting = f"; {counts['undelivered']:,} await the next run" if counts["undelivered"] else ""
+    reports = f" in {some('reports', 'report')}" if counts["reports"] != counts["recorded"] else ""
+    unreported = Unreported(counts["held"], counts["too_sparse"])
     return (
         f"Heard:    {some('samples', 'sample')} from {some('devices', 'device')}\n"
         f"Ignored:  {counts['bad']:,} bad, {counts['retained']:,} retained, "
         f"{counts['ignored']:,} repeated or late\n"
-        f"Recorded: {some('recorded', 'reading')} for {stream!r}, "
+        f"Recorded: {some('recorded', 'reading')} for {stream!r}{reports}, "
         f"{counts['clipped']:,} clipped{waiting}\n"
         f"Skipped:  {counts['missing']:,} missing, "
         f"{counts['already_spent']:,} already spent"
+        + (f"\nLeft out: {unreported}" if any(unreported) else "")
     )

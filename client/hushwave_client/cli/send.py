@@ -13,7 +13,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from hushwave_client import errors
-from hushwave_client.cli.common import server_options, state_options
+from hushwave_client.cli.common import privacy_options, server_options, state_options
 from hushwave_client.cli.meter_file import file_options, note, progress_bar, read_with_progress
 from hushwave_client.connection import Connection
 from hushwave_client.files import FileError, FileOptions, FileRows, fit_to_slots, refuse_clipped
@@ -22,19 +22,20 @@ from hushwave_client.files.normalize.registers import Grid
 from hushwave_client.files.normalize.rows import UNNAMED
 from hushwave_client.files.normalize.slots import Snap
 from hushwave_client.meters import Combine
-from hushwave_client.reporter import Reporter
+from hushwave_client.reporter import Reporter, Unreported
 from hushwave_shared.access import GrantInfo
+from hushwave_shared.arrays import run_edges
+from hushwave_shared.stream import Stream
 
-# Each part is durable before the next, and is delivered while the next is privatized.
+# Each part is durable before the next, and is delivered while the next is privatized. An epoch
+# that two parts share is reported whole, since the reporter holds it open between them.
 _ROWS_AT_ONCE = 2**19
 _POLL_SECONDS = 0.5
 
 
 @click.command()
 @click.option("--stream", metavar="NAME", required=True, help="The stream to send to.")
-@click.option(
-    "--max-alpha", type=float, required=True, help="The most privacy that one reading may cost."
-)
+@privacy_options
 @file_options
 @click.option(
     "--combine", type=click.Choice(["sum", "mean"]), help="Join readings finer than a slot."
@@ -49,6 +50,7 @@ def send(
     file: BinaryIO,
     stream: str,
     max_alpha: float,
+    min_epoch: int | str | None,
     combine: Combine | None,
     snap: Snap | None,
     allow_clipping: bool,
@@ -63,7 +65,8 @@ def send(
     """Check FILE whole, privatize its readings here, and send the reports.
 
     A slot is spent for good, so look at `hushwave preview FILE` first. Sending a file again
-    sends nothing new, and resumes a send that was interrupted.
+    sends nothing new, and resumes a send that was interrupted. On a sketch stream, an epoch that
+    the file ends in is left for a later, longer export.
     """
     with Connection(url, token, allow_http=allow_http) as connection:
         grant = connection.fetch(GrantInfo, "GET", "/v1/access")
@@ -74,6 +77,7 @@ def send(
         stream,
         token=token,
         max_alpha=max_alpha,
+        min_epoch=min_epoch,
         state=state,
         budget=budget,
         budget_window=budget_window,
@@ -121,10 +125,15 @@ def _send(rows: FileRows, reporter: Reporter) -> Counter[str]:
                 if first:
                     note(f"{counts['recorded']:,} readings came before the part that fails:")
                 raise
-            counts.update(result._asdict(), skipped=result.skipped, clipped=result.clipped)
-            bar.update(max(first + codes.size - reporter.pending - bar.n, 0))
+            counts.update(result.as_dict())
+            _advance(bar, first + codes.size, reporter.pending, reporter)
+        counts["held"] = reporter.discard_held().held
         _deliver(reporter, bar)
     return counts
+
+
+def _advance(bar: tqdm, offered: int, waiting: int, reporter: Reporter) -> None:
+    bar.update(max(offered - waiting * reporter.stream.slots_per_report - bar.n, 0))
 
 
 def _deliver(reporter: Reporter, bar: tqdm) -> None:
@@ -132,7 +141,7 @@ def _deliver(reporter: Reporter, bar: tqdm) -> None:
     before = math.inf
     try:
         while 0 < (waiting := reporter.pending) < before:
-            bar.update(max(bar.total - waiting - bar.n, 0))
+            _advance(bar, bar.total, waiting, reporter)
             before = waiting
             with suppress(errors.Undelivered):
                 reporter.flush(_POLL_SECONDS)
@@ -154,11 +163,28 @@ def _summary(rows: FileRows, counts: Counter[str], left_over: int, reporter: Rep
     if left_over:
         source += f", and {left_over:,} that an earlier run had left"
     by_budget = f", {counts['skipped']:,} to keep within the budget" if counts["skipped"] else ""
-    sent, stream, spent = counts["recorded"], reporter.stream, reporter.spent(busiest)
+    sent, stream, spent = counts["reports"], reporter.stream, reporter.spent(busiest)
+    epochs = ""
+    if stream.slots_per_report > 1:
+        unreported = Unreported(counts["held"], counts["too_sparse"])
+        epochs = f"Epochs:  {counts['recorded']:,} readings are in those reports"
+        epochs += f"; {unreported}\n" if any(unreported) else "\n"
+        if unreported.held:
+            note(f"To complete what is open, send a longer export from {_open_since(rows, stream)}")
     return (
         f"Sent:    {sent:,} report{'' if sent == 1 else 's'} to {stream.name!r}, from {source}\n"
-        f"Skipped: {counts['missing']:,} missing, {counts['already_spent']:,} already spent"
+        f"{epochs}Skipped: {counts['missing']:,} missing, {counts['already_spent']:,} already spent"
         f"{by_budget}\n"
         f"Clipped: {counts['clipped']:,} of the file's readings, to the stream's range\n"
-        f"Spent:   α = {stream.alpha:g} a reading; {spent:,.12g} so far by {spender}"
+        f"Spent:   {stream.privacy_loss}; {spent:,.12g} so far by {spender}"
     )
+
+
+def _open_since(rows: FileRows, stream: Stream) -> str:
+    """The start of the earliest epoch that any device's readings leave open."""
+    after_last = rows.when[run_edges(rows.device)[1:] - 1] + 1
+    first = stream.first_slot_of(stream.report_holding(after_last))
+    start = int(first[first != after_last].min())
+    if stream.origin is None:
+        return f"index {start}"
+    return f"{np.datetime_as_string(stream.time_at(start), 'm')} UTC"

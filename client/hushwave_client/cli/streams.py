@@ -1,6 +1,5 @@
 """`hushwave streams`."""
 
-import math
 from datetime import timezone
 from typing import Any
 
@@ -11,8 +10,10 @@ from hushwave_client.analyst import Analyst
 from hushwave_client.analyst.render import formatting
 from hushwave_client.analyst.render.formatting import counted
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.common import slots_or_duration
 from hushwave_shared.clock import to_local
 from hushwave_shared.durations import DAY, duration_in_prose, parse_duration
+from hushwave_shared.limits import MAX_EPOCH_SLOTS, MIN_EPOCH_SLOTS
 from hushwave_shared.stream import StreamInfo
 
 # An index can lie beyond the year 9999, where Python's dates end. Slots further than this from the
@@ -27,10 +28,21 @@ def streams() -> None:
 
 @streams.command()
 @click.argument("name")
-@click.option("--alpha", type=float, required=True, help="The privacy loss of one reading.")
+@click.option(
+    "--alpha",
+    type=float,
+    required=True,
+    help="The privacy loss of one reading; with sketch, of one epoch.",
+)
 @click.option("--kernel", type=click.Choice(list(analyst_options.KERNELS)), required=True)
-@click.option("--low", type=float, help="For range: readings below are clipped.")
-@click.option("--high", type=float, help="For range: readings above are clipped.")
+@click.option("--low", type=float, help="For range and sketch: readings below are clipped.")
+@click.option("--high", type=float, help="For range and sketch: readings above are clipped.")
+@click.option(
+    "--epoch",
+    metavar="LENGTH",
+    type=slots_or_duration,
+    help="For sketch: what one report covers, such as 7d. Without --interval, a number of slots.",
+)
 @click.option("--center", type=float, help="For the others: a rough mean.  [default: 0]")
 @click.option("--scale", type=float, help="For the others: a rough deviation.  [default: 1]")
 @click.option("--c0", type=float, help="For laplace: the threshold, in scales, at least 1.")
@@ -44,24 +56,46 @@ def streams() -> None:
 @click.option("--timezone", metavar="ZONE", help="For local times, such as Europe/London.")
 @click.option("--origin", metavar="TIME", help="When slot 0 starts.  [default: 1970-01-01]")
 @click.option("--unit", help="The unit of the readings, such as kWh.")
-@click.option("--max-lag", type=int, help="The longest lag.  [default: 512, or eight days]")
+@click.option(
+    "--max-lag", type=int, help="The longest lag.  [default: 512, or eight days; with sketch, two]"
+)
 @analyst_options.json_option
 @analyst_options.with_analyst
 def create(analyst: Analyst, name: str, kernel: str, as_json: bool, **fields: Any) -> None:
     """Create a stream. Its parameters are public and can never change.
 
-    Use the range kernel for household load or any other skewed reading, quantile for bell-shaped
-    signals, and laplace for the paper's own procedure.
+    For household load use the sketch kernel, whose α covers a whole epoch, or range if the fleet is
+    too small for that (see `hushwave plan`). Use quantile for bell-shaped signals, and laplace for
+    the paper's own procedure.
 
     \b
-    hushwave streams create homes --alpha 1 --kernel range --low 0 --high 2 \\
+    hushwave streams create homes --alpha 2 --kernel sketch --epoch 7d --low 0 --high 2 \\
         --interval 30m --unit kWh --timezone Europe/London
     """
-    parameters = {key: fields.pop(key) for key in ("low", "high", "center", "scale", "c0")}
+    parameters = {key: fields.pop(key) for key in ("low", "high", "center", "scale", "c0", "epoch")}
+    if kernel == "sketch" and parameters["epoch"] is not None:
+        parameters["epoch"] = _epoch_in_slots(parameters["epoch"], fields["interval_seconds"])
     stream = analyst.create_stream(name, kernel=_kernel_fields(kernel, parameters), **fields)
     click.echo(
         stream.model_dump_json() if as_json else f"Created {name}.\n\n{_parameters_text(stream)}"
     )
+
+
+def _epoch_in_slots(epoch: int | str, interval: int | None) -> int:
+    if interval is None:
+        if isinstance(epoch, str):
+            raise click.UsageError("--epoch needs --interval, unless it is a number of slots")
+        return epoch
+    try:
+        slots, rest = divmod(parse_duration(str(epoch)), interval)
+    except ValueError as error:
+        raise click.UsageError(f"--epoch: {error}") from None
+    if rest or not MIN_EPOCH_SLOTS <= slots <= MAX_EPOCH_SLOTS:
+        raise click.UsageError(
+            f"--epoch must be a whole number of slots of {duration_in_prose(interval)}, "
+            f"from {MIN_EPOCH_SLOTS} to {MAX_EPOCH_SLOTS:,} of them"
+        )
+    return slots
 
 
 def _kernel_fields(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
@@ -85,8 +119,8 @@ def list_all(analyst: Analyst, as_json: bool) -> None:
     if as_json:
         click.echo(to_json({"streams": found}).decode())
     elif found:
-        heading = ("name", "α", "kernel", "slot", "devices", "reports")
-        click.echo(formatting.table([heading, *map(_listing_row, found)], "<><>>>"))
+        heading = ("name", "privacy loss", "kernel", "slot", "devices", "reports")
+        click.echo(formatting.table([heading, *map(_listing_row, found)], "<<<>>>"))
     else:
         click.echo("No streams yet. Make one with: hushwave streams create")
 
@@ -94,7 +128,7 @@ def list_all(analyst: Analyst, as_json: bool) -> None:
 def _listing_row(stream: StreamInfo) -> list[str]:
     slot = duration_in_prose(stream.interval_seconds) if stream.interval_seconds else ""
     counts = ("" if count is None else f"{count:,}" for count in (stream.devices, stream.reports))
-    return [stream.name, f"{stream.alpha:g}", formatting.kernel_text(stream.kernel), slot, *counts]
+    return [stream.name, stream.privacy, formatting.kernel_text(stream.kernel), slot, *counts]
 
 
 @streams.command()
@@ -110,12 +144,9 @@ def show(analyst: Analyst, name: str, as_json: bool) -> None:
 
 def _parameters_text(stream: StreamInfo) -> str:
     slot = stream.interval_seconds
-    alpha = f"{stream.alpha:g} for a reading"
-    if slot and slot < DAY:
-        alpha += f", at most {stream.alpha * math.ceil(DAY / slot):,g} for a day"
     return _labelled_lines(
         {
-            "Privacy loss α": alpha,
+            "Privacy loss": stream.privacy_loss,
             "Kernel": formatting.kernel_text(stream.kernel),
             "Unit": stream.unit,
             "Slots": slot
@@ -135,6 +166,7 @@ def _counts_text(stream: StreamInfo) -> str:
             "Reports": f"{stream.reports:,} from {counted(stream.devices or 0, 'device')}",
             "Not yet counted": stream.pending and f"{stream.pending:,}",
             "Repeated": stream.repeats and f"{stream.repeats:,}, {stream.conflicts:,} differently",
+            "Dropped": stream.dropped and f"{stream.dropped:,}, for an erased device or time",
             "First slot": _slot_text(stream, stream.first_index),
             "Last slot": _slot_text(stream, stream.last_index),
         }

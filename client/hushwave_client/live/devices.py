@@ -11,7 +11,7 @@ from hushwave_client.live.inbox import Interruption, Note, Sample, Tally
 from hushwave_client.live.payloads import BadPayload, microseconds_of
 from hushwave_client.meters import Kind, Meter, SlotReading, Stamp
 from hushwave_client.meters.slots import MICROSECONDS
-from hushwave_client.reporter import Reporter
+from hushwave_client.reporter import Recorded, Reporter
 from hushwave_shared.durations import duration_in_prose
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.names import check_device_name
@@ -109,9 +109,10 @@ class Devices:
     def close(self) -> None:
         for device in self._devices.values():
             self._record(device, device.meter.close())
+        self._counts["held"] = self._reporter.discard_held().held
 
     def counts(self) -> Counter[str]:
-        """samples, ignored, recorded, already_spent, clipped and devices."""
+        """samples, ignored, clipped, devices, and what `Recorded` says became of the readings."""
         counts = self._counts + Counter(devices=len(self._devices))
         for device in self._devices.values():
             counts.update(ignored=device.meter.ignored, clipped=device.clipped)
@@ -165,6 +166,18 @@ class Devices:
                 "--max-gap. A register that stands at 0 is believed once it counts, or after a day."
             )
 
+    def _count(self, device: _Device, result: Recorded) -> None:
+        self._counts.update(
+            recorded=result.recorded,
+            reports=result.reports,
+            already_spent=result.already_spent,
+            too_sparse=result.too_sparse,
+        )
+        if result.skipped:
+            self._tally.add("slot", "the budget's window leaves it out", result.skipped)
+        if result.too_sparse:
+            self._note(f"An epoch of {device.name!r} had under half its slots: no report.")
+
     def _record(self, device: _Device, readings: list[SlotReading]) -> None:
         if newly_missing := device.meter.missing - device.missing:
             device.missing += newly_missing
@@ -178,9 +191,7 @@ class Devices:
             except errors.OutboxFull:
                 self._tally.add("slot", "the outbox is full")
             else:
-                self._counts.update(recorded=result.recorded, already_spent=result.already_spent)
-                if result.skipped:
-                    self._tally.add("slot", "the budget's window leaves it out")
+                self._count(device, result)
             device.readings += 1
             device.clipped += self._stream.mechanism.count_clipped(np.array([reading]))
             if device.readings == device.clipped == _SLOTS_TO_SUSPECT:
