@@ -1,6 +1,8 @@
 """Ask a server what its streams show, and manage them.
 
-`client` makes the requests, `answers` and `export` hold what comes back, and `render` shows it.
+`client` makes the requests, `answers`, `labels` and `export` hold what comes back, and `render`
+shows it. `new_stream` takes the command line's options for a stream.
+
 May import `hushwave_shared`, and the client's `connection` and `errors`.
 """
 
@@ -14,6 +16,7 @@ from hushwave_client.analyst.answers import (
 )
 from hushwave_client.analyst.client import Analyst, DeviceToken
 from hushwave_client.analyst.export import Export
+from hushwave_client.analyst.labels import Labels
 
 __all__ = [
     "Analyst",
@@ -21,6 +24,7 @@ __all__ = [
     "Estimate",
     "Export",
     "IndependenceTest",
+    "Labels",
     "LagTest",
     "Plan",
     "Profile",

@@ -21,6 +21,8 @@ from hushwave_client.analyst.answers import (
     Series,
 )
 from hushwave_client.analyst.export import Export
+from hushwave_client.analyst.labels import Labels, Where, request_bodies, where_as_texts
+from hushwave_client.analyst.new_stream import stream_fields
 from hushwave_client.connection import (
     PROBLEM_PREFIX,
     USUAL_BODY_BYTES,
@@ -33,6 +35,7 @@ from hushwave_client.errors import NotFound, ServerError, Unauthorized
 from hushwave_shared import limits, queries
 from hushwave_shared.access import DeviceTokens, Grant, IssuedToken, TokenInfo, TokenPage
 from hushwave_shared.errors import InvalidInput, invalid_input
+from hushwave_shared.labels import Labelled, check_label
 from hushwave_shared.names import check_device_name, check_device_names
 from hushwave_shared.stream import Stream, StreamInfo
 
@@ -59,7 +62,8 @@ class Analyst:
 
     `url` and `token` default to HUSHWAVE_URL and HUSHWAVE_TOKEN. Every question about a stream
     takes `start` (included), `stop` (excluded) and `device`. The first two are the API's `from`
-    and `to`: an index or a time, which is in the stream's zone if it has none of its own.
+    and `to`: an index or a time, which is in the stream's zone if it has none of its own. Each also
+    takes `where`, which selects devices by their labels: `where={"feeder": "north"}`.
     """
 
     def __init__(
@@ -75,16 +79,16 @@ class Analyst:
     def create_stream(self, name: str | Stream, **fields: Any) -> StreamInfo:
         """Make a stream from a `Stream`, or from a name and the other fields of one.
 
-        For example:
+        It also takes the command's options. A length of time is text or a `timedelta`:
 
-            analyst.create_stream("homes", alpha=1, kernel={"name": "range", "low": 0, "high": 2})
+            analyst.create_stream("homes", alpha=1, kernel="range", low=0, high=2, interval="30m")
         """
         given = (
             name.model_dump(include=set(Stream.model_fields))
             if isinstance(name, Stream)
             else {"name": name}
         )
-        body = _checked(Stream, given | fields)
+        body = _checked(Stream, stream_fields(given, _without_none(fields)))
         return self._connection.fetch(StreamInfo, "POST", "/v1/streams", json=body)
 
     def streams(self) -> list[StreamInfo]:
@@ -96,8 +100,33 @@ class Analyst:
         return self._get(StreamInfo, stream_path(name))
 
     def delete_stream(self, name: str) -> None:
-        """Delete a stream with all its reports and tokens."""
+        """Delete a stream with all its reports, labels and tokens."""
         self._delete(stream_path(name), confirm_by="GET", problem="unknown-stream")
+
+    def set_labels(self, stream: str, labels: Any) -> Labelled:
+        """Set labels on devices, which need not have reported yet. Others stay as they are.
+
+        `labels` maps each device to its labels, or is a pandas table with a "device" column or
+        index. None or NaN removes a label. All are checked first, and then sent in parts: after a
+        failure, call it again.
+
+            analyst.set_labels("homes", {"m1": {"feeder": "north", "heating": "pump"}})
+        """
+        path, headers = f"{stream_path(stream)}/labels", {"Content-Type": "application/json"}
+        parts = [
+            self._connection.fetch(Labelled, "PUT", path, content=body, headers=headers)
+            for body in request_bodies(labels)
+        ]
+        return Labelled(**{name: sum(getattr(p, name) for p in parts) for name, _ in parts[0]})
+
+    def labels(self, stream: str) -> Labels:
+        """Each label's values, and how many devices have each."""
+        return self._get(Labels, f"{stream_path(stream)}/labels")
+
+    def remove_label(self, stream: str, label: str) -> int:
+        """Take a label off every device, and return how many had it."""
+        path, query = f"{stream_path(stream)}/labels", {"label": check_label(label)}
+        return self._connection.fetch(_RemovedCount, "DELETE", path, params=query).removed
 
     def estimate(self, stream: str, **options: Any) -> Estimate:
         """The mean, variance, autocorrelation and spectrum, with intervals.
@@ -165,14 +194,14 @@ class Analyst:
         return self._get(Plan, "/v1/plan", query)
 
     def export(self, stream: str, **selection: Any) -> Export:
-        """The reports as arrays, in memory. Options: start, stop and device."""
+        """The reports as arrays, in memory. Options: start, stop, device, where."""
         file = io.BytesIO()
         self.export_csv(stream, file, **selection)
         file.seek(0)
         return Export.read(self.stream(stream).parameters(), file)
 
     def export_csv(self, stream: str, file: IO[bytes], **selection: Any) -> None:
-        """Write the reports to a binary file as they arrive. Options: start, stop and device."""
+        """Write the reports to a binary file as they arrive. It takes the options of `export`."""
         query = _query(queries.Query, **selection)
         with self._connection.stream("GET", f"{stream_path(stream)}/reports", params=query) as csv:
             chunks = csv.iter_bytes(2**16)
@@ -279,12 +308,17 @@ class _ErasedCount(BaseModel):
     erased: int
 
 
+class _RemovedCount(BaseModel):
+    removed: int
+
+
 def _query(
     model: type[queries.Query],
     /,
     start: Bound | None = None,
     stop: Bound | None = None,
     device: str | None = None,
+    where: Where | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """The query parameters of a question: which reports to use, and the options of `model`."""
@@ -292,6 +326,7 @@ def _query(
         "from": _bound_as_text(start, "start"),
         "to": _bound_as_text(stop, "stop"),
         "device": device,
+        "where": where_as_texts(where),
     }
     return _checked(queries.SelectionQuery, selection) | _checked(model, options)
 

@@ -18,6 +18,7 @@ _SUMMARIES = {
     "preview": "Show how a meter file is understood, and send nothing.",
     "send": "Privatize a meter file and send its reports.",
     "listen": "Privatize a meter's live readings, from MQTT or a pipe.",
+    "labels": "Set, list and remove the labels by which --where selects devices.",
     "estimate": "Show a stream's mean, variance, autocorrelation and cycles.",
     "profile": "Show the mean reading by time of day or of week.",
     "series": "Show the mean and the total reading over time.",

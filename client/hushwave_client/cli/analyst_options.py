@@ -24,6 +24,12 @@ selection_options = stacked(
     click.option("--from", "start", metavar=BOUND, help="The start, included: 2024-01-31T18:00."),
     click.option("--to", "stop", metavar=BOUND, help="The end, excluded."),
     click.option("--device", metavar="NAME", help="This device alone."),
+    click.option(
+        "--where",
+        metavar="LABEL:VALUE",
+        multiple=True,
+        help="Devices with this label alone, such as feeder:north. It may repeat.",
+    ),
 )
 level_option = click.option("--level", type=float, help="Confidence level.  [default: 0.95]")
 method_option = click.option(
