@@ -1,8 +1,9 @@
 """The questions that an analyst can ask of a stream."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -10,6 +11,7 @@ from hushwave_shared import limits
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.labels import Condition, parse_conditions
 from hushwave_shared.names import check_device_name
+from hushwave_shared.part_of_week import PartOfWeek, parse_days, parse_hours
 from hushwave_shared.stream import Stream
 
 Level = Annotated[float, Field(gt=0, lt=1, description="The confidence level of every interval.")]
@@ -21,6 +23,21 @@ Step = Annotated[
     Literal["slot", "hour", "day", "week", "month"],
     Field(description="By the clock of the stream's timezone. A week starts on Monday."),
 ]
+
+Period = Annotated[Literal["day", "week"], Field(description="In the stream's timezone.")]
+DeviceName = Annotated[str, AfterValidator(check_device_name)]
+
+
+def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+Days = Annotated[str, Field(max_length=100), _checked_by(parse_days)]
+Hours = Annotated[str, Field(max_length=300), _checked_by(parse_hours)]
 
 _PLAIN_NUMBER = re.compile(r"[1-9][0-9]{0,29}")
 
@@ -46,11 +63,24 @@ class Query(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_days_and_hours(cls, given: object) -> object:
+        for name in ("days", "hours"):
+            if isinstance(given, dict) and name in given and name not in cls.model_fields:
+                raise InvalidInput(
+                    name,
+                    "only a profile, a series or a comparison takes this, since dependence needs "
+                    "unbroken runs of slots; each of those gives the mean of what is selected",
+                )
+        return given
+
 
 class SelectionQuery(Query):
     """Selects the slots, or whole epochs, that start at or after `from` and before `to`."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+    prefix: ClassVar[str] = ""  # starts the names of its parameters
 
     start: str | None = Field(
         default=None, alias="from", description="An index or an ISO 8601 time, included."
@@ -58,9 +88,7 @@ class SelectionQuery(Query):
     stop: str | None = Field(
         default=None, alias="to", description="An index or an ISO 8601 time, excluded."
     )
-    device: Annotated[str, AfterValidator(check_device_name)] | None = Field(
-        default=None, description="One device's reports alone."
-    )
+    device: DeviceName | None = Field(default=None, description="One device's reports alone.")
     where: tuple[str, ...] = Field(
         default=(),
         description="Only the devices with this label and value. It may repeat: all must hold.",
@@ -72,6 +100,10 @@ class SelectionQuery(Query):
         parse_conditions(self.where)
         return self
 
+    def parts(self) -> tuple["SelectionQuery", ...]:
+        """Each selection that the question is about."""
+        return (self,)
+
     def selection(self, stream: Stream) -> Selection:
         """Turn the bounds into indices of reports, within the range that indices can have."""
         start, stop = (
@@ -82,17 +114,23 @@ class SelectionQuery(Query):
 
     def slots(self, stream: Stream) -> tuple[int, int]:
         """The first slot asked for, and the one after the last."""
-        start = EVERYTHING.start if self.start is None else index_from(stream, self.start, "from")
-        stop = EVERYTHING.stop if self.stop is None else index_from(stream, self.stop, "to")
+        start, stop = (
+            open_end if bound is None else index_from(stream, bound, name)
+            for (name, bound), open_end in zip(self.bounds().items(), EVERYTHING[:2], strict=True)
+        )
         if self.start is not None and self.stop is not None and start > stop:
-            raise InvalidInput("from", "is after to; swap them")
+            raise InvalidInput(f"{self.prefix}from", f"is after {self.prefix}to; swap them")
         start, stop = (min(max(end, 0), EVERYTHING.stop) for end in (start, stop))
         return start, stop
 
-    def numeric_bounds(self) -> dict[str, int]:
-        """The bounds that are indices, unless a leading 0 says that they are meant as such."""
-        bounds = {"from": self.start or "", "to": self.stop or ""}
-        return {name: int(text) for name, text in bounds.items() if _PLAIN_NUMBER.fullmatch(text)}
+    def bounds(self) -> dict[str, str | None]:
+        """The start and the stop as given, by the names of their parameters."""
+        return {f"{self.prefix}from": self.start, f"{self.prefix}to": self.stop}
+
+
+def plain_number(bound: str | None) -> int | None:
+    """The index that `bound` is, unless a leading 0 says that it is surely meant as one."""
+    return int(bound) if bound and _PLAIN_NUMBER.fullmatch(bound) else None
 
 
 def index_from(stream: Stream, bound: str | int | datetime, field: str) -> int:
@@ -133,14 +171,32 @@ class EstimateOptions(Query):
     within_device: bool = Field(default=False, description="Take out each device's own level.")
 
 
-class ProfileOptions(Query):
-    period: Literal["day", "week"] = Field(default="day", description="In the stream's timezone.")
+class LevelOptions(Query):
+    """Of the questions about the level of the readings, which may be asked of part of the week."""
+
+    days: Days | None = Field(
+        default=None,
+        description="Only these days by the stream's clock: mon-fri, sat,sun or fri-mon.",
+        examples=["mon-fri"],
+    )
+    hours: Hours | None = Field(
+        default=None,
+        description="These hours of those days, the end excluded: 17-20, 22-6 or 7:30-9,17-20.",
+        examples=["17-20"],
+    )
     level: Level = 0.95
 
+    @property
+    def part_of_week(self) -> PartOfWeek:
+        return PartOfWeek.parse(self.days, self.hours)
 
-class SeriesOptions(Query):
+
+class ProfileOptions(LevelOptions):
+    period: Period = "day"
+
+
+class SeriesOptions(LevelOptions):
     step: Step = "day"
-    level: Level = 0.95
 
 
 class SeriesRequest(SeriesOptions):
@@ -149,6 +205,65 @@ class SeriesRequest(SeriesOptions):
         description="records (a JSON list) and csv have a flat row for each step: start, index, "
         "reports, mean, mean_low, mean_high, total, total_low, total_high and the answer's status.",
     )
+
+
+class CompareOptions(ProfileOptions):
+    other_days: Days | None = Field(default=None, description="By default, the same as days.")
+    other_hours: Hours | None = Field(default=None, description="By default, the same as hours.")
+    max_lag: int | None = Field(
+        default=None,
+        ge=1,
+        le=limits.MAX_LAG,
+        description="The last lag listed; by default, the stream's own.",
+    )
+
+    @property
+    def other_part_of_week(self) -> PartOfWeek:
+        return PartOfWeek.parse(self.other_days or self.days, self.other_hours or self.hours)
+
+
+class _OtherSelection(SelectionQuery):
+    prefix: ClassVar[str] = "other_"
+
+
+class ComparisonQuery(SelectionQuery, CompareOptions):
+    """Two selections. The other is like the first in whatever its own parameters leave out."""
+
+    other_start: str | None = Field(
+        default=None,
+        alias="other_from",
+        description="The other selection's start. Without this or other_to, it has the first's "
+        "window.",
+    )
+    other_stop: str | None = Field(
+        default=None, alias="other_to", description="The other selection's end, excluded."
+    )
+    other_device: DeviceName | None = Field(
+        default=None,
+        description="The other selection's device. Without this or other_where, it has the first's "
+        "devices.",
+    )
+    other_where: tuple[str, ...] = Field(
+        default=(), description="The other selection's labels, in place of all of where."
+    )
+
+    @model_validator(mode="after")
+    def _check_other_where(self) -> Self:
+        try:
+            parse_conditions(self.other_where)
+        except InvalidInput as error:
+            raise InvalidInput("other_where", error.problem) from None
+        return self
+
+    def parts(self) -> tuple[SelectionQuery, SelectionQuery]:
+        start, stop = self.other_start, self.other_stop
+        if start is None and stop is None:
+            start, stop = self.start, self.stop
+        device, where = self.other_device, self.other_where
+        if device is None and not where:
+            device, where = self.device, self.where
+        other = {"from": start, "to": stop, "device": device, "where": where}
+        return self, _OtherSelection.model_validate(other)
 
 
 class LagTestOptions(Query):

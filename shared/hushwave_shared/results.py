@@ -37,6 +37,9 @@ Status = Annotated[
 ]
 
 
+_OVERALL = "The mean of all the selected readings. Its interval holds the privacy noise alone."
+
+
 class Part(BaseModel):
     """An answer, or any object within one."""
 
@@ -59,13 +62,17 @@ class Band(Part):
     high: Floats
 
 
-class Autocovariance(Band):
+class LagBand(Band):
+    """A curve by lag."""
+
+    lag: Integers = Field(description="In slots, from 0.")
+
+
+class Autocovariance(LagBand):
     """γ(h), in the stream's unit squared, for each lag h in slots from 0."""
 
-    lag: Integers
 
-
-class Autocorrelation(Autocovariance):
+class Autocorrelation(LagBand):
     """ρ(h) = γ(h) / γ(0). `pairs` counts the pairs of reports that lie each lag apart."""
 
     pairs: Integers
@@ -179,7 +186,11 @@ class ProfileCurve(Band):
 class Profile(Answer):
     period: Literal["day", "week"]
     timezone: str
-    mean: ProfileCurve | None = None
+    mean: ProfileCurve | None = Field(
+        default=None,
+        description="The mean in each bin. Null where days or hours leave it out.",
+    )
+    overall: Interval | None = Field(default=None, description=_OVERALL)
     peak: Extreme | None = Field(default=None, description="Null if none is clear of the noise.")
     trough: Extreme | None = Field(default=None, description="Null if none is clear of the noise.")
 
@@ -195,6 +206,7 @@ class Series(Answer):
     )
     index: Integers = Field(description="Each step's first slot.")
     mean: Band | None = Field(default=None, description="The mean of the step's readings.")
+    overall: Interval | None = Field(default=None, description=_OVERALL)
     total: Band | None = Field(
         default=None, description="Their sum. A reading that was not reported adds nothing."
     )
@@ -203,6 +215,40 @@ class Series(Answer):
         description="The highest mean, of the steps that have at least half the usual number of "
         "reports. Null if none is clear of the noise.",
     )
+
+
+class Compared(Part):
+    """One of the two selections of a comparison."""
+
+    mean: Interval | None = Field(description=_OVERALL)
+    profile: Band | None = Field(description="Its mean in each bin of the comparison's profile.")
+
+
+class Comparison(Answer):
+    """The first selection less the other. `reports` and `devices` count the first."""
+
+    other_reports: int = Field(description="The reports of the other selection.")
+    other_devices: int = Field(description="The devices that they came from.")
+    period: Literal["day", "week"] | None = Field(
+        description="The profile's. Null if the stream's slots cannot tell the time of day."
+    )
+    timezone: str | None = Field(description="Whose clock the profile follows.")
+    mean: Interval | None = Field(description="The difference in mean, in the stream's unit.")
+    profile: ProfileCurve | None = Field(
+        description="The difference in each bin that both have. Its reports are the first's."
+    )
+    autocorrelation: LagBand | None = Field(
+        description="The difference in ρ(h). Null with days or hours."
+    )
+    tested: Literal["profile", "mean"] | None = Field(
+        description="What p_value is about: the profile if there is one, and otherwise the mean."
+    )
+    p_value: float | None = Field(
+        description="For the hypothesis that these readings are equal in what is tested."
+    )
+    rejected: bool | None = Field(description="Whether p_value is below 1 - level: they differ.")
+    first: Compared = Field(description="The first selection by itself.")
+    other: Compared = Field(description="The other selection by itself.")
 
 
 class LagTest(Answer):

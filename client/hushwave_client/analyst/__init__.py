@@ -7,6 +7,7 @@ May import `hushwave_shared`, and the client's `connection` and `errors`.
 """
 
 from hushwave_client.analyst.answers import (
+    Comparison,
     Estimate,
     IndependenceTest,
     LagTest,
@@ -20,6 +21,7 @@ from hushwave_client.analyst.labels import Labels
 
 __all__ = [
     "Analyst",
+    "Comparison",
     "DeviceToken",
     "Estimate",
     "Export",

@@ -50,12 +50,7 @@ class Estimate(results.Estimate, Tabular):
         """One quantity, such as "autocorrelation" or "spectrum", or else all in one long table."""
         if quantity is None:
             return super().to_frame()
-        if quantity not in QUANTITIES:
-            raise InvalidInput("quantity", f"must be one of {', '.join(QUANTITIES)}")
-        if getattr(self, quantity) is None:
-            raise InvalidInput(
-                "quantity", f"this estimate has no {quantity}. {self.reason or ''}".strip()
-            )
+        _check_known(self, quantity, QUANTITIES)
         return _frame(tables.of_quantity(self, quantity))
 
     def plot(self, title: str | None = None) -> "Figure":
@@ -106,6 +101,29 @@ class Series(results.Series, Tabular):
         return plots.of_series(self, title)
 
 
+class Comparison(results.Comparison, Tabular):
+    """What `Analyst.compare` returns: the first selection less the other."""
+
+    def __str__(self) -> str:
+        return text.of_comparison(self)
+
+    def rows(self) -> list[Row]:
+        return tables.of_comparison(self)
+
+    def to_frame(self, quantity: str | None = None) -> "pd.DataFrame":
+        """The "mean", "profile" or "autocorrelation", or else all of them in one long table."""
+        if quantity is None:
+            return super().to_frame()
+        _check_known(self, quantity, tables.DIFFERENCES)
+        return _frame(tables.of_difference(self, quantity))
+
+    def plot(self, title: str | None = None) -> "Figure":
+        """Both profiles, their difference, and the difference in autocorrelation."""
+        from hushwave_client.analyst.render import plots
+
+        return plots.of_comparison(self, title)
+
+
 class LagTest(results.LagTest, Tabular):
     """What `Analyst.lag_test` returns. `rejected` means that the stated value does not fit."""
 
@@ -140,6 +158,14 @@ class Plan(results.Plan, Tabular):
         from hushwave_client.analyst.render import plots
 
         return plots.of_plan(self, title)
+
+
+def _check_known(answer: results.Answer, quantity: str, choices: tuple[str, ...]) -> None:
+    if quantity not in choices:
+        raise InvalidInput("quantity", f"must be one of {', '.join(choices)}")
+    if getattr(answer, quantity) is None:
+        missing = f"this {type(answer).__name__.lower()} has no {quantity}."
+        raise InvalidInput("quantity", f"{missing} {answer.reason or ''}".strip())
 
 
 def _frame(rows: list[Row]) -> "pd.DataFrame":

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from hushwave_client.analyst.answers import (
+    Comparison,
     Estimate,
     IndependenceTest,
     LagTest,
@@ -143,7 +144,8 @@ class Analyst:
     def profile(self, stream: str, **options: Any) -> Profile:
         """The mean reading by local time.
 
-        Options: start, stop, device, level and period ("day" or "week").
+        Options: start, stop, device, level, period ("day" or "week"), days (such as "mon-fri") and
+        hours (such as "17-20").
 
             analyst.profile("homes", period="week").plot()
         """
@@ -153,12 +155,31 @@ class Analyst:
     def series(self, stream: str, **options: Any) -> Series:
         """The mean and the total of the readings over time, and their peak.
 
-        Options: start, stop, device, level and step ("slot", "hour", "day", "week" or "month").
+        Options: start, stop, device, level, step ("slot", "hour", "day", "week" or "month"), and
+        days and hours as for `profile`.
 
             analyst.series("homes", step="hour").to_frame()
         """
         query = _query(queries.SeriesOptions, **options)
         return self._get(Series, f"{stream_path(stream)}/series", query)
+
+    def compare(self, stream: str, **options: Any) -> Comparison:
+        """One selection less another: in mean, profile and autocorrelation, with one p-value.
+
+        The first is chosen as for `profile`. The other is like it, but for what other_start,
+        other_stop, other_where, other_device, other_days and other_hours say. They must not
+        overlap. Further options: level, period and max_lag.
+
+            analyst.compare("homes", days="mon-fri", other_days="sat,sun").p_value
+        """
+        names = ("start", "stop", "device", "where")
+        given = {name: options.pop(f"other_{name}") for name in names if f"other_{name}" in options}
+        try:
+            other = {f"other_{name}": each for name, each in _query(queries.Query, **given).items()}
+        except InvalidInput as error:
+            raise InvalidInput(f"other_{error.field}", error.problem) from None
+        query = _query(queries.CompareOptions, **options) | other
+        return self._get(Comparison, f"{stream_path(stream)}/compare", query)
 
     def lag_test(self, stream: str, lag: int, **options: Any) -> LagTest:
         """Test the dependence at one lag against a stated value, by default 0.

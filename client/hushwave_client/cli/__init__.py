@@ -22,6 +22,7 @@ _SUMMARIES = {
     "estimate": "Show a stream's mean, variance, autocorrelation and cycles.",
     "profile": "Show the mean reading by time of day or of week.",
     "series": "Show the mean and the total reading over time.",
+    "compare": "Show how two windows, segments or parts of the week differ.",
     "test": "Test one lag against a value, or for any dependence at all.",
     "plan": "Find how many reports a margin needs, for each kernel.",
     "export": "Write a stream's reports as CSV.",

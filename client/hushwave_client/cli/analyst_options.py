@@ -31,6 +31,14 @@ selection_options = stacked(
         help="Devices with this label alone, such as feeder:north. It may repeat.",
     ),
 )
+part_of_week_options = stacked(
+    click.option("--days", metavar="DAYS", help="These days alone: mon-fri, or sat,sun."),
+    click.option("--hours", metavar="HOURS", help="These hours alone: 17-20, or 22-6."),
+)
+# Where they cannot be used, taking them lets the refusal say why.
+refused_part_of_week_options = stacked(
+    click.option("--days", hidden=True), click.option("--hours", hidden=True)
+)
 level_option = click.option("--level", type=float, help="Confidence level.  [default: 0.95]")
 method_option = click.option(
     "--method", type=click.Choice(["efficient", "paper"]), help="[default: efficient]"
@@ -68,8 +76,9 @@ def with_analyst(command: Callable[..., None]) -> Callable[..., None]:
 def _option_for(field: str | None) -> str | None:
     """The option that set a field of the API: `--low` for `kernel.range.low`."""
     name = str(field).rpartition(".")[2]
+    flag = f"--{name.replace('_', '-')}"
     for option in click.get_current_context().command.params:
-        if isinstance(option, click.Option) and (name == option.name or f"--{name}" in option.opts):
+        if isinstance(option, click.Option) and (name == option.name or flag in option.opts):
             return option.opts[-1]
     return None
 

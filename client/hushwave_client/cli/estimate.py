@@ -13,6 +13,7 @@ from hushwave_client.cli.output import print_answer, save_plot
 @click.command()
 @click.argument("stream")
 @analyst_options.selection_options
+@analyst_options.refused_part_of_week_options
 @click.option("--within-device", is_flag=True, help="Take out each device's own level.")
 @analyst_options.level_option
 @analyst_options.method_option

@@ -7,7 +7,7 @@ from typing import IO
 
 import click
 
-from hushwave_client.analyst import Estimate, Plan, Profile, Series
+from hushwave_client.analyst import Comparison, Estimate, Plan, Profile, Series
 from hushwave_client.analyst.answers import Tabular
 from hushwave_client.analyst.render.formatting import cautions
 from hushwave_shared import tables
@@ -33,7 +33,7 @@ def print_answer(answer: Tabular, stream: str | None, as_json: bool, as_csv: boo
 
 
 def save_plot(
-    answer: Estimate | Profile | Series | Plan, title: str | None, path: Path | None
+    answer: Estimate | Profile | Series | Comparison | Plan, title: str | None, path: Path | None
 ) -> None:
     """Draw the answer in the format that the suffix of `path` names. With no path, do nothing."""
     if path is None:

@@ -14,6 +14,7 @@ from hushwave_client.cli.output import print_answer, save_plot
 @click.argument("stream")
 @click.option("--period", type=click.Choice(["day", "week"]), help="[default: day]")
 @analyst_options.selection_options
+@analyst_options.part_of_week_options
 @analyst_options.level_option
 @analyst_options.output_format_options
 @analyst_options.plot_option

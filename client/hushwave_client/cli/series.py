@@ -15,6 +15,7 @@ from hushwave_shared.queries import Step
 @click.argument("stream")
 @click.option("--step", type=click.Choice(get_args(get_args(Step)[0])), help="[default: day]")
 @analyst_options.selection_options
+@analyst_options.part_of_week_options
 @analyst_options.level_option
 @analyst_options.output_format_options
 @analyst_options.plot_option

@@ -20,6 +20,7 @@ def test() -> None:
 @click.option("--autocorrelation", type=float, help="The stated value.  [default: 0]")
 @click.option("--autocovariance", type=float, help="State the autocovariance instead.")
 @analyst_options.selection_options
+@analyst_options.refused_part_of_week_options
 @analyst_options.level_option
 @analyst_options.method_option
 @analyst_options.output_format_options
@@ -33,6 +34,7 @@ def one_lag(analyst: Analyst, stream: str, as_json: bool, as_csv: bool, **option
 @click.argument("stream")
 @click.option("--max-lag", type=int, help="The last lag tested.")
 @analyst_options.selection_options
+@analyst_options.refused_part_of_week_options
 @analyst_options.level_option
 @analyst_options.output_format_options
 @analyst_options.with_analyst

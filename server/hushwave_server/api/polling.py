@@ -45,7 +45,8 @@ def question(router: APIRouter, path: str) -> Callable[[ComputeAnswer], ComputeA
     def add_route(compute: ComputeAnswer) -> ComputeAnswer:
         annotations = get_type_hints(compute)
         options = annotations["options"]
-        query_model = create_model(f"{options.__name__}Query", __base__=(SelectionQuery, options))
+        bases = options if issubclass(options, SelectionQuery) else (SelectionQuery, options)
+        query_model = create_model(f"{options.__name__}Query", __base__=bases)
         key_prefix = f"{compute.__name__}?".encode()
 
         async def poll(

@@ -5,7 +5,7 @@
 
 The package stands on `reports` and `hushwave_shared`. Each layer imports only those below it:
 
-    estimator, planner              `estimate` and `plan`
+    estimator, comparison, planner  `estimate`, `compare` and `plan`
     spectrum_methods                an estimate's spectrum, by the method and in the units asked for
     dependence, spectrum, binned    statistics by lag, by frequency and by time
     kernels                         from each kernel's scores back to the readings
@@ -14,11 +14,13 @@ The package stands on `reports` and `hushwave_shared`. Each layer imports only t
 
 from hushwave_server.estimation.binned.profile import profile
 from hushwave_server.estimation.binned.series import series
+from hushwave_server.estimation.comparison.selections import compare
 from hushwave_server.estimation.dependence.significance import independence_test, lag_test
 from hushwave_server.estimation.estimator import estimate
 from hushwave_server.estimation.planner import plan
 from hushwave_server.reports.source import ArrayReports, Reports
 from hushwave_shared.queries import (
+    CompareOptions,
     EstimateOptions,
     IndependenceTestOptions,
     LagTestOptions,
@@ -29,6 +31,7 @@ from hushwave_shared.queries import (
 
 __all__ = [
     "ArrayReports",
+    "CompareOptions",
     "EstimateOptions",
     "IndependenceTestOptions",
     "LagTestOptions",
@@ -36,6 +39,7 @@ __all__ = [
     "ProfileOptions",
     "Reports",
     "SeriesOptions",
+    "compare",
     "estimate",
     "independence_test",
     "lag_test",

@@ -11,7 +11,9 @@ from hushwave_shared.results import Finding
 LEAST_REPORTS = 32
 _NO_REPORTS = "There are no reports: send some, or select others."
 # Findings that leave the status as it is. Any other changes what the numbers mean.
-_REMARKS = frozenset({"assumed-gaussian", "short-history", "slow-dependence", "within-epoch"})
+_REMARKS = frozenset(
+    {"assumed-gaussian", "these-readings", "short-history", "slow-dependence", "within-epoch"}
+)
 # A few conflicts are ordinary, as when a meter loses its state. A rerun gives far more.
 _MATERIAL_CONFLICT_SHARE, _LEAST_CONFLICTS = 0.02, 10
 

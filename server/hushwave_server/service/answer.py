@@ -9,15 +9,14 @@ from weakref import WeakValueDictionary
 from anyio import CapacityLimiter, to_thread
 from xxhash import xxh3_128_hexdigest
 
-from hushwave_server.reports.source import Reports
 from hushwave_server.service.authorize import may_export
 from hushwave_server.service.bounds import check_bounds, moved_bounds
 from hushwave_server.service.cache import TaggedAnswer
-from hushwave_server.service.selections import select_reports
+from hushwave_server.service.selections import check_apart, is_of_whole_stream, select_reports
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
 from hushwave_server.storage.catalog.tokens import Holder
-from hushwave_shared.queries import EVERYTHING, Selection, SelectionQuery
+from hushwave_shared.queries import ComparisonQuery, SelectionQuery
 from hushwave_shared.results import Answer
 
 # Part of every tag, since another release may answer differently from the same reports.
@@ -28,8 +27,8 @@ _RELEASE = metadata.version("hushwave")
 _THREADS_PER_LANE = 2
 _lanes: WeakValueDictionary[tuple[str, bool], CapacityLimiter] = WeakValueDictionary()
 
-# Takes the selected reports and the query, which holds the question's options.
-ComputeAnswer = Callable[[Reports, Any], Answer]
+# Takes the reports of each of the query's selections, and then the query, which holds the options.
+ComputeAnswer = Callable[..., Answer]
 
 
 class AskedQuestion(NamedTuple):
@@ -64,12 +63,12 @@ async def answer(
             return NotModified(etag)
 
         async def compute() -> TaggedAnswer:
-            selection = question.query.selection(stream.parameters)
             lane = _lanes.setdefault(
-                (stream.id, selection == EVERYTHING), CapacityLimiter(_THREADS_PER_LANE)
+                (stream.id, is_of_whole_stream(question.query, stream.parameters)),
+                CapacityLimiter(_THREADS_PER_LANE),
             )
             # anyio's threads, not asyncio's few: lookups use those, and must not wait for a scan.
-            work = partial(_compute, service.store, stream, selection, question, has_grant, key)
+            work = partial(_compute, service.store, stream, question, has_grant, key)
             return await to_thread.run_sync(work, limiter=lane)
 
         return await service.answers.get(key, etag, compute)
@@ -80,16 +79,22 @@ async def answer(
 def _compute(
     store: Store,
     stream: StoredStream,
-    selection: Selection,
     question: AskedQuestion,
     has_grant: bool,
     key: bytes,
 ) -> TaggedAnswer:
-    check_bounds(store, stream, question.query)
+    query = question.query
+    for part in query.parts():
+        check_bounds(store, stream, part.bounds())
     with store.snapshot(stream) as snapshot:
-        reports = select_reports(snapshot, selection, has_grant)
-        result = question.compute(reports, question.query)
-    findings = result.findings + moved_bounds(stream.parameters, question.query)
+        reports, *others = (
+            select_reports(snapshot, part.selection(stream.parameters), has_grant, part.prefix)
+            for part in query.parts()
+        )
+        if isinstance(query, ComparisonQuery):
+            check_apart(snapshot, query)
+        result = question.compute(reports, *others, query)
+    findings = result.findings + moved_bounds(stream.parameters, query)
     result = result.model_copy(update={"pending": reports.pending, "findings": findings})
     # Tag with the version that was really read, which may be newer than the one first seen. If
     # reports were still waiting to be folded, use a tag that matches no version, so that the next

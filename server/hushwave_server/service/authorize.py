@@ -36,8 +36,9 @@ class Access(Enum):
 
     def check_query(self, caller: Holder, stream_name: str | None, query: Query) -> None:
         """Raise AccessDenied if `query` picks out one device and `caller` may not export."""
-        if self is Access.READ and getattr(query, "device", None) is not None:
-            Access.EXPORT.check(caller, stream_name, "device")
+        for field in ("device", "other_device"):
+            if self is Access.READ and getattr(query, field, None) is not None:
+                Access.EXPORT.check(caller, stream_name, field)
 
     def _is_granted_to(self, caller: Holder) -> bool:
         if caller.role == "ingest":

@@ -5,6 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from hushwave_server.service.bounds import check_bounds
 from hushwave_server.service.errors import UnknownToken
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
@@ -38,6 +39,7 @@ def erase_before(service: Service, stream: StoredStream, before: str) -> int:
 
     An epoch that has any of those slots goes whole.
     """
+    check_bounds(service.store, stream, {"before": before})
     slot = max(index_from(stream.parameters, before, "before"), 0)
     _check_in_the_past(service.store, stream, slot)
     return service.store.erase_before(stream, stream.parameters.first_report_from(slot))

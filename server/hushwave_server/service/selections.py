@@ -3,8 +3,16 @@
 from hushwave_server.service.errors import AccessDenied
 from hushwave_server.service.labels import check_conditions
 from hushwave_server.storage import Snapshot, StoredReports
+from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.limits import MIN_SELECTED_DEVICES
-from hushwave_shared.queries import EVERYTHING, Selection
+from hushwave_shared.part_of_week import WHOLE_WEEK
+from hushwave_shared.queries import (
+    EVERYTHING,
+    ComparisonQuery,
+    LevelOptions,
+    Selection,
+    SelectionQuery,
+)
 
 _REMEDY = "select more, or use a read token with the export grant"
 
@@ -42,3 +50,31 @@ def _check_many_devices(reports: StoredReports, field: str) -> None:
 
 def _narrowing_parameter(selection: Selection) -> str:
     return "where" if selection.where else "from" if selection.start else "to"
+
+
+def is_of_whole_stream(query: SelectionQuery, stream: Stream) -> bool:
+    """Whether the question selects nothing, so that stored sums answer it."""
+    is_whole_week = not isinstance(query, LevelOptions) or query.part_of_week == WHOLE_WEEK
+    return is_whole_week and all(part.selection(stream) == EVERYTHING for part in query.parts())
+
+
+def check_apart(snapshot: Snapshot, query: ComparisonQuery) -> None:
+    """Refuse two selections that share a report: its noise would count twice, and not cancel."""
+    first, other = (part.selection(snapshot.stream.parameters) for part in query.parts())
+    devices, where = {first.device, other.device} - {None}, {*first.where, *other.where}
+    start, stop = max(first.start, other.start), min(first.stop, other.stop)
+    if (
+        start >= stop
+        or len(devices) > 1
+        or len({condition.label for condition in where}) < len(where)
+        or not query.part_of_week.overlaps(query.other_part_of_week)
+    ):
+        return
+    both = Selection(start, stop, next(iter(devices), None), tuple(sorted(where)))
+    if next(snapshot.reports(both).scan(), None) is not None:
+        raise InvalidInput(
+            "other_where" if query.other_where else "other_from",
+            "the two selections overlap; set the other apart from the first by its window "
+            "(other_from, other_to), its devices (other_where) or its part of the week "
+            "(other_days, other_hours)",
+        )

@@ -11,7 +11,7 @@ from hushwave_shared.arrays import run_edges
 from hushwave_shared.clock import to_local
 from hushwave_shared.durations import MINUTE
 from hushwave_shared.kernels import Kernel
-from hushwave_shared.results import Answer, Band, Extreme, Interval, Series, Spectrum
+from hushwave_shared.results import Answer, Band, Comparison, Extreme, Interval, Series, Spectrum
 
 UNKNOWN = "?"
 MOST_PEAKS = 5  # how many peaks of a spectrum a summary or a figure names
@@ -33,6 +33,10 @@ def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
 
 
+def p_value(value: float) -> str:
+    return "p < 0.0001" if value < 0.0001 else f"p = {value:.2g}"
+
+
 def with_unit(name: str, unit: str | None) -> str:
     return f"{name} ({unit})" if unit else name
 
@@ -46,7 +50,13 @@ def report_counts(answer: Answer) -> str:
     """What an answer rests on, such as "1,200 reports from 3 devices"."""
     waiting = f", and {answer.pending:,} more not yet counted" if answer.pending else ""
     reports = int(np.sum(answer.reports))  # a series counts them by step
-    return f"{counted(reports, 'report')} from {counted(answer.devices, 'device')}{waiting}"
+    counts = [(reports, answer.devices)]
+    if isinstance(answer, Comparison):
+        counts.append((answer.other_reports, answer.other_devices))
+    sides = (
+        f"{counted(count, 'report')} from {counted(fleet, 'device')}" for count, fleet in counts
+    )
+    return ", against ".join(sides) + waiting
 
 
 def cautions(answer: Answer) -> list[str]:

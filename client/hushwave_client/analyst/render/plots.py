@@ -44,7 +44,7 @@ def of_estimate(estimate: results.Estimate, title: str | None) -> Figure:
         return figure
     panels = figure.subplot_mosaic(layout, width_ratios=[2, 1])
     if correlation is not None:
-        _draw_lags(panels["lags"], correlation, estimate.interval_seconds)
+        _draw_lags(panels["lags"], correlation, estimate.interval_seconds, "Autocorrelation")
     if spectrum is not None:
         _draw_spectrum(panels["spectrum"], spectrum, estimate)
     if histogram is not None:
@@ -52,7 +52,7 @@ def of_estimate(estimate: results.Estimate, title: str | None) -> Figure:
     return figure
 
 
-def _draw_lags(axes: Axes, band: results.Autocorrelation, interval_seconds: int | None) -> None:
+def _draw_lags(axes: Axes, band: results.LagBand, interval_seconds: int | None, title: str) -> None:
     unit = "slots"
     units_per_lag = 1.0
     if interval_seconds:
@@ -62,13 +62,13 @@ def _draw_lags(axes: Axes, band: results.Autocorrelation, interval_seconds: int 
         units_per_lag = interval_seconds / _LAG_UNITS[unit]
     lags = band.lag * units_per_lag
     line = _draw_band(axes, lags, band)
-    if band.smoothed is not None:
+    if isinstance(band, results.Autocorrelation) and band.smoothed is not None:
         line.set(label="each lag alone", linewidth=0.6, alpha=0.6)
         axes.plot(lags, band.smoothed, color=_ACCENT, linewidth=1.2, label="smoothed")
         axes.legend(frameon=False, loc="upper right", ncols=2)
     axes.axhline(0, color=_MUTED, linewidth=0.6)
     axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10], integer=True))
-    _label(axes, "Autocorrelation", f"Lag ({unit})", "")
+    _label(axes, title, f"Lag ({unit})", "")
 
 
 def _draw_spectrum(axes: Axes, spectrum: results.Spectrum, estimate: results.Estimate) -> None:
@@ -128,15 +128,53 @@ def of_profile(profile: results.Profile, title: str | None) -> Figure:
         return figure
     axes = figure.subplots()
     _draw_band(axes, curve.seconds, curve)
-    if profile.period == "week":
-        axes.set_xticks(range(0, WEEK, DAY), WEEKDAYS, ha="left")
-    else:
-        axes.set_xticks(range(0, DAY, 3 * HOUR), [f"{hour:02}:00" for hour in range(0, 24, 3)])
+    _tick_times(axes, profile.period)
     if (peak := profile.peak) is not None:
         times = formatting.times_of(peak, curve.label)
         _mark(axes, times, curve.seconds[peak.likeliest], peak.value)
     heading = f"Mean reading by time of {profile.period}"
     _label(axes, heading, f"Time in {profile.timezone}", profile.unit or "")
+    return figure
+
+
+def _tick_times(axes: Axes, period: str | None) -> None:
+    if period == "week":
+        axes.set_xticks(range(0, WEEK, DAY), WEEKDAYS, ha="left")
+    else:
+        axes.set_xticks(range(0, DAY, 3 * HOUR), [f"{hour:02}:00" for hour in range(0, 24, 3)])
+
+
+def of_comparison(comparison: results.Comparison, title: str | None) -> Figure:
+    """Both profiles (or else both means) above, their difference, and that of ρ below."""
+    curve, lags, unit = comparison.profile, comparison.autocorrelation, comparison.unit or ""
+    count = (2 if curve else comparison.mean is not None) + (lags is not None)
+    caption = _caption(comparison)
+    if comparison.p_value is not None:
+        caption += f"; {formatting.p_value(comparison.p_value)} for equal {comparison.tested}s"
+    figure = _figure(title, caption, formatting.cautions(comparison), height=1 + 2.4 * count)
+    panels = (figure.add_subplot(count, 1, row + 1) for row in range(count))
+    sides = [("first", comparison.first, _INK), ("other", comparison.other, _ACCENT)]
+    if curve is not None:
+        both, difference = next(panels), next(panels)
+        for name, side, color in sides:
+            if side.profile is not None:
+                _draw_band(both, curve.seconds, side.profile, color).set(label=name)
+        both.legend(frameon=False, ncols=2)
+        _draw_band(difference, curve.seconds, curve)
+        difference.axhline(0, color=_MUTED, linewidth=0.6)
+        for axes, heading in ((both, "Mean reading"), (difference, "First less other")):
+            _tick_times(axes, comparison.period)
+            _label(axes, heading, f"Time in {comparison.timezone}", unit)
+    elif comparison.mean is not None:
+        axes = next(panels)
+        for name, side, color in sides:
+            if (mean := side.mean) is not None and mean.high is not None:
+                axes.errorbar(mean.value, name, xerr=mean.high - mean.value, fmt="o", color=color)
+        axes.margins(y=0.5)
+        _label(axes, "Mean reading", unit, "")
+    if lags is not None:
+        axes = next(panels)
+        _draw_lags(axes, lags, comparison.interval_seconds, "Autocorrelation, first less other")
     return figure
 
 
@@ -201,10 +239,10 @@ def _figure(title: str | None, caption: str, cautions: list[str], height: float)
     return figure
 
 
-def _draw_band(axes: Axes, x: NDArray[Any], band: results.Band) -> Line2D:
-    axes.fill_between(x, band.low, band.high, color=_INK, alpha=0.22, linewidth=0)
+def _draw_band(axes: Axes, x: NDArray[Any], band: results.Band, color: str = _INK) -> Line2D:
+    axes.fill_between(x, band.low, band.high, color=color, alpha=0.22, linewidth=0)
     axes.margins(x=0, y=0.1)
-    return axes.plot(x, band.value, color=_INK, linewidth=1.2)[0]
+    return axes.plot(x, band.value, color=color, linewidth=1.2)[0]
 
 
 def _mark(axes: Axes, text: str, x: float, y: float) -> None:

@@ -18,6 +18,7 @@ QUANTITIES = (
     "quantiles",
     "clipped",
 )
+DIFFERENCES = ("mean", "profile", "autocorrelation")  # likewise of a comparison
 
 
 def of_estimate(estimate: results.Estimate) -> list[Row]:
@@ -60,6 +61,32 @@ def of_profile(profile: results.Profile) -> list[Row]:
 
 def of_series(series: results.Series) -> list[Row]:
     return rows_of(series_columns(series))
+
+
+def of_comparison(comparison: results.Comparison) -> list[Row]:
+    """Every known difference in one long table, and a last row whose value is the p-value."""
+    test = (
+        [] if comparison.p_value is None else [{"quantity": "p_value", "value": comparison.p_value}]
+    )
+    return [
+        {"quantity": quantity, **row}
+        for quantity in DIFFERENCES
+        if getattr(comparison, quantity) is not None
+        for row in of_difference(comparison, quantity)
+    ] + test
+
+
+def of_difference(comparison: results.Comparison, quantity: str) -> list[Row]:
+    """One of `DIFFERENCES`, which must be known. A mean has both selections' own beside it."""
+    part = getattr(comparison, quantity)
+    if quantity == "autocorrelation":
+        return _band_rows(part, lag=part.lag)
+    sides = {
+        name: getattr(getattr(comparison, name), quantity).value for name in ("first", "other")
+    }
+    if quantity == "profile":
+        return _band_rows(part, sides, label=part.label, seconds=part.seconds)
+    return [part.model_dump() | sides]
 
 
 def of_lag_test(test: results.LagTest) -> list[Row]:

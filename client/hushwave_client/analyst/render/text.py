@@ -14,6 +14,7 @@ _LINE_WIDTH = 80
 _BAR_WIDTH = 20  # the characters in the bar of a correlation of 1
 _SHARE_DECIMALS = 3
 _MOST_STEPS = 31  # of a series, so that a month of days fits
+_MOST_BINS = 12  # of a comparison's profile, evenly spaced
 _BLOCKS = " ▁▂▃▄▅▆▇█"  # by height, in eighths of a line
 _SECONDS_PER_COLUMN = 30 * MINUTE
 # A summary lists the first lags, and then those at which human routines repeat. A stream whose
@@ -62,7 +63,7 @@ def _lag_rows(estimate: results.Estimate) -> Iterator[tuple[str, ...]]:
         yield f"  {_lag_name(lag, estimate.interval_seconds)}", *cells, _bar(band.value[lag])
 
 
-def _lags_to_list(band: results.Autocorrelation, interval_seconds: int | None) -> list[int]:
+def _lags_to_list(band: results.LagBand, interval_seconds: int | None) -> list[int]:
     available = set(band.lag.tolist())
     routine_lags = available & {
         seconds // interval_seconds
@@ -106,7 +107,9 @@ def of_profile(profile: results.Profile) -> str:
     title = f"{with_unit('Mean', profile.unit)} by time of {profile.period}, {profile.timezone}"
     extremes = {"highest": profile.peak, "lowest": profile.trough}
     chart = _profile_chart(curve, profile.period)
-    return _summary(profile, title, chart, *_extremes(profile, extremes, curve.label))
+    return _summary(
+        profile, title, chart, *_extremes(profile, extremes, curve.label), _overall(profile)
+    )
 
 
 def of_series(series: results.Series) -> str:
@@ -127,7 +130,14 @@ def of_series(series: results.Series) -> str:
         title += f": the last {len(steps)} of {len(labels):,}"
     listing = table([("", "mean", interval, "total", interval), *rows], "<>>>>")
     peak = _extremes(series, {"highest": series.peak}, labels, " to ")
-    return _summary(series, title, listing, *peak)
+    return _summary(series, title, listing, *peak, _overall(series))
+
+
+def _overall(answer: results.Profile | results.Series) -> str | None:
+    if answer.overall is None:
+        return None
+    value, bounds = formatting.interval_cells(answer.overall)
+    return f"The mean of all these readings is {value} ({bounds})."
 
 
 def _extremes(
@@ -171,6 +181,30 @@ def _profile_chart(curve: results.ProfileCurve, period: str) -> str:
     return "\n".join(line.rstrip() for line in [*lines, axis])
 
 
+def of_comparison(comparison: results.Comparison) -> str:
+    if comparison.p_value is None:
+        return _summary(comparison)
+    rows: list[tuple[str, ...]] = [
+        (with_unit("Mean", comparison.unit),),
+        ("  first", *formatting.interval_cells(comparison.first.mean)),
+        ("  other", *formatting.interval_cells(comparison.other.mean)),
+        ("  first less other", *formatting.interval_cells(comparison.mean)),
+    ]
+    if (curve := comparison.profile) is not None:
+        bins = np.flatnonzero(~np.isnan(curve.value))
+        listed = bins[:: -(-bins.size // _MOST_BINS)].tolist()
+        rows += [(), (f"Profile in {comparison.timezone}, first less other",)]
+        for position, cells in zip(listed, formatting.band_cells(curve, listed), strict=True):
+            rows.append((f"  {curve.label[position]}", *cells))
+    if (band := comparison.autocorrelation) is not None:
+        lags = _lags_to_list(band, comparison.interval_seconds)
+        rows += [(), ("Autocorrelation, first less other",)]
+        for lag, cells in zip(lags, formatting.band_cells(band, lags), strict=True):
+            rows.append((f"  {_lag_name(lag, comparison.interval_seconds)}", *cells))
+    verdict = _verdict(comparison, f"the {comparison.tested}s differ")
+    return _summary(comparison, verdict, _interval_table(comparison, rows))
+
+
 def of_lag_test(test: results.LagTest) -> str:
     if test.estimate is None:
         return _summary(test)
@@ -197,10 +231,12 @@ def of_independence_test(test: results.IndependenceTest) -> str:
     return _summary(test, _verdict(test, claim))
 
 
-def _verdict(test: results.LagTest | results.IndependenceTest, claim: str) -> str | None:
+def _verdict(
+    test: results.LagTest | results.IndependenceTest | results.Comparison, claim: str
+) -> str | None:
     if test.p_value is None:
         return None
-    p_value = "p < 0.0001" if test.p_value < 0.0001 else f"p = {test.p_value:.2g}"
+    p_value = formatting.p_value(test.p_value)
     evidence = "Evidence" if test.rejected else "No evidence"
     level = formatting.percent(1 - test.level)
     return _wrapped(f"{evidence} at the {level} level ({p_value}) that {claim}.")

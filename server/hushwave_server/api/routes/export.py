@@ -69,7 +69,7 @@ def export_reports(
     A name that a spreadsheet would run as a formula gets an apostrophe in front. If the export
     fails midway the connection is cut, so a part never passes for the whole.
     """
-    check_bounds(service.store, stream, query)
+    check_bounds(service.store, stream, query.bounds())
     parts = export_csv(service.store, stream, query.selection(stream.parameters))
     response = CsvResponse(parts, transfer)
     name = quote(stream.parameters.name)

@@ -36,6 +36,18 @@ def get_series(reports: Reports, options: queries.SeriesRequest) -> results.Seri
     return estimation.series(reports, options)
 
 
+@question(router, "/compare")
+def get_comparison(
+    reports: Reports, other: Reports, options: queries.ComparisonQuery
+) -> results.Comparison:
+    """One selection less another: the difference in mean, profile and autocorrelation, and a test.
+
+    The other selection is like the first in whatever the `other_` parameters leave out. The two
+    must share no report.
+    """
+    return estimation.compare(reports, other, options)
+
+
 @question(router, "/tests/lag")
 def get_lag_test(reports: Reports, options: queries.LagTestOptions) -> results.LagTest:
     """Test a stated autocorrelation or autocovariance at one lag."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hushwave_server.estimation.binned.wall_clock import FIRST_MONDAY, WallClock
+from hushwave_server.estimation.kernels.bins import Mask
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.arrays import Integers
 from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS
@@ -23,6 +24,11 @@ _PERIODS = {
     "day": _Period(DAY, narrowest_bin=5 * MINUTE, longest_slot=DAY // 2),
     "week": _Period(WEEK, narrowest_bin=15 * MINUTE, longest_slot=DAY),
 }
+
+
+def fits_period(stream: Stream, period: str) -> bool:
+    """Whether the stream's slots can tell the parts of a day or a week apart."""
+    return 0 < (stream.interval_seconds or 0) <= _PERIODS[period].longest_slot
 
 
 class LocalBins:
@@ -57,6 +63,12 @@ class LocalBins:
         is_one_slot_wide = self._width == self._clock.interval <= HOUR
         phase = self._local_seconds(np.array([index]))[0] % self._width if is_one_slot_wide else 0
         return np.arange(self.count) * self._width + phase
+
+    def any_of(self, minutes_of_week: Mask) -> Mask:
+        """Whether each bin holds any of these minutes, which count from Monday's first."""
+        return np.asarray(
+            minutes_of_week.reshape(-1, self.count, self._width // MINUTE).any(axis=(0, 2))
+        )
 
     def label(self, seconds: int) -> str:
         """A start as people read it: "18:30", or "Tue 18:30" in a week."""

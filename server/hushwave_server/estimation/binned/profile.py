@@ -1,17 +1,26 @@
 """The load profile: the mean reading by time of day or of week."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from hushwave_server.estimation.binned.curves import bin_means, curve_fields
+from hushwave_server.estimation.binned.curves import (
+    as_interval,
+    bin_means,
+    curve_fields,
+    null_reasons,
+    overall_mean,
+)
 from hushwave_server.estimation.binned.extremes import extreme
 from hushwave_server.estimation.binned.few_devices import FewDevices
 from hushwave_server.estimation.binned.local_bins import LocalBins
+from hushwave_server.estimation.binned.narrowing import minutes_of_week, narrowed
 from hushwave_server.estimation.kernels import model_for
-from hushwave_server.estimation.kernels.bins import TOO_FEW, BinTotals
+from hushwave_server.estimation.kernels.bins import TOO_FEW, BinMeans, BinTotals
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals
+from hushwave_shared.arrays import Integers
+from hushwave_shared.part_of_week import PartOfWeek
 from hushwave_shared.queries import ProfileOptions
 from hushwave_shared.results import Profile, ProfileCurve
 
@@ -25,44 +34,64 @@ def profile(reports: Reports, options: ProfileOptions = _DEFAULTS) -> Profile:
     `options.level` hold the privacy noise alone. They are not cut at the ends of a range, so that
     they add up without bias. Bins follow the wall clock of the stream's timezone (UTC if it has
     none), from midnight, and a week starts on Monday. A bin that cannot be told is NaN; if all are,
-    `mean` is None. `reason` says why. A stream without a clock, or with slots too long for the
-    period, raises `InvalidInput`.
+    `mean` is None. `reason` says why, except of bins that `days` or `hours` leave out. A stream
+    without a clock, or with slots too long for the period, raises `InvalidInput`.
 
         curve = profile(reports, ProfileOptions(period="day")).mean
         curve.label[36], curve.value[36]  # with half-hour slots, "18:00" and its mean
     """
-    level, local_bins = options.level, LocalBins(reports.stream, options.period)
-    few_devices = FewDevices(reports, local_bins.bins)
-    totals, last_index = totals_in_bins(few_devices.totals_by_slot(), local_bins)
-    withheld, reasons = few_devices.withheld("bins")
-    for column in totals:
-        column[withheld] = 0
-    means = bin_means(reports, totals)
-    # A bin too noisy to show may still be the highest, so the extremes are of all with reports.
-    peak, trough = (extreme(means, sign, level, totals.counts > 0) for sign in (1, -1))
-    means = means.without(means.error > model_for(reports.stream).most_useful_error, TOO_FEW)
-    curve = None
-    if means.is_known.any():
-        seconds = local_bins.starts(last_index)
-        labels = [local_bins.label(start) for start in seconds.tolist()]
-        curve = ProfileCurve(
-            seconds=seconds, label=labels, reports=totals.counts, **means.band(level)
-        )
+    level, part = options.level, options.part_of_week
+    local_bins, reports = LocalBins(reports.stream, options.period), narrowed(reports, part)
+    means = ProfileMeans(reports, local_bins, part)
+    curve = peak = trough = None
+    if means.shown.is_known.any():
+        curve = means.curve(means.shown, level)
+        # A bin too noisy to show may still be the highest, so the extremes are of all with reports.
+        peak, trough = (extreme(means.measured, sign, level, means.counts > 0) for sign in (1, -1))
     return Profile(
-        **curve_fields(reports, means, "bins", level, reasons),
+        **curve_fields(reports, means.shown, level, means.reasons),
         period=options.period,
         timezone=local_bins.timezone,
         mean=curve,
-        peak=peak if curve else None,
-        trough=trough if curve else None,
+        overall=as_interval(means.overall, level),
+        peak=peak,
+        trough=trough,
     )
 
 
-def totals_in_bins(chunks: Iterable[SlotTotals], local_bins: LocalBins) -> tuple[BinTotals, int]:
+class ProfileMeans:
+    """The means in `local_bins`, or else in a single bin, of reports already narrowed to `part`."""
+
+    def __init__(self, reports: Reports, local_bins: LocalBins | None, part: PartOfWeek) -> None:
+        self._local_bins = local_bins
+        bins_of, count = (local_bins.bins, local_bins.count) if local_bins else (np.zeros_like, 1)
+        few_devices = FewDevices(reports, bins_of)
+        totals, self._last_index = _totals_in_bins(few_devices.totals_by_slot(), bins_of, count)
+        withheld, few_reasons = few_devices.withheld("bins")
+        for column in totals:
+            column[withheld] = 0
+        self.counts, self.measured = totals.counts, bin_means(reports, totals)
+        self.overall = overall_mean(reports, totals, self.measured)
+        is_too_noisy = self.measured.error > model_for(reports.stream).most_useful_error
+        self.shown = self.measured.without(is_too_noisy, TOO_FEW)
+        is_asked = local_bins.any_of(minutes_of_week(part)) if local_bins else True
+        self.reasons = null_reasons(self.shown, "bins", is_asked) + few_reasons
+
+    def curve(self, means: BinMeans, level: float) -> ProfileCurve:
+        """`means`, with the times and the counts of these bins."""
+        assert self._local_bins is not None
+        seconds = self._local_bins.starts(self._last_index)
+        labels = [self._local_bins.label(start) for start in seconds.tolist()]
+        return ProfileCurve(seconds=seconds, label=labels, reports=self.counts, **means.band(level))
+
+
+def _totals_in_bins(
+    chunks: Iterable[SlotTotals], bins_of: Callable[[Integers], Integers], count: int
+) -> tuple[BinTotals, int]:
     """Each bin's totals, and the last slot that has a report."""
-    table, last_index = np.zeros((3, local_bins.count)), 0
+    table, last_index = np.zeros((3, count)), 0
     for indices, counts, terms in chunks:
-        bins = local_bins.bins(indices)
-        table += [np.bincount(bins, column, local_bins.count) for column in (counts, *terms)]
+        bins = bins_of(indices)
+        table += [np.bincount(bins, column, count) for column in (counts, *terms)]
         last_index = int(indices.max(initial=last_index))
     return BinTotals(table[0].astype(np.int64), table[1], table[2]), last_index

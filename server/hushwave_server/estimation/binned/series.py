@@ -4,9 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hushwave_server.estimation.binned.curves import bin_means, curve_fields
+from hushwave_server.estimation.binned.curves import (
+    as_interval,
+    bin_means,
+    curve_fields,
+    null_reasons,
+    overall_mean,
+)
 from hushwave_server.estimation.binned.extremes import extreme
 from hushwave_server.estimation.binned.few_devices import FewDevices
+from hushwave_server.estimation.binned.narrowing import narrowed
 from hushwave_server.estimation.binned.steps import Steps, steps_of
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import BinTotals, Mask
@@ -37,7 +44,7 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
         answer.start[0], answer.total.value[0]  # "2024-01-01T00:00:00Z" and that day's sum
     """
     stream, level = reports.stream, options.level
-    steps = steps_of(stream, options.step)
+    steps, reports = steps_of(stream, options.step), narrowed(reports, options.part_of_week)
     few_devices = FewDevices(reports, lambda slots: steps.keys(slots.clip(max=steps.last_index)))
     keys, totals, undated = totals_in_steps(few_devices.totals_by_slot(), steps)
     withheld, few_reasons = few_devices.withheld("steps")
@@ -55,13 +62,14 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
         else:
             total = Band(**{name: values * totals.counts for name, values in band.items()})
     return Series(
-        **curve_fields(reports, means, "steps", level, reasons + few_reasons)
+        **curve_fields(reports, means, level, null_reasons(means, "steps") + reasons + few_reasons)
         | {"reports": totals.counts},
         step=options.step,
         timezone=None if instants is None else stream.timezone or "UTC",
         start=None if instants is None else _iso_8601(instants),
         index=indices,
         mean=mean,
+        overall=as_interval(overall_mean(reports, totals, means), level),
         total=total,
         peak=extreme(means, 1, level, _is_full(totals.counts)) if mean else None,
     )

@@ -81,6 +81,17 @@ class BinMeans:
             nulls={why: placed(bins, False) for why, bins in self.nulls.items()},
         ).without(~has_reports, TOO_FEW)
 
+    def pooled(self, counts: Integers) -> "BinMeans":
+        """One bin for the readings of all, given their `counts`. It is unknown if any is."""
+        has_reports = counts > 0
+        weights = counts[has_reports] / counts.sum()
+        value, error, influence, shared = (
+            weights * np.broadcast_to(each, counts.shape)[has_reports]
+            for each in (self.value, self.error, self.influence, self.shared_error)
+        )
+        variance = error @ error - shared @ shared + shared.sum() ** 2
+        return BinMeans(*np.array([[value.sum()], [np.sqrt(variance)], [influence.max()]]))
+
     def band(self, level: float) -> dict[str, Any]:
         """The fields of a `Band`."""
         margin = critical_value(math.inf, level) * self.error

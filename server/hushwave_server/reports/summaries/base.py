@@ -1,16 +1,18 @@
 """What storage asks of every summary."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.pair_sums import Strip
 from hushwave_server.reports.rows import ReportRows, reports_in
 from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared.arrays import Floats, Integers
+from hushwave_shared.limits import STRETCH_SLOTS
 
 
 class Summary(ABC):
@@ -45,6 +47,15 @@ class Summary(ABC):
         """The device and the slot of each report that counts in the totals by slot."""
         row, column = rows.codes.nonzero()
         return rows.devices[row], rows.first_indices[row] + column
+
+    def keep_slots(
+        self, rows: ReportRows, holds: Callable[[Integers], NDArray[np.bool_]]
+    ) -> ReportRows:
+        """The reports that count in the totals of the slots for which `holds` is true."""
+        firsts, stretch_of_row = np.unique(rows.first_indices, return_inverse=True)
+        is_kept = holds((firsts[:, None] + np.arange(STRETCH_SLOTS)).ravel())
+        codes = rows.codes * is_kept.reshape(firsts.size, -1)[stretch_of_row]
+        return ReportRows(rows.keys, codes).occupied()
 
     def sum_pairs(self, strip: Strip) -> Integers:
         """A row of sums for each piece, of the pairs of a `later` and an `earlier` report."""

@@ -1,9 +1,10 @@
 """The summary of the `sketch` kernel: for each question, its answers summed by random group."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes, Coding
 from hushwave_server.reports.rows import ReportRows, used_columns
@@ -62,6 +63,17 @@ class SampledReadings(Summary):
     def device_slots(self, rows: ReportRows) -> tuple[Integers, Integers]:
         row, slots, _ = self._readings_in(rows)
         return rows.devices[row], slots
+
+    def keep_slots(
+        self, rows: ReportRows, holds: Callable[[Integers], NDArray[np.bool_]]
+    ) -> ReportRows:
+        row, slots, _ = self._readings_in(rows)
+        is_kept = holds(slots)
+        row = row[is_kept]
+        column = slots[is_kept] // self._mechanism.slots_per_report - rows.first_indices[row]
+        codes = np.zeros_like(rows.codes)
+        codes[row, column] = rows.codes[row, column]
+        return ReportRows(rows.keys, codes).occupied()
 
     def _readings_in(self, rows: ReportRows) -> tuple[Integers, Integers, Codes]:
         """For each report that answers with a reading: its row, its slot and its `range` code."""
