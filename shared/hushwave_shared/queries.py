@@ -24,6 +24,13 @@ Step = Annotated[
     Field(description="By the clock of the stream's timezone. A week starts on Monday."),
 ]
 
+Quantity = Annotated[
+    Literal["autocorrelation", "mean", "profile", "series"],
+    Field(
+        description="What the margin is of: ρ at one lag, the mean of all the readings, or the "
+        "mean in one bin of the daily profile or in one step of a series."
+    ),
+]
 Period = Annotated[Literal["day", "week"], Field(description="In the stream's timezone.")]
 DeviceName = Annotated[str, AfterValidator(check_device_name)]
 
@@ -294,34 +301,102 @@ class IndependenceTestOptions(Query):
     level: Level = 0.95
 
 
+class RoughReadings(NamedTuple):
+    mean: float
+    deviation: float
+
+
+# Household load, as shares of a `high` that is above 99% of it. The Swiss and the Australian homes
+# both come within an eighth of these.
+_LOAD = RoughReadings(mean=0.11, deviation=0.175)
+
+
 class PlanOptions(Query):
-    """Give the wanted `margin` of ρ(h), or a number of `reports`."""
+    """Give the wanted `margin` of a `quantity`, or else the `days` or `reports` that there are."""
 
     alpha: float = Field(
-        ge=limits.MIN_ALPHA, le=limits.MAX_ALPHA, description="The privacy loss of one reading."
+        ge=limits.MIN_ALPHA,
+        le=limits.MAX_ALPHA,
+        description="The privacy loss of one reading; with sketch, of one epoch.",
     )
+    quantity: Quantity = "autocorrelation"
     margin: float | None = Field(
-        default=None, ge=1e-6, le=1, description="Half the width of the wanted interval of ρ(h)."
-    )
-    reports: int | None = Field(
-        default=None, ge=2, le=10**18, description="How many reports there will be."
-    )
-    kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
-    mean: Reading = Field(default=0.0, description="A rough mean of the readings.")
-    deviation: float = Field(
-        default=1.0,
+        default=None,
         ge=1 / _LARGEST_READING,
         le=_LARGEST_READING,
-        description="Their rough standard deviation.",
+        description="Half the width of the wanted interval: of ρ, or else in the readings' unit.",
     )
-    low: Reading | None = Field(default=None, description="For range; suggested if left out.")
-    high: Reading | None = Field(default=None, description="For range; suggested if left out.")
+    days: int | None = Field(
+        default=None,
+        ge=1,
+        le=10**5,
+        description="For how long the devices report. With margin, how long you can wait: by "
+        "default, 91 days.",
+    )
+    reports: int | None = Field(
+        default=None, ge=2, le=10**18, description="How many reports there will be, in all."
+    )
+    devices: int | None = Field(default=None, ge=1, le=10**10, description="How many report.")
+    interval_seconds: int | None = Field(
+        default=None, ge=1, le=limits.MAX_INTERVAL_SECONDS, description="The length of a slot."
+    )
+    step: Step = "day"
+    lag: int | None = Field(
+        default=None,
+        ge=1,
+        le=limits.MAX_LAG,
+        description="Of the autocorrelation, in slots: by default a day's, or 1 without a clock.",
+    )
+    kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
+    mean: Reading | None = Field(
+        default=None,
+        description="A rough mean of the readings: by default 0, or as for household load if low "
+        "is 0 and high is given.",
+    )
+    deviation: float | None = Field(
+        default=None,
+        ge=1 / _LARGEST_READING,
+        le=_LARGEST_READING,
+        description="Their rough standard deviation: by default 1, or as for household load if "
+        "the mean is.",
+    )
+    low: Reading | None = Field(default=None, description="The range's; suggested if left out.")
+    high: Reading | None = Field(default=None, description="The range's; suggested if left out.")
+    epoch: int | None = Field(
+        default=None,
+        ge=limits.MIN_EPOCH_SLOTS,
+        le=limits.MAX_EPOCH_SLOTS,
+        description="For sketch, in slots: by default a week's, or 336 without a clock.",
+    )
     level: Level = 0.95
 
+    @property
+    def readings(self) -> RoughReadings:
+        if self.mean is None and self.low == 0 and self.high is not None:
+            deviation = max(_LOAD.deviation * self.high, 1 / _LARGEST_READING)
+            return RoughReadings(_LOAD.mean * self.high, self.deviation or deviation)
+        return RoughReadings(self.mean or 0.0, self.deviation or 1.0)
+
     @model_validator(mode="after")
-    def _check_goal_and_range(self) -> Self:
-        if (self.margin is None) == (self.reports is None):
-            raise InvalidInput("margin", "give either margin or reports")
+    def _check_goal(self) -> Self:
+        is_series, has_goal = self.quantity == "series", bool(self.margin or self.days)
+        if has_goal == bool(self.reports) and (has_goal or not (is_series and self.devices)):
+            raise InvalidInput("margin", "give either margin or reports, or else days")
+        if self.quantity == "autocorrelation" and not 1e-6 <= (self.margin or 1) <= 1:
+            raise InvalidInput("margin", "must be from 0.000001 to 1 for an autocorrelation")
+        if self.margin is None and self.devices is None and (self.days or is_series):
+            raise InvalidInput("devices", "is needed to tell the margin")
+        needs_clock = self.days or self.quantity == "profile" or (is_series and self.step != "slot")
+        if needs_clock and self.interval_seconds is None:
+            raise InvalidInput("interval_seconds", "is needed for days, a profile or a series")
+        return self
+
+    @model_validator(mode="after")
+    def _check_the_rest(self) -> Self:
         if self.low is not None and self.high is not None and self.low >= self.high:
             raise InvalidInput("low", "must be below high")
+        if self.lag is not None and self.quantity != "autocorrelation":
+            raise InvalidInput("lag", "is only for the quantity autocorrelation")
+        if self.step != "day" and self.quantity != "series":
+            raise InvalidInput("step", "is only for the quantity series")
         return self

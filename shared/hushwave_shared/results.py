@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from hushwave_shared.kernels import Kernel
-from hushwave_shared.queries import Method, Step
+from hushwave_shared.queries import Level, Method, Quantity, Step
 
 _AS_LIST = PlainSerializer(lambda array: array.tolist(), return_type=list[Any], when_used="json")
 
@@ -37,6 +37,9 @@ Status = Annotated[
 ]
 
 
+Model = Annotated[
+    Literal["gaussian", "none"], Field(description="The distribution assumed of the readings.")
+]
 _OVERALL = "The mean of all the selected readings. Its interval holds the privacy noise alone."
 
 
@@ -150,7 +153,7 @@ class Answer(Part):
 
 class Estimate(Answer):
     method: Method
-    model: Literal["gaussian", "none"]
+    model: Model
     within_device: bool = False
     reports_needed: int | None = Field(
         default=None, description="When there are too few, roughly how many more would do."
@@ -278,15 +281,33 @@ class IndependenceTest(Answer):
 
 
 class KernelPlan(Part):
-    """So many `reports` give an interval for an autocorrelation of about ± `margin`."""
+    """With this kernel, so many `reports` give the plan's quantity to about ± `margin`."""
 
-    kernel: Kernel
-    model: Literal["gaussian", "none"]
-    reports: int
-    margin: float
+    kernel: Kernel = Field(description="With parameters that suit the readings.")
+    model: Model
+    reports: int | None = Field(description="Null if no number of them gives the wanted margin.")
+    margin: float | None = Field(
+        description="Half the interval's width. If reports is null, the least that can be had. "
+        "Null if the reports tell nothing."
+    )
+    days: int | None = Field(description="How long that takes, given the devices and the interval.")
+    devices_needed: int | None = Field(
+        description="The least fleet that gives the wanted margin in the days allowed."
+    )
+    privacy: str = Field(description="What a device spends, in words.")
+    privacy_per_year: float | None = Field(description="Its privacy loss in a year without gaps.")
+    note: str | None = Field(description="What to know before choosing this kernel.")
 
 
 class Plan(Part):
-    alpha: float
-    level: float
-    kernels: list[KernelPlan]
+    alpha: float = Field(description="The privacy loss of one report.")
+    level: Level
+    quantity: Quantity
+    step: Step | None = Field(description="Of the series, if that is the quantity.")
+    lag: int | None = Field(description="In slots, if the quantity is the autocorrelation.")
+    devices: int | None = Field(description="As given. Without it, one device sends every report.")
+    mean: float = Field(description="The mean that the readings are taken to have.")
+    deviation: float = Field(description="The standard deviation that they are taken to have.")
+    recommended: str | None = Field(description="A kernel's name. Null if only one was asked for.")
+    why: str | None = Field(description="The reason, with the fleet that sketch needs.")
+    kernels: list[KernelPlan] = Field(description="A plan for each kernel.")

@@ -30,7 +30,7 @@ from tests.support.reports import create
 
 OPEN = {"get_liveness", "get_readiness"}
 ANSWERS = {"get_estimate", "get_profile", "get_lag_test", "get_independence_test"}
-ANSWERS |= {"get_series", "list_labels"}
+ANSWERS |= {"get_series", "get_comparison", "list_labels"}
 ELSEWHERE = OPEN | {"get_access"}
 READER = ELSEWHERE | {"list_streams", "get_plan"}
 

@@ -145,7 +145,7 @@ class IndependenceTest(results.IndependenceTest, Tabular):
 
 
 class Plan(results.Plan, Tabular):
-    """What `Analyst.plan` returns: for each kernel, a number of reports and their margin."""
+    """What `Analyst.plan` returns: a recommendation, and each kernel's days and margin."""
 
     def __str__(self) -> str:
         return text.of_plan(self)

@@ -173,7 +173,8 @@ class Analyst:
             analyst.compare("homes", days="mon-fri", other_days="sat,sun").p_value
         """
         names = ("start", "stop", "device", "where")
-        given = {name: options.pop(f"other_{name}") for name in names if f"other_{name}" in options}
+        given = {name: options.pop(f"other_{name}", None) for name in names}
+        given["where"] = given["where"] or None
         try:
             other = {f"other_{name}": each for name, each in _query(queries.Query, **given).items()}
         except InvalidInput as error:
@@ -203,13 +204,13 @@ class Analyst:
         return self._get(IndependenceTest, f"{stream_path(stream)}/tests/independence", query)
 
     def plan(self, alpha: float, **options: Any) -> Plan:
-        """The reports that a `margin` of ρ(h) needs, or the margin that so many `reports` give.
+        """Which kernel to choose, and the `days` that a `margin` takes with each, or the reverse.
 
-        Other options: kernel (by default, each one), mean, deviation, low, high and level.
-        A margin is half the width of an interval. The rough mean and deviation of the readings,
-        and the ends of a range, are in the readings' unit.
+        A margin is half the width of an interval of the `quantity`: "autocorrelation" (at a `lag`),
+        "mean", "profile" or "series" (by a `step`). Other options: devices, interval_seconds,
+        reports, low, high, mean, deviation, epoch (in slots), kernel and level.
 
-            analyst.plan(1.0, margin=0.02, kernel="range").kernels[0].reports
+            analyst.plan(2, margin=0.05, low=0, high=2, devices=5000, interval_seconds=1800).why
         """
         query = _checked(queries.PlanOptions, {"alpha": alpha, **options})
         return self._get(Plan, "/v1/plan", query)

@@ -24,7 +24,7 @@ _SUMMARIES = {
     "series": "Show the mean and the total reading over time.",
     "compare": "Show how two windows, segments or parts of the week differ.",
     "test": "Test one lag against a value, or for any dependence at all.",
-    "plan": "Find how many reports a margin needs, for each kernel.",
+    "plan": "Choose a kernel, and find how many days a margin takes.",
     "export": "Write a stream's reports as CSV.",
     "erase": "Erase a device, or the reports before a time.",
     "tokens": "Create, list and revoke tokens.",

@@ -17,7 +17,7 @@ from hushwave_server.estimation.binned.series import series
 from hushwave_server.estimation.comparison.selections import compare
 from hushwave_server.estimation.dependence.significance import independence_test, lag_test
 from hushwave_server.estimation.estimator import estimate
-from hushwave_server.estimation.planner import plan
+from hushwave_server.estimation.planner.plans import plan
 from hushwave_server.reports.source import ArrayReports, Reports
 from hushwave_shared.queries import (
     CompareOptions,

@@ -11,7 +11,16 @@ from hushwave_shared.arrays import run_edges
 from hushwave_shared.clock import to_local
 from hushwave_shared.durations import MINUTE
 from hushwave_shared.kernels import Kernel
-from hushwave_shared.results import Answer, Band, Comparison, Extreme, Interval, Series, Spectrum
+from hushwave_shared.results import (
+    Answer,
+    Band,
+    Comparison,
+    Extreme,
+    Interval,
+    Plan,
+    Series,
+    Spectrum,
+)
 
 UNKNOWN = "?"
 MOST_PEAKS = 5  # how many peaks of a spectrum a summary or a figure names
@@ -91,6 +100,17 @@ def step_labels(series: Series) -> list[str]:
     unit = "s" if (series.interval_seconds or 0) % MINUTE else "m"
     unit = {"day": "D", "week": "D", "month": "M"}.get(series.step, unit)
     return [text.replace("T", " ") for text in starts.astype(f"M8[{unit}]").astype(str).tolist()]
+
+
+def margin_name(plan: Plan) -> str:
+    """Such as "95% margin of a bin of the daily profile"."""
+    subject = {
+        "autocorrelation": f"the autocorrelation at lag {plan.lag}",
+        "mean": "the mean",
+        "profile": "a bin of the daily profile",
+        "series": f"the mean of one {plan.step}",
+    }
+    return f"{percent(plan.level)} margin of {subject[plan.quantity]}"
 
 
 def kernel_text(kernel: Kernel) -> str:

@@ -198,20 +198,25 @@ def of_series(series: results.Series, title: str | None) -> Figure:
 
 
 def of_plan(plan: results.Plan, title: str | None) -> Figure:
-    figure = _figure(title, f"At α = {plan.alpha:g}, near white noise", [], height=4.5)
+    advice = [f"Choose {plan.recommended}. {plan.why}"] if plan.recommended else []
+    figure = _figure(title, f"At α = {plan.alpha:g}", advice, height=4.5)
+    known = [
+        (each, each.reports, each.margin) for each in plan.kernels if each.reports and each.margin
+    ]
+    if not known:
+        return figure
     axes = figure.subplots()
-    # A margin falls as the square root of the number of reports.
-    factors = np.array([0.1, 1, 10])
-    for each in plan.kernels:
-        reports, margins = each.reports * factors, each.margin / np.sqrt(factors)
-        axes.loglog(
-            reports, margins, "o-", markevery=[1], label=formatting.kernel_text(each.kernel)
-        )
+    for each, reports, margin in known:
+        # A margin falls as the square root of the reports, unless a clock or a fleet bounds it.
+        is_bounded = plan.devices or each.devices_needed
+        factors = np.array([1, 1, 1] if is_bounded else [0.1, 1, 10], dtype=float)
+        label = formatting.kernel_text(each.kernel)
+        axes.loglog(reports * factors, margin / np.sqrt(factors), "o-", markevery=[1], label=label)
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter("±{x:g}")
     axes.yaxis.set_minor_locator(NullLocator())
     axes.legend(frameon=False)
-    _label(axes, f"{formatting.percent(plan.level)} margin of an autocorrelation", "Reports", "")
+    _label(axes, formatting.margin_name(plan), "Reports", "")
     return figure
 
 

@@ -101,7 +101,9 @@ def of_independence_test(test: results.IndependenceTest) -> list[Row]:
 def of_plan(plan: results.Plan) -> list[Row]:
     """A row for each kernel, with a column for each of its parameters."""
     return [
-        each.model_dump() | {"kernel": each.kernel.name} | each.kernel.model_dump(exclude={"name"})
+        each.model_dump()
+        | {"kernel": each.kernel.name, "recommended": each.kernel.name == plan.recommended}
+        | each.kernel.model_dump(exclude={"name"})
         for each in plan.kernels
     ]
 

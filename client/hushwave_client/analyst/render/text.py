@@ -1,5 +1,6 @@
 """Each answer as a few lines for a terminal."""
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -243,19 +244,37 @@ def _verdict(
 
 
 def of_plan(plan: results.Plan) -> str:
-    rows = [
-        (
-            formatting.kernel_text(each.kernel),
-            f"{each.reports:,}",
-            f"±{each.margin:.2g}",
-            _ASSUMPTIONS[each.model],
-        )
-        for each in plan.kernels
-    ]
-    title = (
-        f"The {formatting.percent(plan.level)} margin of an autocorrelation, at α = {plan.alpha:g}"
+    # The recommended kernel comes first, and those that assume a distribution last.
+    kernels = sorted(
+        plan.kernels, key=lambda each: (each.kernel.name != plan.recommended, each.model != "none")
     )
-    return f"{title}\n\n{table([('kernel', 'reports', 'margin', 'assumes'), *rows], '<>><')}"
+    columns = {
+        "kernel": [formatting.kernel_text(each.kernel) for each in kernels],
+        "days": [_count_cell(each.days) for each in kernels],
+        "reports": [_count_cell(each.reports) for each in kernels],
+        "margin": ["" if each.margin is None else f"±{each.margin:.2g}" for each in kernels],
+        "devices needed": [_count_cell(each.devices_needed) for each in kernels],
+        "α a year": [_count_cell(each.privacy_per_year) for each in kernels],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    listing = table(
+        [list(columns), *zip(*columns.values(), strict=True)], "<".ljust(len(columns), ">")
+    )
+    names_by_note: dict[str, list[str]] = {}
+    for each in kernels:
+        if each.note:
+            names_by_note.setdefault(each.note, []).append(each.kernel.name)
+    notes = (_wrapped(f"{', '.join(names)}: {note}") for note, names in names_by_note.items())
+    advice = plan.recommended and _wrapped(f"Choose {plan.recommended}. {plan.why}")
+    title = (
+        f"The {formatting.margin_name(plan)}, at α = {plan.alpha:g}, for readings with a mean of "
+        f"{plan.mean:.3g} and a deviation of {plan.deviation:.3g}"
+    )
+    return "\n\n".join(filter(None, [advice, _wrapped(title), listing, "\n".join(notes)]))
+
+
+def _count_cell(count: float | None) -> str:
+    return "" if count is None else f"{math.ceil(count):,}"
 
 
 def _summary(answer: results.Answer, *sections: str | None) -> str:

@@ -16,7 +16,7 @@ router = APIRouter(tags=["Answers"])
 def get_plan(
     query: Annotated[queries.PlanOptions, Query()], knows_sketch: KnowsSketchDep
 ) -> results.Plan:
-    """The reports that each kernel needs for a margin of ρ(h), or the margin that reports give."""
+    """Which kernel to choose, and the days that each needs for a margin, or the reverse."""
     plan = estimation.plan(query)
     if knows_sketch or query.kernel:
         return plan

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,15 @@ class Fit:
         return self.noise_ratio == np.inf
 
 
+class Suggestion(NamedTuple):
+    """Parameters for readings like those that a plan describes, and the noise that they give."""
+
+    kernel: Kernel
+    noise_ratio: float  # as in `Fit`
+    reading_noise: float  # the standard error of a mean, times the square root of its reports
+    is_like_load: bool = False  # the readings have a floor and a long tail
+
+
 class KernelModel(ABC):
     """Reads the sums of a kernel's scores as statements about the readings.
 
@@ -68,5 +77,5 @@ class KernelModel(ABC):
 
     @classmethod
     @abstractmethod
-    def suggest(cls, options: PlanOptions) -> tuple[Kernel, float]:
-        """Parameters for readings like those described, and the noise ratio that they give."""
+    def suggest(cls, options: PlanOptions) -> Suggestion:
+        """Parameters for readings like those described."""

@@ -11,6 +11,7 @@ from hushwave_server.estimation.kernels.base import (
     WELL_CLEAR,
     Fit,
     KernelModel,
+    Suggestion,
 )
 from hushwave_server.estimation.kernels.bins import (
     FAR_ABOVE,
@@ -141,6 +142,10 @@ class GaussianModel(KernelModel):
             shared_error=self._scale * laws.shared_error,
             findings=[ASSUMED_GAUSSIAN],
         )
+
+    def _suggestion(self, kernel: LaplaceKernel | QuantileKernel) -> Suggestion:
+        # The ratio is also a report's variance over the readings', of which 1 is their own.
+        return Suggestion(kernel, self.noise_ratio, self._scale * math.sqrt(self.noise_ratio - 1))
 
     def _check_law(
         self, fitted: NormalFit, level_errors: Floats, marginals: Marginals

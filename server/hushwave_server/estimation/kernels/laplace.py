@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
+from hushwave_server.estimation.kernels.base import Suggestion
 from hushwave_server.estimation.kernels.gaussian import GaussianModel, SlotTermMoments
 from hushwave_server.estimation.kernels.normal_fit import StepStatistics
 from hushwave_server.reports.scores.laplace import LaplaceScoring
@@ -41,7 +42,7 @@ class LaplaceModel(GaussianModel):
         super().__init__(kernel, steps, category_spreads, score_variance, slot_terms)
 
     @classmethod
-    def suggest(cls, options: PlanOptions) -> tuple[LaplaceKernel, float]:
+    def suggest(cls, options: PlanOptions) -> Suggestion:
         # At one deviation, the share of far readings moves fastest with the variance.
-        kernel = LaplaceKernel(c0=1, center=options.mean, scale=options.deviation)
-        return kernel, cls(kernel, options.alpha).noise_ratio
+        kernel = LaplaceKernel(c0=1, center=options.readings.mean, scale=options.readings.deviation)
+        return cls(kernel, options.alpha)._suggestion(kernel)

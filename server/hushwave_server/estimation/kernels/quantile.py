@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hushwave_server.estimation.kernels.base import Suggestion
 from hushwave_server.estimation.kernels.gaussian import GaussianModel, SlotTermMoments
 from hushwave_server.estimation.kernels.normal_fit import StepStatistics
 from hushwave_server.reports.scores.base import LARGEST_SCORE
@@ -46,6 +47,6 @@ class QuantileModel(GaussianModel):
         super().__init__(kernel, steps, spreads.ravel(), score_variance, slot_terms, above)
 
     @classmethod
-    def suggest(cls, options: PlanOptions) -> tuple[QuantileKernel, float]:
-        kernel = QuantileKernel(center=options.mean, scale=options.deviation)
-        return kernel, cls(kernel, options.alpha).noise_ratio
+    def suggest(cls, options: PlanOptions) -> Suggestion:
+        kernel = QuantileKernel(center=options.readings.mean, scale=options.readings.deviation)
+        return cls(kernel, options.alpha)._suggestion(kernel)

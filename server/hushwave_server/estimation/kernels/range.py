@@ -14,6 +14,7 @@ from hushwave_server.estimation.kernels.base import (
     WELL_CLEAR,
     Fit,
     KernelModel,
+    Suggestion,
 )
 from hushwave_server.estimation.kernels.bins import BinMeans, BinTotals
 from hushwave_server.estimation.kernels.clipping import Clipping
@@ -27,7 +28,6 @@ from hushwave_server.estimation.uncertainty.moments import CLEAR_OF_ZERO, Margin
 from hushwave_server.reports.scores.range import RangeScoring
 from hushwave_shared import InvalidInput, RangeKernel
 from hushwave_shared.arrays import Floats, Integers
-from hushwave_shared.kernels import Kernel
 from hushwave_shared.kernels.range import DITHERS, RangeMechanism
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import Histogram, Quantiles
@@ -137,8 +137,8 @@ class RangeModel(KernelModel):
         return in_levels / (gain * (levels - 1)) ** 2
 
     @classmethod
-    def suggest(cls, options: PlanOptions) -> tuple[Kernel, float]:
-        mean, deviation = options.mean, options.deviation
+    def suggest(cls, options: PlanOptions) -> Suggestion:
+        mean, deviation = options.readings
         low = mean - _SUGGESTED_DEVIATIONS * deviation if options.low is None else options.low
         high = mean + _SUGGESTED_DEVIATIONS * deviation if options.high is None else options.high
         if not low < mean < high:
@@ -147,13 +147,16 @@ class RangeModel(KernelModel):
         if nearer < deviation / 20:
             raise InvalidInput("deviation", "is too large for a mean so close to low or high")
         readings = nearer + deviation * ndtri(_PROBABILITIES)
-        if further > 2 * nearer:
+        if is_like_load := further > 2 * nearer:
             # A mean close to one end suggests a floor there and a long tail, as electrical load
             # has, so assume a gamma distribution.
             shape = (nearer / deviation) ** 2
             readings = gammaincinv(shape, _PROBABILITIES) * nearer / shape
         kernel = RangeKernel(low=low, high=high)
-        return kernel, cls(kernel, options.alpha)._noise_ratio(readings / (high - low))
+        noise_ratio = cls(kernel, options.alpha)._noise_ratio(readings / (high - low))
+        # The ratio is also a report's variance over the readings', of which 1 is their own.
+        noise = readings.clip(0, high - low).std() * math.sqrt(max(noise_ratio - 1, 1e-6))
+        return Suggestion(kernel, noise_ratio, float(noise), is_like_load)
 
     def _noise_ratio(self, readings: Floats) -> float:
         """`Fit.noise_ratio` for a sample of readings, computed from the table of scores."""

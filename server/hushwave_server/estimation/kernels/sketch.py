@@ -6,23 +6,27 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr
 
-from hushwave_server.estimation.kernels.base import Fit
+from hushwave_server.estimation.kernels.base import Fit, Suggestion
 from hushwave_server.estimation.kernels.bins import BinTotals
 from hushwave_server.estimation.kernels.range import RangeModel
 from hushwave_server.estimation.uncertainty.jackknife import ratio, replicates
 from hushwave_server.estimation.uncertainty.moments import Marginals
 from hushwave_server.reports.summaries.sketch import SketchSums
-from hushwave_shared import RangeKernel, SketchKernel
+from hushwave_shared import RangeKernel, SketchKernel, Stream
 from hushwave_shared.arrays import Floats
-from hushwave_shared.kernels import Kernel
+from hushwave_shared.durations import WEEK
 from hushwave_shared.kernels.directions import ENTRY_SCALE
 from hushwave_shared.kernels.sketch import QUESTION_WEIGHTS, Question
+from hushwave_shared.limits import MAX_EPOCH_SLOTS, MIN_EPOCH_SLOTS
 from hushwave_shared.queries import PlanOptions
 
 DEPENDENCE_SHARE = QUESTION_WEIGHTS[Question.DEPENDENCE] / sum(QUESTION_WEIGHTS)
+_READING_SHARE = QUESTION_WEIGHTS[Question.READING] / sum(QUESTION_WEIGHTS)
 # The length of an epoch's autocorrelation as a vector. Two days of lags give 1.4 on half-hourly
 # Australian homes, and one day 2.0 on quarter-hourly Swiss ones. White noise has 1.2.
 TYPICAL_LENGTH = 1.5
+# What each lag adds to that length's square: between the Australian homes' and the Swiss ones'.
+_MEAN_SQUARE_CORRELATION = 0.014
 _SUGGESTED_EPOCH = 336  # a week of half hours
 # A bin's variance is shrunk towards that of all the bins, as if by this many further reports.
 _PRIOR_REPORTS = 20
@@ -82,12 +86,22 @@ class SketchModel(RangeModel):
         return np.asarray(scatter.clip(0) / (counts - 1 + _PRIOR_REPORTS) / self._score_span**2)
 
     @classmethod
-    def suggest(cls, options: PlanOptions) -> tuple[Kernel, float]:
-        """The noise ratio is for readings like households', and counts epochs as reports."""
-        ends = RangeModel.suggest(options)[0].model_dump(exclude={"name"})
-        kernel = SketchKernel(**ends, epoch=_SUGGESTED_EPOCH)
+    def suggest(cls, options: PlanOptions) -> Suggestion:
+        """The noise is for readings like households', and counts epochs as reports."""
+        single, interval = RangeModel.suggest(options), options.interval_seconds
+        week = min(max(WEEK // interval, MIN_EPOCH_SLOTS), MAX_EPOCH_SLOTS) if interval else None
+        ends = single.kernel.model_dump(exclude={"name"})
+        kernel = SketchKernel(**ends, epoch=options.epoch or week or _SUGGESTED_EPOCH)
+        stream = Stream(name="s", alpha=options.alpha, kernel=kernel, interval_seconds=interval)
+        squared_length = 1 + _MEAN_SQUARE_CORRELATION * max(stream.max_lag, options.lag or 0)
         noise = cls(kernel, options.alpha).direction_noise
-        return kernel, noise * TYPICAL_LENGTH / math.sqrt(DEPENDENCE_SHARE)
+        # Which reading is sampled is chance too, so the readings' own variance counts.
+        variance = single.reading_noise**2 + options.readings.deviation**2
+        return Suggestion(
+            kernel,
+            noise * math.sqrt(squared_length / DEPENDENCE_SHARE),
+            math.sqrt(variance / _READING_SHARE),
+        )
 
 
 def _expected_maximum(count: int) -> float:
