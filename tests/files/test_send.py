@@ -281,8 +281,8 @@ def test_a_longer_export_completes_an_open_epoch(send, server, slots, monkeypatc
     assert "8 readings are in those reports; 5 in epochs still open" in first.output
     assert "2 in epochs that closed with under half" in first.output
     assert "α = 1 for an epoch of 4 h; 2,190 a year; 1 so far" in first.output
-    assert "a longer export from 2024-01-01T08:00 UTC" in first.output
+    assert "a longer export from 2024-01-01T08:00 UTC" in first.notes
     second = send(at_minutes(*range(0, 24 * 30, 30)), stream)
     assert "16 readings are in those reports\nSkipped: 0 missing, 8 already" in second.output
     assert slots(stream) == [0, 1, 2]
-    assert "min_epoch" in send(at_minutes(0), stream, "--min-epoch 7d").output
+    assert "min_epoch" in send(at_minutes(0), stream, "--min-epoch 7d").notes
