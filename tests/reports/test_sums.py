@@ -78,3 +78,20 @@ def test_time_is_halved_until_no_piece_has_more_than_a_32nd():
 def test_a_stray_clock_moves_no_other_piece():
     usual = np.arange(1000, 1640)
     assert pieces_of(np.append(usual, 2**40 + 5)) == [*pieces_of(usual), (2**40, 2**41, 1)]
+
+
+@pytest.mark.parametrize("max_lag", [1, 300, 1000])
+def test_the_largest_scores_sum_exactly_in_the_tallest_strips(max_lag):
+    stream = make_stream(max_lag=max_lag, alpha=1.0)
+    present = np.random.default_rng(0).random((1100, 300)) < 0.99
+    rows, columns = present.nonzero()
+    reports = ArrayReports(stream, 0, 1, columns, rows.astype(str))
+    (score,) = scoring_for(stream).score(
+        Coding(stream.mechanism).pack(np.array([0]), np.array([1]))
+    )
+    assert score > 1000
+
+    for sums in (reports.sums_by_time(), reports.sums_by_device()):
+        assert sums.pairs[:, 1].sum() == (present[:, 1:] & present[:, :-1]).sum()
+        assert np.array_equal(sums.products, sums.pairs * score**2)
+        assert np.array_equal(sums.score_sums, sums.pairs * score * 2)

@@ -29,8 +29,7 @@ class Coding:
     def pack(self, z1: Steps, z2: Steps) -> Codes:
         """Steps beyond the kernel's ends are clamped."""
         high, low = self._above_lowest(z1, self._z1), self._above_lowest(z2, self._z2)
-        codes: Codes = high << self.low_bits | low + 1
-        return codes
+        return np.asarray(high << self.low_bits | low + 1, self.dtype)
 
     def unpack(self, codes: Codes) -> tuple[Integers, Integers]:
         """(z1, z2) in steps. Where there is no report, z2 is one below its lowest."""

@@ -24,7 +24,8 @@ def hash_group(name: bytes) -> int:
 
 def device_groups(devices: Integers) -> Integers:
     """The row of the sums by device to which each of these device numbers belongs."""
-    return (devices >> ORDINAL_BITS) // (GROUPS // DEVICE_GROUPS)
+    groups: Integers = (devices >> ORDINAL_BITS) // (GROUPS // DEVICE_GROUPS)
+    return groups
 
 
 def ordinals_of(devices: Integers) -> Integers:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -160,7 +160,9 @@ def _products_by_piece(later: Floats, earlier: Floats, max_lag: int, edges: list
         return later[:, first:stop], paired, min(max_lag + 1, paired.shape[1])
 
     if max_lag == 0:
-        sums[:, 0] = np.add.reduceat(np.einsum("ij,ij->j", *columns(0, width)[:2]), edges[:-1])
+        sums[:, 0] = np.add.reduceat(
+            np.einsum("ij,ij->j", *columns(0, width)[:2], dtype=np.float64), edges[:-1]
+        )
     elif width > _PRODUCT_COLUMNS * len(sums) and (
         rows < _FEWEST_PRODUCT_ROWS or max_lag > _MOST_PRODUCT_LAGS
     ):
@@ -181,22 +183,24 @@ def _products_by_piece(later: Floats, earlier: Floats, max_lag: int, edges: list
 def _products_by_column(later: Floats, earlier: Floats, lags: int) -> Floats:
     """The sums over rows, for each column of `later` and each lag, the longest lag first."""
     width = later.shape[1]
-    product = np.empty((width, width + lags - 1))
+    product = np.empty((width, width + lags - 1), dtype=later.dtype)
     product[:, : -earlier.shape[1]] = 0
     np.matmul(later.T, earlier, out=product[:, -earlier.shape[1] :])
     # Each lag is a diagonal. Rows that start one element further on turn diagonals into columns.
     row_bytes, item_bytes = product.strides
-    return np.ndarray((width, lags), buffer=product, strides=(row_bytes + item_bytes, item_bytes))
+    return np.ndarray(
+        (width, lags), product.dtype, buffer=product, strides=(row_bytes + item_bytes, item_bytes)
+    )
 
 
 def _products_by_fft(later: Floats, earlier: Floats, lags: int) -> Floats:
     width, span = later.shape[1], earlier.shape[1]
     size = scipy.fft.next_fast_len(max(span, width + lags - 1), real=True)
-    spectra = scipy.fft.rfft(later, size)
+    spectra = scipy.fft.rfft(np.asarray(later, np.float64), size)
     np.conjugate(spectra, out=spectra)
-    spectra *= scipy.fft.rfft(earlier, size)
-    circular: Floats = scipy.fft.irfft(spectra.sum(axis=0), size)
-    return circular[span - width - np.arange(lags)]
+    spectra *= scipy.fft.rfft(np.asarray(earlier, np.float64), size)
+    products: Floats = scipy.fft.irfft(spectra.sum(axis=0), size)[span - width - np.arange(lags)]
+    return products
 
 
 def pair_sums(strip: Strip, score: Score, max_lag: int) -> Integers:
@@ -223,11 +227,18 @@ def pair_sums(strip: Strip, score: Score, max_lag: int) -> Integers:
             rows = len(later)
             later, earlier = later.sum(axis=0, keepdims=True), earlier.sum(axis=0, keepdims=True)
             has_later, has_earlier = has_later[:1], has_earlier[:1]
-        in_later, in_earlier = has_later.astype(np.float64), has_earlier.astype(np.float64)
+        later, earlier, in_later, in_earlier = map(
+            _single, (later, earlier, has_later, has_earlier)
+        )
         pairs += rows * products(in_later, in_earlier)
         ends += products(later, in_earlier) + products(in_later, earlier)
     sums: Integers = np.rint(np.hstack([pairs, score_products, ends])).astype(np.int64)
     return sums
+
+
+def _single(values: NDArray[Any]) -> NDArray[Any]:
+    """Single precision is twice as quick, and exact for a strip's sums of scores in one column."""
+    return values.astype(np.float32)
 
 
 def _sums_without_gaps(

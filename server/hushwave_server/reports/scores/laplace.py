@@ -35,7 +35,8 @@ class LaplaceScoring(Scoring):
         self._scores = np.concatenate([[0], self.score_by_step])
 
     def score(self, codes: Codes) -> Floats:
-        return self._scores.take(codes & self._coding.low_mask)
+        scores: Floats = self._scores.take(codes & self._coding.low_mask)
+        return scores
 
     def spread(self, codes: Codes) -> Floats:
         return self.category(codes).astype(np.float64)

@@ -103,7 +103,8 @@ def unpack_bodies(
         return rows
     if width % _GROUP == 0 and codes.size == counts.size * width:
         return codes.reshape(-1, width)
-    return sliding_window_view(codes, width)[offsets]
+    picked: Codes = sliding_window_view(codes, width)[offsets]
+    return picked
 
 
 def _only_groups_of(

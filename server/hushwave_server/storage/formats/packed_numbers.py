@@ -28,8 +28,8 @@ def pack_tables(columns: Integers, sizes: Integers) -> list[bytes]:
     padded_sizes, stops = _padded(sizes), np.cumsum(sizes)
     # The last record is repeated to fill its segments, which costs no spread.
     picks = np.minimum(expand_runs(stops - sizes, padded_sizes), np.repeat(stops - 1, padded_sizes))
-    segments = columns.take(picks, axis=1).reshape(len(columns), -1, _SEGMENT)
-    segments = segments.transpose(1, 0, 2).reshape(-1, _SEGMENT)
+    by_column = columns.take(picks, axis=1).reshape(len(columns), -1, _SEGMENT)
+    segments = by_column.transpose(1, 0, 2).reshape(-1, _SEGMENT)
     bases = segments.min(axis=1).astype(_BASE)
     excess = (segments - bases[:, None]).astype(_EXCESS, order="C")
     is_needed = excess.max(axis=1, keepdims=True) >> 8 * _BYTE_PLACES != 0
@@ -66,8 +66,9 @@ def unpack_tables(payloads: Collection[memoryview], column_count: int) -> tuple[
     )
     segments = excess.view(_BASE)
     segments += np.frombuffer(b"".join(bases), _BASE)[:, None]
-    columns = segments.reshape(-1, column_count, _SEGMENT).transpose(1, 0, 2)
-    columns, sizes = columns.reshape(column_count, -1), np.array(counts, dtype=np.int64)
+    by_column = segments.reshape(-1, column_count, _SEGMENT).transpose(1, 0, 2)
+    columns: Integers = by_column.reshape(column_count, -1)
+    sizes = np.array(counts, dtype=np.int64)
     if (sizes % _SEGMENT).any():
         padded_sizes = _padded(sizes)
         columns = columns.take(expand_runs(np.cumsum(padded_sizes) - padded_sizes, sizes), axis=1)

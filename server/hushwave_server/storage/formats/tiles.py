@@ -78,9 +78,11 @@ def row_keys(keys: list[int], masks: list[int]) -> Integers:
     """The keys of the rows that each tile's mask marks as present, tile by tile."""
     bits = np.unpackbits(np.array(masks, dtype="<u8").view(np.uint8), bitorder="little")
     tiles, positions = np.divmod(np.flatnonzero(bits), TILE_ROWS)
-    tile_keys = np.array(keys, dtype=np.int64)
-    shifts = _shapes(split_keys(tile_keys)[0])[1][tiles]
-    return tile_keys[tiles] + stretch_keys(positions >> shifts, positions & ((1 << shifts) - 1))
+    first_rows = np.array(keys, dtype=np.int64)
+    shifts = _shapes(split_keys(first_rows)[0])[1].take(tiles)
+    rows: Integers = first_rows.take(tiles)
+    rows += stretch_keys(*np.divmod(positions, 1 << shifts))
+    return rows
 
 
 def encode_tiles(contents: ReportRows, coding: Coding) -> dict[int, bytes]:

@@ -75,7 +75,7 @@ class Recount:
             self._add_to_device_pages(patch.keys, patch.codes, -1)
         self._levels = sum_levels(totals.result()[1])
         self.counts = {"reports": int(self._levels[1]), "devices": int(self._levels[0])}
-        self.ends = dict(zip(("first_index", "last_index"), ends or [None, None], strict=True))
+        self.ends = {"first_index": min(ends, default=None), "last_index": max(ends, default=None)}
 
     def differing_rows(self) -> dict[Table, int]:
         """How many rows of each table are damaged, missing, stray or wrong."""
