@@ -29,7 +29,8 @@ def device_groups(devices: Integers) -> Integers:
 
 
 def ordinals_of(devices: Integers) -> Integers:
-    return devices & (2**ORDINAL_BITS - 1)
+    ordinals: Integers = devices & (2**ORDINAL_BITS - 1)
+    return ordinals
 
 
 def stretch_keys(devices: Integers, stretches: Integers) -> Integers:
