@@ -108,6 +108,9 @@ def homes(server: RunningServer, runs: int) -> Iterator[str]:
     ):
         figures = measure_homes(server, fleet, runs, once).items()
         yield f"{name}: {', '.join(f'{what} {value:.3f}' for what, value in figures)}"
+    for fleet in (australian, swiss):
+        lengths = np.linalg.norm(own_autocorrelations(whole_weeks(fleet)[1], MAX_LAG), axis=1)
+        yield f"{fleet.name}: the harmonic mean of ‖r‖ is {1 / np.mean(1 / lengths):.2f}"
 
 
 def guessed_by_range(values: Floats, low: float, high: float, alpha: float) -> Floats:

@@ -90,6 +90,7 @@ def test_a_devices_token_reports_only_epochs_that_have_ended(server):
     for index in (199, 1000, 48_000):
         problem = report(server, stream, own, index=index, z1=0, z2=0).json()
         assert (problem["first_index"], problem["last_index"]) == (200, 999)
+    assert "numbers epochs" in problem["detail"]
     assert report(server, stream, own, index=[200, 999], z1=0, z2=0).status_code == 202
 
 

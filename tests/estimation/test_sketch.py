@@ -16,6 +16,7 @@ from hushwave_server.estimation import (
     series,
 )
 from hushwave_server.estimation.spectrum import Dependence, estimate_spectrum
+from tests.end_to_end.test_manual import blocks_of
 from tests.support.study.epochs import (
     autoregressive,
     coverage,
@@ -190,3 +191,11 @@ def test_the_planned_epochs_give_the_wanted_margin(rng):
     epochs = households(rng, planned.reports, planned.kernel.epoch, 48)
     band = estimate(reported(sketch_stream(), epochs, rng)).autocorrelation
     assert np.mean((band.high - band.low)[1:]) / 2 == pytest.approx(0.08, rel=0.35)
+
+
+def test_the_manuals_example_prints_what_it_says(rng, monkeypatch, capsys):
+    monkeypatch.setattr("os.urandom", rng.bytes)
+    ((_, code),) = blocks_of("docs/sketch.md", "python")
+    exec(code, {})
+    shown = [line.split("  # ")[1] for line in code.splitlines() if line.startswith("print")]
+    assert capsys.readouterr().out.splitlines() == shown

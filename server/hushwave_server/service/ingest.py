@@ -67,9 +67,12 @@ def _check_slots(stream: Stream, issued: int, batch: Batch) -> None:
     allowed = range(stream.report_holding(first), stream.report_holding(stop))
     starts = batch.run_starts()
     if (starts + batch.run_lengths()).max() > allowed.stop:
+        early = "a slot has not begun yet"
+        if stream.slots_per_report > 1:
+            early = "an epoch has not ended yet (an index here numbers epochs, not slots)"
         raise SlotNotAllowed(
-            "a slot has not begun yet; check the device's clock, or use a gateway's token (one "
-            "made without --device) for a simulation",
+            f"{early}; check the device's clock, or use a gateway's token (one made without "
+            "--device) for a simulation",
             allowed,
         )
     if starts.min() < allowed.start:

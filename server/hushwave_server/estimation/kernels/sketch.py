@@ -23,7 +23,7 @@ from hushwave_shared.queries import PlanOptions
 DEPENDENCE_SHARE = QUESTION_WEIGHTS[Question.DEPENDENCE] / sum(QUESTION_WEIGHTS)
 _READING_SHARE = QUESTION_WEIGHTS[Question.READING] / sum(QUESTION_WEIGHTS)
 # The length of an epoch's autocorrelation as a vector. Two days of lags give 1.4 on half-hourly
-# Australian homes, and one day 2.0 on quarter-hourly Swiss ones. White noise has 1.2.
+# Australian homes, and one day 1.7 on quarter-hourly Swiss ones. White noise has 1.2.
 TYPICAL_LENGTH = 1.5
 # What each lag adds to that length's square: between the Australian homes' and the Swiss ones'.
 _MEAN_SQUARE_CORRELATION = 0.014
