@@ -1,12 +1,13 @@
 """From a meter's samples to one reading for each slot, for files, `listen` and Python programs.
 
-`faults` finds a register's false values, `spans` says what time each sample speaks for, `slots`
-shares the spans out among slots, and `meter` does so as samples come. Problems come back as NaN
+`faults` finds a register's false values, `portions` says what time each sample speaks for, `slots`
+shares the portions out among slots, and `meter` does so as samples come. Problems come back as NaN
 or masks for the caller to word. This imports only numpy and `hushwave_shared`.
 """
 
 from hushwave_client.meters.faults import RegisterFaults
 from hushwave_client.meters.meter import Meter, SlotReading
+from hushwave_client.meters.portions import Stamp
 from hushwave_client.meters.slots import (
     Combine,
     Kind,
@@ -14,7 +15,6 @@ from hushwave_client.meters.slots import (
     register_faults,
     samples_to_slots,
 )
-from hushwave_client.meters.spans import Stamp
 
 __all__ = [
     "Combine",

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hushwave_client.meters.nearby import NEIGHBOURS
+from hushwave_client.meters.portions import Stamp
 from hushwave_client.meters.slots import (
     MICROSECONDS,
     Kind,
@@ -17,7 +18,6 @@ from hushwave_client.meters.slots import (
     samples_to_slots,
     whole_length,
 )
-from hushwave_client.meters.spans import Stamp
 from hushwave_shared.arrays import Floats, Integers, run_edges
 from hushwave_shared.clock import to_utc
 from hushwave_shared.durations import DAY

@@ -7,8 +7,14 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from hushwave_client.meters.faults import RegisterFaults, find_faults
+from hushwave_client.meters.portions import (
+    Portions,
+    Stamp,
+    Timing,
+    lasting_portions,
+    register_portions,
+)
 from hushwave_client.meters.rounding import round_off_float_error
-from hushwave_client.meters.spans import Spans, Stamp, Timing, lasting_spans, register_spans
 from hushwave_shared.arrays import Floats, Integers, expand_runs, run_edges
 from hushwave_shared.durations import DAY
 from hushwave_shared.errors import InvalidInput
@@ -129,11 +135,13 @@ def _slots(
     times: Integers, values: Floats, device: Integers, kind: Kind, timing: Timing
 ) -> SlotReadings:
     if kind == "register":
-        return _share_out(register_spans(times, values, device, timing), device, timing)
+        return _share_out(register_portions(times, values, device, timing), device, timing)
     totals = values.sum(axis=1)
     if kind == "reading":
         return _only_samples(times, totals, device, timing)
-    return _share_out(lasting_spans(times, totals, device, timing, kind == "mean"), device, timing)
+    return _share_out(
+        lasting_portions(times, totals, device, timing, kind == "mean"), device, timing
+    )
 
 
 def _only_samples(
@@ -149,31 +157,31 @@ def _only_samples(
     )
 
 
-def _share_out(spans: Spans, device: Integers, timing: Timing) -> SlotReadings:
-    """Cut the spans into pieces at the slots' edges, and add up each slot that they fill."""
+def _share_out(portions: Portions, device: Integers, timing: Timing) -> SlotReadings:
+    """Cut the portions into pieces at the slots' edges, and add up each slot that they fill."""
     slot, moment = timing.slot, timing.moment
-    first, last = spans.start // slot, (spans.end - 1) // slot
-    # A span that may not be split is of use only near its ends, however long a gap it is.
-    counts = np.where(spans.may_split, last - first + 1, np.minimum(last - first + 1, 3))
+    first, last = portions.start // slot, (portions.end - 1) // slot
+    # A portion that may not be split is of use only near its ends, however long a gap it is.
+    counts = np.where(portions.may_split, last - first + 1, np.minimum(last - first + 1, 3))
     index = expand_runs(first, counts)
     index[counts.cumsum() - 1] = last
     if index.size > counts.size:
-        spans = Spans._make(np.repeat(column, counts) for column in spans)
+        portions = Portions._make(np.repeat(column, counts) for column in portions)
 
     opens = index * slot
-    start, end = np.maximum(spans.start, opens), np.minimum(spans.end, opens + slot)
-    is_cut_near_samples = (np.minimum(start - spans.start, spans.end - start) <= moment) & (
-        np.minimum(end - spans.start, spans.end - end) <= moment
+    start, end = np.maximum(portions.start, opens), np.minimum(portions.end, opens + slot)
+    is_cut_near_samples = (np.minimum(start - portions.start, portions.end - start) <= moment) & (
+        np.minimum(end - portions.start, portions.end - end) <= moment
     )
-    is_known = ~np.isnan(spans.amount) & (spans.may_split | is_cut_near_samples)
+    is_known = ~np.isnan(portions.amount) & (portions.may_split | is_cut_near_samples)
     # A register that restarts at midnight hides a moment's use. That should not cost two slots.
     is_excused = ~is_known & ((end - opens <= moment) | (opens + slot - start <= moment))
     lengths = end - start
-    amounts = np.where(is_known, spans.amount * (lengths / (spans.end - spans.start)), 0)
+    amounts = np.where(is_known, portions.amount * (lengths / (portions.end - portions.start)), 0)
 
-    starts = run_edges(index, device[spans.sample])[:-1]
+    starts = run_edges(index, device[portions.sample])[:-1]
     known = np.add.reduceat(lengths * is_known, starts)
     is_whole = known + np.add.reduceat(lengths * is_excused, starts) == slot
     totals = np.add.reduceat(amounts, starts) * (slot / np.where(is_whole, known, np.nan))
     round_off_float_error(totals, totals)
-    return SlotReadings(index[starts], totals, spans.sample[starts])
+    return SlotReadings(index[starts], totals, portions.sample[starts])

@@ -1,11 +1,14 @@
 """Time zones as files name them: "Europe/Paris", "UTC+1", "CET", "Eastern Time"."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from functools import cache
 from zoneinfo import ZoneInfo
 
-from hushwave_shared.clock import iana_zones
+import numpy as np
+from numpy.typing import NDArray
+
+from hushwave_shared.clock import Instants, iana_zones
 
 Zone = str | timedelta  # an IANA name, or a fixed offset from UTC
 
@@ -39,6 +42,14 @@ _IN_WORDS = {
     r"\bcentral european time": "Europe/Brussels",
 }
 _SEASONS = (datetime(2024, 1, 15), datetime(2024, 7, 15))
+
+
+def offsets_in(zone: Zone, local: Instants, fold: int = 0) -> NDArray[np.timedelta64]:
+    """Each local time's offset from UTC: at a clock change, that before it (fold 0) or after."""
+    rules = timezone(zone) if isinstance(zone, timedelta) else ZoneInfo(zone)
+    distinct, codes = np.unique(local, return_inverse=True)
+    offsets = [rules.utcoffset(time.replace(fold=fold)) for time in distinct.tolist()]
+    return np.array(offsets, "m8[us]")[codes]
 
 
 def offset_of(abbreviation: str, hint: str | None) -> timedelta | None:

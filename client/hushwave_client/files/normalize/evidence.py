@@ -5,9 +5,7 @@ or conflicting evidence is refused with the option to give.
 """
 
 import re
-from datetime import timedelta
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +15,9 @@ from hushwave_client.files.detect.header import Column, paste_where
 from hushwave_client.files.detect.layout import Layout
 from hushwave_client.files.detect.time_columns import side_named
 from hushwave_client.files.detect.units import Unit, units_in
-from hushwave_client.files.detect.zone_names import Zone, zones_in
+from hushwave_client.files.detect.zone_names import Zone, offsets_in, zones_in
 from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
+from hushwave_client.files.normalize.intervals import DAY
 from hushwave_client.files.normalize.parse import ParsedFile, Remark
 from hushwave_client.files.normalize.rows import FileRows
 from hushwave_client.files.normalize.times import WrittenForms, short_of_round
@@ -27,7 +26,6 @@ from hushwave_client.files.read.cells import CLOCK
 from hushwave_client.meters.spacing import is_about
 from hushwave_shared.clock import Instants
 
-_DAY = np.timedelta64(1, "D")
 _OWN_HEADER = ["device", "time", "value"]  # as `preview` writes it, with starts
 
 # What a register's values look like. Looser thresholds would ask about more ordinary signals, and
@@ -54,12 +52,14 @@ def weigh_stamps(
         (first + early, last + late) for early, late in forms.offsets_at_ends(zone, first, last)
     ]
     step = second - first
-    opens_at_midnight = step < _DAY and _is_midnight(days[0][0])
+    opens_at_midnight = step < DAY and _is_midnight(days[0][0])
 
-    for_end, for_start, hints = [], [], []
+    for_end: list[str] = []
+    for_start: list[str] = []
+    hints: list[str] = []
     if "end" in named:
         # An end date may be the last day or the day after it.
-        is_timed = step < _DAY or not _is_midnight(days[0][0])
+        is_timed = step < DAY or not _is_midnight(days[0][0])
         (for_end if is_timed else hints).append(f"{named['end']} is named for an end")
     if forms.has_hour_24:
         for_end.append("a day has 24:00")
@@ -75,8 +75,8 @@ def weigh_stamps(
     is_own = [column.name for column in layout.header.columns] == _OWN_HEADER
     if second < last and not (opens_at_midnight or (is_own and forms.is_all_utc)):
         for opens, closes in days:
-            is_whole = _is_midnight(closes) or closes - opens >= _DAY
-            if step < _DAY and _is_midnight(opens - step) and is_whole:
+            is_whole = _is_midnight(closes) or closes - opens >= DAY
+            if step < DAY and _is_midnight(opens - step) and is_whole:
                 hints.append("the first day starts one interval after midnight")
     if are_last_moments(rows):
         hints.append("each is just short of a round time")
@@ -174,12 +174,9 @@ def _names_unknown_zone(texts: list[str], layout: Layout) -> bool:
 
 def _agree(zones: list[Zone], times: Instants) -> bool:
     """Whether the zones have one offset throughout the file, as CET's two meanings do in winter."""
-    ends = times.min(), times.max()
-    days = [*np.arange(*ends, max((ends[1] - ends[0]) // 1000, _DAY)).tolist(), ends[1].item()]
-    return all(
-        len({z if isinstance(z, timedelta) else ZoneInfo(z).utcoffset(day) for z in zones}) == 1
-        for day in days
-    )
+    first, last = times.min(), times.max()
+    days = np.append(np.arange(first, last, max((last - first) // 1000, DAY)), last)
+    return all((offsets_in(zone, days) == offsets_in(zones[0], days)).all() for zone in zones)
 
 
 def weigh_unit(rows: FileRows, layout: Layout, remarks: list[Remark]) -> set[Unit]:
@@ -291,15 +288,15 @@ def _looks_like_register(
     is_daily = (
         when.dtype.kind == "M"
         and restarts.size > 1
-        and is_about(np.diff(when[restarts]), _DAY).all()
+        and is_about(np.diff(when[restarts]), DAY).all()
     )
     if is_seldom and (is_named or is_daily):
         return True
 
-    spans = when[after].view(np.int64) - when[before].view(np.int64)
+    spacings = when[after].view(np.int64) - when[before].view(np.int64)
     if (
         np.allclose(rises, usual_rise)
-        and np.unique(spans).size <= 2
+        and np.unique(spacings).size <= 2
         and values[kept].min() <= _START_OF_COUNT_IN_RISES * usual_rise
     ):
         return False  # 1, 2, 3 at even times is a count that someone made up to try things out

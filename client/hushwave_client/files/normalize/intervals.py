@@ -1,13 +1,10 @@
 """When each reading starts and how long it lasts, in files that give ends or number the hours."""
 
-from datetime import timedelta
-from zoneinfo import ZoneInfo
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from hushwave_client.files.detect.zone_names import Zone
+from hushwave_client.files.detect.zone_names import Zone, offsets_in
 from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
 from hushwave_client.files.normalize.rows import FileRows
 from hushwave_client.files.options import FileOptions
@@ -89,13 +86,7 @@ def _count_through_clock_changes(
 ) -> Mask:
     """On days of 23 or 25 hours, count periods from midnight, unless they follow the clock."""
     distinct, day_of_row = np.unique(days, return_inverse=True)
-    opens, closes = (
-        each
-        - np.array(
-            [ZoneInfo(zone).utcoffset(day) or timedelta() for day in each.tolist()], "m8[us]"
-        )
-        for each in (distinct, distinct + DAY)
-    )
+    opens, closes = (each - offsets_in(zone, each) for each in (distinct, distinct + DAY))
     periods = ((closes - opens) // length)[day_of_row]
     at = np.flatnonzero((periods != DAY // length) & ~np.isnan(rows.value).all(axis=1))
     same_day = pd.Series(numbers[at]).groupby([rows.device[at], day_of_row[at]])
@@ -121,8 +112,8 @@ def settle_stated_lengths(rows: FileRows) -> np.timedelta64 | None:
     """Correct `rows.length`, which is by the clock, to real time, and return the usual length."""
     assert rows.length is not None
     # Over a clock change, the next start shows the real length.
-    spans = np.where(rows.same_device_as_next(), np.diff(rows.when), np.timedelta64("NaT"))
-    rows.length[:-1] = np.where(spans < rows.length[:-1], spans, rows.length[:-1])
+    spacings = np.where(rows.same_device_as_next(), np.diff(rows.when), np.timedelta64("NaT"))
+    rows.length[:-1] = np.where(spacings < rows.length[:-1], spacings, rows.length[:-1])
     known = rows.length[~np.isnat(rows.length)].view(np.int64)
     return (
         np.timedelta64(int(np.quantile(known, 0.1, method="lower")), "us") if known.size else None
@@ -131,32 +122,34 @@ def settle_stated_lengths(rows: FileRows) -> np.timedelta64 | None:
 
 def move_ends_to_starts(rows: FileRows, step: np.timedelta64, is_fixed: bool, note: Note) -> None:
     """Take each reading's length off its time. Unless it `is_fixed`, the spacing may change."""
-    spans, same_device = np.diff(rows.when), rows.same_device_as_next()
-    if is_fixed or ((spans == step) | ~same_device).all():
+    spacings, same_device = np.diff(rows.when), rows.same_device_as_next()
+    if is_fixed or ((spacings == step) | ~same_device).all():
         rows.when -= step
         return
-    # Days and months differ in length, but other spans near the step differ only by jitter.
-    is_usual = is_about(spans, step) | ((step >= DAY - _HOUR) & is_about(spans, step + step // 20))
-    spans = np.where(is_usual & (step < DAY - _HOUR), step, spans)
-    edges = run_edges(np.where(same_device, spans.view(np.int64), -1))
+    # Days and months differ in length, but other spacings near the step differ only by jitter.
+    is_usual = is_about(spacings, step) | (
+        (step >= DAY - _HOUR) & is_about(spacings, step + step // 20)
+    )
+    spacings = np.where(is_usual & (step < DAY - _HOUR), step, spacings)
+    edges = run_edges(np.where(same_device, spacings.view(np.int64), -1))
     counts = np.diff(edges)
     is_boundary = np.concatenate([[True], ~same_device, [True]])
     is_outermost = is_boundary[edges[:-1]] | is_boundary[edges[1:] + 1]
     # Gaps interrupt one spacing, whereas a spacing of its own may lie between two others.
-    run_spans = spans[edges[:-1]]
-    is_between = (np.roll(run_spans, 1) != np.roll(run_spans, -1)) & (counts > 2)
+    run_spacings = spacings[edges[:-1]]
+    is_between = (np.roll(run_spacings, 1) != np.roll(run_spacings, -1)) & (counts > 2)
     is_between &= np.minimum(np.roll(counts, 1), np.roll(counts, -1)) > 1
     is_steady = (counts >= EQUAL_GAPS_OF_SLOWER_METER) | (is_outermost & (counts > 1)) | is_between
-    is_steady = np.repeat(is_steady, counts) | is_usual | (spans < step)
+    is_steady = np.repeat(is_steady, counts) | is_usual | (spacings < step)
 
     # A row after a gap lasts as long as those on both sides of it, if they agree.
     unknown = np.timedelta64("NaT", "us")
-    own = pd.Series(np.append(unknown, np.where(is_steady & same_device, spans, unknown)))
+    own = pd.Series(np.append(unknown, np.where(is_steady & same_device, spacings, unknown)))
     by_device = own.groupby(rows.device)
     earlier, later = by_device.ffill(), by_device.bfill()
     earlier, later = earlier.fillna(later).fillna(step), later.fillna(earlier).fillna(step)
-    rows.length = earlier.to_numpy("m8[us]", copy=True)
-    is_doubtful = ~is_about(later.to_numpy("m8[us]") / rows.length * _HOUR, _HOUR)
+    rows.length = np.array(earlier, "m8[us]")
+    is_doubtful = ~is_about(later / earlier * _HOUR, _HOUR)
     is_doubtful[1:] |= np.repeat(counts > 2, counts) & ~is_steady & same_device
     rows.when -= rows.length
     if is_doubtful.any():

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -232,7 +233,7 @@ class _RowParser:
         elif self._layout.index:
             when = self._whole_numbers(lines, usual_mark)
         else:
-            when = _count_within(device)
+            when = pd.Series(device).groupby(device).cumcount().to_numpy(copy=True)
         columns = [parser.values(lines, usual_mark) for parser in self._values]
         value = np.column_stack(columns) if columns[1:] else columns[0][:, None]
         remarks = []
@@ -275,16 +276,6 @@ def _device_name(cell: str) -> str:
     # Exports write ="007" so that a spreadsheet keeps the zeros.
     name = cell.strip(PADDING).removeprefix('="')
     return unicodedata.normalize("NFC", unescape_formula(name))
-
-
-def _count_within(device: NDArray[np.int32]) -> NDArray[np.int64]:
-    """0, 1, 2... for each device, in the order of its rows."""
-    sizes = np.bincount(device)
-    counts = np.empty(device.size, np.int64)
-    counts[device.argsort(kind="stable")] = np.arange(device.size) - np.repeat(
-        sizes.cumsum() - sizes, sizes
-    )
-    return counts
 
 
 def _joined(parts: list[Cells]) -> Cells:

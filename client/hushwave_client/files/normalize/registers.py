@@ -1,6 +1,6 @@
 """Apply `meters` to a register in a file, naming the lines where something is wrong."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,19 +10,20 @@ from hushwave_client.files.options import FileOptions
 from hushwave_client.meters import register_faults, samples_to_slots
 from hushwave_client.meters.spacing import is_about, usual_step
 from hushwave_shared import Stream
-from hushwave_shared.clock import Instants
 
 
 class Grid(NamedTuple):
     """A stream's slots."""
 
-    origin: Instants
+    origin: Any  # a datetime64
     slot: np.timedelta64
 
     @classmethod
     def of(cls, stream: Stream) -> "Grid | None":
         seconds = stream.interval_seconds
-        return cls(stream.time_at(0), np.timedelta64(seconds * 10**6, "us")) if seconds else None
+        return (
+            cls(stream.time_at(0), np.timedelta64(seconds * 10**6, "us")) if seconds else None
+        )
 
 
 def take_rises(
@@ -33,21 +34,21 @@ def take_rises(
     The intervals are the file's own if it is evenly spaced. If it is read at uneven times, or more
     often than needed, they are those of --interval or else of `grid`.
     """
-    rows.keep(~np.isnan(rows.value).any(axis=1))
+    rows.keep(np.flatnonzero(~np.isnan(rows.value).any(axis=1)))
     _check_faults(rows, options.resets, note)
     same_device = rows.same_device_as_next()
     if not rows.is_timed:
         _rises_between_samples(rows, np.diff(rows.when) == 1, note)
         return None
-    spans, spacing = np.diff(rows.when), usual_step(rows.when, same_device)
-    if spacing is None:
+    spacings, usual = np.diff(rows.when), usual_step(rows.when, same_device)
+    if usual is None:
         raise FileError("the file holds no readings: a register's rise takes two times")
     wanted = np.timedelta64(options.interval, "s") if options.interval else grid and grid.slot
-    is_finer = wanted is not None and spacing < wanted and not is_about(spacing, wanted)
-    step = wanted if options.interval and wanted is not None else spacing
-    beyond_whole_steps = spans - (np.rint(spans / step) - 1).astype(np.int64) * step
+    is_finer = wanted is not None and usual < wanted and not is_about(usual, wanted)
+    step = wanted if options.interval and wanted is not None else usual
+    beyond_whole_steps = spacings - (np.rint(spacings / step) - 1).astype(np.int64) * step
     if not is_finer and is_about(beyond_whole_steps, step)[same_device].mean() >= 0.75:
-        _rises_between_samples(rows, is_about(spans, step), note)
+        _rises_between_samples(rows, is_about(spacings, step), note)
         return step
     if wanted is None:
         raise FileError(

@@ -69,7 +69,9 @@ def read_series(
     _refuse_total_at_end(rows)
     has_zones = bool(parsed.has_zone.all())
     zone = evidence.weigh_zone(parsed, layout, options.timezone, stream_zone, note)
-    step = np.timedelta64(options.interval, "s") if options.interval else None
+    step: np.timedelta64 | None = (
+        np.timedelta64(options.interval, "s") if options.interval else None
+    )
     are_ends = False
     if layout.time:
         are_ends, step = _place_times(parsed, layout, options, zone, step, note)

@@ -96,9 +96,10 @@ def _check_unit(series: FileSeries, stream: Stream, combine: Combine | None) -> 
         return
     stated = min(series.units)
     # Summed parts each last a step. Otherwise power and energy convert over a whole slot.
-    is_by_slot = series.step is None or (combine == "mean" and stated.quantity == "power")
-    seconds = stream.interval_seconds if is_by_slot else series.step / np.timedelta64(1, "s")
-    factor = stated.factor_to(min(wanted), seconds and float(seconds) / HOUR)
+    seconds: float | None = stream.interval_seconds
+    if series.step is not None and not (combine == "mean" and stated.quantity == "power"):
+        seconds = float(series.step / np.timedelta64(1, "s"))
+    factor = stated.factor_to(min(wanted), seconds and seconds / HOUR)
     if factor and combine == "sum" and min(wanted).quantity == "power":
         factor = None
     raise FileError(
@@ -186,12 +187,12 @@ def _samples_per_slot(series: FileSeries, slot: np.timedelta64, combine: Combine
 def _refuse_slower_stretches(rows: FileRows, part: np.timedelta64) -> None:
     """Refuse hourly readings among half-hourly ones, say, which would pass for gaps."""
     same_device_as_next = rows.same_device_as_next()
-    spans = np.diff(rows.when)
-    (gaps,) = (same_device_as_next & (spans > 1)).nonzero()
+    spacings = np.diff(rows.when)
+    (gaps,) = (same_device_as_next & (spacings > 1)).nonzero()
     if not gaps.size:
         return
     # Runs of gaps that follow one another and are equally long.
-    edges = run_edges(gaps, spans[gaps], step=1)
+    edges = run_edges(gaps, spacings[gaps], step=1)
     first = gaps[edges[:-1]]
     count = np.diff(edges)
     is_whole_device = count + 1 == np.bincount(rows.device)[rows.device[first]]
@@ -215,5 +216,5 @@ def _combine(rows: FileRows, parts: int, combine: Combine, note: Note) -> None:
         note(at_lines(rows.line[partial], f"skipped, as its slot has fewer than {parts} readings"))
 
 
-def _as_option(span: np.timedelta64) -> str:
-    return duration_as_option(float(span / np.timedelta64(1, "s")))
+def _as_option(length: np.timedelta64) -> str:
+    return duration_as_option(float(length / np.timedelta64(1, "s")))

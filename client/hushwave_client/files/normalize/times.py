@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hushwave_client.files.detect.zone_names import Zone, offset_of
+from hushwave_client.files.detect.zone_names import Zone, offset_of, offsets_in
 from hushwave_client.files.errors import Lines, Mask, refuse
 from hushwave_client.files.normalize.builders import AmbiguousColumn, ArrayBuilder
 from hushwave_client.files.read.cells import (
@@ -72,8 +71,8 @@ class WrittenForms:
         ordered = sorted(self.outermost)
         offsets = [(ordered[0][1], ordered[-1][1])]
         if self.is_all_utc and isinstance(zone, str):
-            early, late = (ZoneInfo(zone).utcoffset(each.item()) for each in (first, last))
-            offsets.append((early or timedelta(), late or timedelta()))
+            early, late = offsets_in(zone, np.array([first, last])).tolist()
+            offsets.append((early, late))
         return [(np.timedelta64(early), np.timedelta64(late)) for early, late in offsets]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from hushwave_client.files.detect.zone_names import offsets_in
 from hushwave_client.files.errors import Mask, Note, at_lines, refuse
 from hushwave_client.files.normalize.rows import FileRows
 from hushwave_client.files.options import FileOptions
@@ -18,14 +19,13 @@ _INSTANT = np.timedelta64(1, "us")
 
 
 def move_to_utc(
-    rows: FileRows, is_local: Mask, timezone: str, are_ends: bool, options: FileOptions, note: Note
+    rows: FileRows, is_local: Mask, zone: str, are_ends: bool, options: FileOptions, note: Note
 ) -> None:
     """Convert the times that `is_local` marks to UTC, in place, leaving out ambiguous ones.
 
     `rows` must still be in the file's order, since only that tells apart the two passes of the hour
     that is repeated in autumn.
     """
-    zone = ZoneInfo(timezone)
     local = rows.when
     if are_ends:
         # An end belongs to the moment before it: 02:00 may end an hour that is then repeated.
@@ -38,7 +38,7 @@ def move_to_utc(
     (at_change,) = np.isnat(rows.when).nonzero()
     if not at_change.size:
         return
-    before, after = (_utc_by_offset(local[at_change], zone, fold) for fold in (0, 1))
+    before, after = (local[at_change] - offsets_in(zone, local[at_change], fold) for fold in (0, 1))
     is_skipped = after < before
 
     # Where a device has a repeated time twice, the file's order shows which came first.
@@ -51,11 +51,11 @@ def move_to_utc(
 
     is_empty = np.isnan(rows.value[at_change]).all(axis=1)
     is_dropped = is_skipped & (is_empty | options.drop_skipped_hour)
-    _check_skipped(rows, at_change[is_skipped & ~is_dropped], timezone, note)
+    _check_skipped(rows, at_change[is_skipped & ~is_dropped], zone, note)
     is_ambiguous = ~is_skipped & ~is_paired & (options.repeated_hour is None)
     if (is_ambiguous & ~is_empty).any():
         problem = (
-            f"left out, as clocks in {timezone} showed this time twice and the file does not say "
+            f"left out, as clocks in {zone} showed this time twice and the file does not say "
             "which is meant; place it with --repeated-hour first or --repeated-hour second"
         )
         note(at_lines(rows.line[at_change[is_ambiguous & ~is_empty]], problem))
@@ -64,13 +64,15 @@ def move_to_utc(
     rows.keep(kept)
 
 
-def _in_utc(local: Instants, zone: ZoneInfo) -> Instants:
+def _in_utc(local: Instants, zone: str) -> Instants:
     """NaT where a clock change repeats or skips the time."""
-    localized = pd.DatetimeIndex(local).tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    localized = pd.DatetimeIndex(local).tz_localize(
+        ZoneInfo(zone), ambiguous="NaT", nonexistent="NaT"
+    )
     return np.asarray(localized, "M8[us]")
 
 
-def _shows_clock_after_change(rows: FileRows, zone: ZoneInfo) -> Mask:
+def _shows_clock_after_change(rows: FileRows, zone: str) -> Mask:
     """Mark ends at a clock change, in files that write the end on the change by the new clock.
 
     When 02:00 becomes 03:00 in spring, such a file has no 02:00. When 03:00 becomes 02:00 in
@@ -81,19 +83,12 @@ def _shows_clock_after_change(rows: FileRows, zone: ZoneInfo) -> Mask:
     )
     (at,) = (is_odd != was_odd).nonzero()
     inside = rows.when[at] - _INSTANT * was_odd[at]
-    is_spring = _utc_by_offset(inside, zone, 1) < _utc_by_offset(inside, zone, 0)
+    is_spring = offsets_in(zone, inside, 1) > offsets_in(zone, inside, 0)
     opens = is_odd[at] & ~(is_spring & np.isnan(rows.value[at]).all(axis=1))
     count = pd.Series(opens).groupby([rows.device[at], inside.astype("M8[D]")]).transform("sum")
     marked = np.zeros(rows.when.size, np.bool_)
     marked[at] = np.where(is_spring, count == 0, count > 1)
     return marked
-
-
-def _utc_by_offset(local: Instants, zone: ZoneInfo, fold: int) -> Instants:
-    """In UTC, by the offset before the change (fold 0) or after it."""
-    distinct, codes = np.unique(local, return_inverse=True)
-    offsets = [zone.utcoffset(time.replace(fold=fold)) for time in distinct.tolist()]
-    return np.asarray(local - np.array(offsets, "m8[us]")[codes])
 
 
 def _direction(times: Instants) -> int:

@@ -1,4 +1,4 @@
-"""What each kind of sample says about a span of time: an amount, spread evenly over the span.
+"""What each kind of sample says, as a portion: an amount, spread evenly from a start to an end.
 
 Times and lengths are whole numbers in one unit. The rules for gaps look at times alone, so that
 whether a slot is reported says nothing of its reading. The exception is a register that is
@@ -18,15 +18,15 @@ Stamp = Literal["start", "end"]
 
 # A twentieth of a slot is too short to matter: 90 s of 30 min.
 _SLOT_IN_MOMENTS = 20
-# A span this many times those around it is an outage. One lost message, and jitter, stay below.
-_OUTAGE_IN_SPANS = 3
+# A spacing this many times those around it is an outage. One lost message and jitter stay below.
+_OUTAGE_IN_SPACINGS = 3
 # Loggers jitter by up to a tenth of their spacing.
 _JITTER = 1.1
 # Fewer equal rises in a row may be chance.
 _EQUAL_RISES_ON_CHANGE = 5
-# A pause is far longer than the span beside it, yet its rise is not much larger. In an outage the
-# rise grows with the length.
-_PAUSE_IN_SPANS, _PAUSE_IN_RISES = 10, 3
+# A pause is far longer than the spacing beside it, yet its rise is not much larger. In an outage
+# the rise grows with the length.
+_PAUSE_IN_SPACINGS, _PAUSE_IN_RISES = 10, 3
 
 
 class Timing(NamedTuple):
@@ -43,17 +43,19 @@ class Timing(NamedTuple):
         return self.slot // _SLOT_IN_MOMENTS
 
 
-class Spans(NamedTuple):
+class Portions(NamedTuple):
     """In order, and without overlap within a device."""
 
-    sample: Integers  # the position of the sample that a span comes from
+    sample: Integers  # the position of the sample that a portion comes from
     start: Integers
     end: Integers
     amount: Floats  # NaN where a register's count is broken
     may_split: Mask  # whether it can be shared out between slots, wherever their edge falls
 
 
-def register_spans(times: Integers, values: Floats, device: Integers, timing: Timing) -> Spans:
+def register_portions(
+    times: Integers, values: Floats, device: Integers, timing: Timing
+) -> Portions:
     """The rise from each true sample to the next. `values` has a column for each register."""
     kept = np.flatnonzero(~np.isnan(values).any(axis=1))
     faults = [find_faults(times[kept], column[kept], device[kept]) for column in values.T]
@@ -77,20 +79,20 @@ def register_spans(times: Integers, values: Floats, device: Integers, timing: Ti
         is_quiet = _is_logged_at_each_step(rises, lengths, device[first])
         is_quiet |= _is_pause_in_changes(rises, lengths, device[first], timing.moment)
         may_split |= is_quiet & (lengths <= timing.longest_silence)
-    return Spans(first, times[first], times[second], rises, may_split)
+    return Portions(first, times[first], times[second], rises, may_split)
 
 
-def lasting_spans(
+def lasting_portions(
     times: Integers, values: Floats, device: Integers, timing: Timing, is_rate: bool
-) -> Spans:
+) -> Portions:
     """Each sample lasts until the next or, if that is overdue, for as long as samples usually do.
 
     The amount of a rate is its value times the share of a slot that it lasts.
     """
     if timing.stamp == "end":  # the same, with time running backwards
         forward = timing._replace(stamp="start")
-        mirror = lasting_spans(-times[::-1], values[::-1], device[::-1], forward, is_rate)
-        back = Spans._make(column[::-1] for column in mirror)
+        mirror = lasting_portions(-times[::-1], values[::-1], device[::-1], forward, is_rate)
+        back = Portions._make(column[::-1] for column in mirror)
         return back._replace(sample=times.size - 1 - back.sample, start=-back.end, end=-back.start)
 
     (kept,) = (~np.isnan(values)).nonzero()
@@ -113,16 +115,16 @@ def lasting_spans(
         )
         lengths[lengths > _JITTER * timing.slot] = 0
     amounts = values[kept] * (lengths / timing.slot) if is_rate else values[kept]
-    spans = Spans(kept, times, times + lengths, amounts, np.ones(kept.size, np.bool_))
-    return Spans._make(column[lengths > 0] for column in spans)
+    portions = Portions(kept, times, times + lengths, amounts, np.ones(kept.size, np.bool_))
+    return Portions._make(column[lengths > 0] for column in portions)
 
 
 def _is_bridged(
     lengths: Integers, device: Integers, is_unbroken: Mask, timing: Timing, longest: float
 ) -> Mask:
     """Whether two samples are close enough to speak for the time between them."""
-    excess = times_larger_than_nearby(lengths.astype(np.float64), device, _OUTAGE_IN_SPANS)
-    is_outage = excess > _OUTAGE_IN_SPANS
+    excess = times_larger_than_nearby(lengths.astype(np.float64), device, _OUTAGE_IN_SPACINGS)
+    is_outage = excess > _OUTAGE_IN_SPACINGS
     is_usual: Mask = (lengths <= timing.moment) | ((lengths <= _JITTER * longest) & ~is_outage)
     if timing.max_gap is None:
         return is_usual
@@ -144,7 +146,7 @@ def _is_logged_at_each_step(rises: Floats, lengths: Integers, device: Integers) 
 def _is_pause_in_changes(rises: Floats, lengths: Integers, device: Integers, moment: int) -> Mask:
     """A silence among frequent samples that never repeat a value, with no more rise than theirs."""
     shorter_neighbour = np.minimum(np.roll(lengths, 1), np.roll(lengths, -1))
-    (pauses,) = ((lengths > _PAUSE_IN_SPANS * shorter_neighbour) & (rises > 0)).nonzero()
+    (pauses,) = ((lengths > _PAUSE_IN_SPACINGS * shorter_neighbour) & (rises > 0)).nonzero()
     around, exists = neighbours_of(pauses, BOTH_SIDES, device)
     frequent_rises = np.where(exists & (lengths[around] <= moment), rises[around], 0)
     is_pause = np.zeros(rises.size, np.bool_)
