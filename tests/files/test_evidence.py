@@ -387,3 +387,100 @@ def test_a_total_among_the_rows_is_named_with_the_option_that_drops_it(preview, 
     refusal = preview(text).refusal
     assert "total" in refusal
     assert preview(text, pasted(refusal, "--where")).values == [0.5, 0.2]
+
+
+def fleet(**values_of):
+    rows = (
+        f"{device},{1_720_915_200 + 3600 * at},{value}\n"
+        for device, values in values_of.items()
+        for at, value in enumerate(values)
+    )
+    return f"device,time,value\n{''.join(rows)}"
+
+
+@pytest.mark.parametrize(("homes", "hours"), [(1, 5), (30, 48), (3, 40_000)])
+def test_one_register_in_a_fleet_is_asked_about(preview, homes, hours):
+    others = {f"home{at}": use(hours, at) for at in range(homes)}
+    text = fleet(**others, odd=[round(500 + total, 3) for total in accumulate(use(hours))])
+    assert preview(text).refusal.startswith(f"line {homes * hours + 2}: from here the readings")
+    assert preview(text, "--where device=odd --cumulative").values == use(hours)[1:]
+
+
+def test_chance_makes_no_register_of_one_device_among_many(preview):
+    assert len(preview(fleet(**{f"h{at}": use(6, at) for at in range(5000)})).rows) == 30_000
+
+
+def test_use_is_not_taken_for_a_register_that_keeps_restarting(preview):
+    text = fleet(register=accumulate(range(100, 148)), home=use(48))
+    refusal = preview(text, "--cumulative --resets").refusal
+    assert refusal.startswith("line 50: from here the values fall too often")
+
+
+def test_a_register_that_counts_down_from_zero_is_asked_about(preview):
+    assert "register" in preview(hourly(*(-900 - each for each in accumulate(use(24))))).refusal
+
+
+@pytest.mark.parametrize("filler", [-9999, 9999.9, 65535, 4294967295])
+def test_a_logger_s_filler_is_missing(preview, filler):
+    outcome = preview(hourly(0.5, filler, 0.25, 0.75))
+    assert outcome.values == [0.5, 0.25, 0.75]
+    assert "line 3: missing" in outcome.notes
+
+
+def test_nines_among_their_like_are_a_reading(preview):
+    assert preview(hourly(450, 999, 120)).values == [450, 999, 120]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("form", ["PT{minutes}M", "{minutes}", "{seconds}", "{minutes} min"])
+def test_a_column_of_lengths_tells_a_longer_interval_from_a_gap(preview, form, order):
+    times = edges(DAYS["winter"], 30)
+    del times[9]
+
+    def cells(start, end):
+        minutes = (end - start) // MINUTE
+        return f"{local(end)};{form.format(minutes=minutes, seconds=60 * minutes)}"
+
+    text, right = table("End;Duration;kWh", times, cells, order)
+    assert readings(preview(text, IN_BERLIN)) == right
+
+
+@pytest.mark.parametrize(
+    ("header", "first"),
+    [
+        ("Times are Eastern Standard Time\ntime,kwh", None),
+        ("time (Australian Eastern Standard Time),kwh", "14:00"),
+        ("Greenwich Mean Time,kwh", "00:00"),
+        ("Heure TU,kwh", "00:00"),
+        ("Alle Zeiten in Winterzeit\nZeit,kWh", None),
+        ("time (Central European Standard Time),kwh", None),
+        ("time (NEM time),kwh", None),
+    ],
+)
+def test_a_zone_in_words_is_heeded_or_asked_about(preview, header, first):
+    outcome = preview(hourly(3, 1, 2, header=header).replace("Z,", ","))
+    if first:
+        assert outcome.times[0].endswith(f"T{first}:00Z")
+    else:
+        assert "--timezone" in outcome.refusal
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("Time;kWh", lambda start, _: local(start, "%a %d/%m/%Y %H:%M")),
+        ("Date;Time;kWh", lambda start, _: local(start, "%A, %B %d, %Y;%I:%M %p")),
+        ("Zeit;kWh", lambda start, _: local(start, "Mi., %d.%m.%Y %H:%M")),
+        ("Time;kWh", lambda start, _: local(start, "%F %I:%M %p").lower().replace("m", ".m.")),
+        ("Date;Time;kWh", lambda start, _: local(start, "%Y%m%d;%H%M")),
+        (
+            "Date;End;kWh",
+            lambda start, end: f"{local(start, '%F')};{int(local(end, '%H%M')) or 2400}",
+        ),
+        ("Period;kWh", lambda start, end: f"{local(start)}\xa0to {local(end)}"),
+        ("INTERVALENDDTTM;kWh", lambda _, end: local(end)),
+    ],
+)
+def test_weekdays_and_clocks_without_a_colon_need_no_option(preview, header, cells):
+    text, right = table(header, edges(DAYS["winter"], 30), cells)
+    assert readings(preview(text, IN_BERLIN)) == right

@@ -186,7 +186,28 @@ def test_a_stray_byte_is_named_and_changes_no_name(preview, options, lines_betwe
     rows = "".join(f"Müller,{1_700_000_000 + at},1,\n" for at in range(lines_between + 1))
     content = f"device,time,value,note\n{rows}".encode() + b"b,1700000000,1,\xe9\n"
     refusal = preview(content, options).refusal
+    if "garbled" in refusal:
+        assert "give --encoding utf-8" in refusal
+        refusal = preview(content, "--encoding utf-8").refusal
     assert refusal.startswith(f"line {lines_between + 3}: this is not text in utf-8")
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "options"),
+    [
+        ("time,kwh,device", "Müller", ""),
+        ("time,kwh,device", "дом", ""),
+        ("time,kwh,device", "家", ""),
+        ("time,kwh,status", "ungültig", ""),
+        ("time,kwh,kind", "Überschuss", "--where kind!=Überschuss"),
+        ("időszak vége,kwh,kind", "a", ""),
+    ],
+)
+def test_garbled_words_are_refused_unless_the_encoding_is_named(preview, header, cell, options):
+    text = f"{header}\n2024-01-15 10:00,1,{cell}\n2024-01-15 11:00,2,ok\n"
+    saved_twice = text.encode().decode("cp1252").encode()
+    assert "garbled" in preview(saved_twice, options).refusal
+    assert preview(saved_twice, f"{options} --encoding utf-8").values == [1, 2]
 
 
 def test_an_interval_without_a_unit_is_asked_about(preview):

@@ -286,3 +286,34 @@ def test_a_longer_export_completes_an_open_epoch(send, server, slots, monkeypatc
     assert "16 readings are in those reports\nSkipped: 0 missing, 8 already" in second.output
     assert slots(stream) == [0, 1, 2]
     assert "min_epoch" in send(at_minutes(0), stream, "--min-epoch 7d").notes
+
+
+def test_one_device_in_another_unit_is_refused_before_any_slot_is_spent(send, server, reports):
+    stream = server.create_stream(kernel={"name": "range", "low": 0, "high": 2}, **HALF_HOURLY)
+
+    def fleet(odd):
+        homes = {f"home{at}": 0.5 for at in range(30)} | {"odd": odd}
+        return "device,time,value\n" + "".join(
+            f"{name},2024-01-01T0{at // 2}:{at % 2 * 3}0Z,{value}\n"
+            for name, value in homes.items()
+            for at in range(6)
+        )
+
+    assert send(fleet(500), stream).refusal.startswith("line 182: this device's readings lie far")
+    assert reports(stream) == {}
+    assert "Clipped: 6 " in send(fleet(3), stream).output
+
+
+def test_history_too_old_for_a_device_s_token_goes_with_a_gateway_s(send, stream, server, reports):
+    grant = {"stream": stream.name, "role": "ingest"}
+    own, gateway = (
+        server.http.post("/v1/tokens", json=each).json()["token"]
+        for each in (grant | {"device": "m1"}, grant)
+    )
+    text = at_minutes(0, 30, 60)
+    refusal = send(text, stream, token=own).refusal
+    assert "gateway's token" in refusal
+    assert reports(stream) == {}
+    outcome = send(text, stream, token=gateway)
+    assert outcome.code == 0
+    assert sorted(reports(stream)) == [("m1", 0), ("m1", 1), ("m1", 2)]

@@ -42,6 +42,7 @@ class Layout:
     flags: list[Column]
     units: list[Column]
     zone: Column | None
+    length: Column | None
 
     @property
     def has_periods(self) -> bool:
@@ -113,7 +114,10 @@ def find_layout(table: TextTable, options: FileOptions) -> Layout:
             f"no dates were found in {list_columns(unread)}; name their column with --time, "
             "a column of devices with --device, or number the rows in order with --start 0"
         )
-    return Layout(header, time, end, index, values, is_wide, device, conditions, flags, units, zone)
+    length = next((each for each in unread if words.LENGTH.found_in(each.name)), None)
+    return Layout(
+        header, time, end, index, values, is_wide, device, conditions, flags, units, zone, length
+    )
 
 
 def period_number(name: str) -> str | None:
@@ -233,7 +237,7 @@ def _find_values(columns: list[Column], head_is_whole_file: bool) -> list[Column
     if len(likely) == 1 and _is_named_for_use(likely[0]):
         return likely
     unnamed = len(numbers) == 2 and not any(column.name for column in columns)
-    example = max(likely or numbers, key=lambda column: words.USE.found_in(column.name))
+    example = max(likely or numbers, key=_is_named_for_use)
     raise FileError(
         f"the readings could be in {list_columns(numbers)}; choose with --value, as in "
         f"{paste('--value', example)}, and repeat it to sum columns"
@@ -251,6 +255,7 @@ def _is_beside_readings(column: Column) -> bool:
     is_counting = cells in ([str(n + first) for n in range(len(cells))] for first in (0, 1))
     return (
         words.BESIDE_READINGS.found_in(column.name)
+        or words.LENGTH.found_in(column.name)
         or bool(re.search("[$€£]", column.name))
         or (len(cells) == 1 and bool(re.fullmatch(r"\d{7,}", cells[0])))
         or (bool(cells) and all(re.fullmatch(OBIS_CODE, cell) for cell in cells))

@@ -35,20 +35,35 @@ def is_period(column: Column) -> bool:
     )
 
 
+def is_clock(column: Column) -> bool:
+    return column.cell_type is CellType.CLOCK or is_clock_without_colon(column)
+
+
+def is_clock_without_colon(column: Column) -> bool:
+    """Whether a column holds times of day such as 0030, 930 and 2400."""
+    name, cells = column.name, set(column.cells)
+    return (
+        (words.TIME.found_in(name) or words.HOUR.found_in(name) or bool(side_named(name)))
+        and not words.USE.found_in(name)
+        and all(re.fullmatch(r"(([01]?\d|2[0-4])?[0-5])?[059]", cell) for cell in cells)
+        and max(map(int, cells)) > 100
+    )
+
+
 def named_time(header: Header, names: tuple[str, ...]) -> TimeColumns:
     if len(names) == 1 and all(column.name != names[0] for column in header.columns):
         names = tuple(names[0].split(","))
     if len(names) > 2:
         raise FileError("--time: name one column, or a date and a time of day")
     columns = [header.column(name, "--time") for name in names]
-    columns.sort(key=lambda column: column.cell_type is CellType.CLOCK or is_period(column))
+    columns.sort(key=lambda column: is_clock(column) or is_period(column))
     return TimeColumns(columns, [])
 
 
 def find_time(columns: list[Column], is_numbered: bool) -> TimeColumns:
     """`is_numbered` says that --start numbers the rows, so that numbers are not taken for times."""
     dates = [column for column in columns if column.cell_type is CellType.DATE]
-    clocks = [column for column in columns if column.cell_type is CellType.CLOCK]
+    clocks = [column for column in columns if is_clock(column)]
     if not dates and not is_numbered:
         dates = _numbers_as_times(columns)
     if not dates:
@@ -78,6 +93,7 @@ def find_time(columns: list[Column], is_numbered: bool) -> TimeColumns:
         if is_period(each)
         and (words.HOUR.found_in(each.name) or words.PERIOD.found_in(each.name))
         and not words.BESIDE_READINGS.found_in(each.name)
+        and not words.LENGTH.found_in(each.name)
         and len(set(each.cells)) > 1
         and len(set(date[0].cells)) < len(date[0].cells)
     ]
@@ -131,7 +147,7 @@ def _numbers_as_times(columns: list[Column]) -> list[Column]:
     ]
     if named and not likely:
         raise FileError(
-            f"{named[0]} holds plain numbers; format them as dates, call the column 'index' "
+            f"{named[0]} holds plain numbers; write whole dates in one column, call it 'index' "
             "if they are slots, or number the rows in order with --start 0"
         )
     return likely

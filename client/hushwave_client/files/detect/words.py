@@ -35,9 +35,9 @@ _UNACCENTED = str.maketrans("øłđæ", "olda")  # these have no decomposition
 
 # Times
 
-_TIME = """date time stamp ts tstp dt datum zeit uhrzeit zeitpunkt zeitstempel tijd tijdstip heure
-    horodate horodatage fecha hora data ora orario dato tid tidspunkt tidpunkt aika czas godzina cas
-    ido idopont day tag dag jour dia giorno"""
+_TIME = """date time stamp ts tstp dt dt?tm datum zeit uhrzeit zeitpunkt zeitstempel tijd tijdstip
+    heure horodate horodatage fecha hora data ora orario dato tid tidspunkt tidpunkt aika czas
+    godzina cas laikas laiks aeg ido idopont day tag dag jour dia giorno"""
 _INTERVAL = """interval+[eo]? period[eo]? perioden? zeitraums? ablesezeitraum messzeitraum okresu?
     hour stunde uur slot quarter viertelstunde kwartier tranche creneau jakson?"""
 _JOINED = f"(?:{'|'.join(f'{_TIME} {_INTERVAL} read reading mess utc local'.split())}){{0,3}}"
@@ -59,11 +59,19 @@ START = Vocabulary(
     zacat\w+ pocetak kezdete inceput pradzia sakums algus εναρξη начало початок"""
 )
 # Words such as "to" mean an end only beside words for time, or last: "Tot datum", "valid_to".
-TO = Vocabulary(f"{_JOINED}(?:to|tot|til|bis|until){_JOINED} t_m ate al alle au do ig asti")
+TO = Vocabulary(
+    f"{_JOINED}(?:to|tot|til|bis|until){_JOINED} t_m ate al alle au do ig asti iki lidz kuni"
+)
 FROM = Vocabulary(f"{_JOINED}(?:from|von|van){_JOINED} ab vanaf fra fran de da dal dalle du od tol")
 AROUND_TIME = Vocabulary(f"{_TIME} {_INTERVAL} datetime timestamp utc local lokal cest? mes?z")
 HOUR = Vocabulary("hours? hr h he hora ora heure stunde uur time timme tunti godzina hodina")
 PERIOD = Vocabulary(f"{_INTERVAL} position pos settlement sp quarto hh")
+LENGTH = Vocabulary(r"duration length \w*dauer duur duree duracion durata resolu\w+ ^pas$ ^step$")
+# Clocks that are not the one on the wall, though the words alone do not give their offset.
+FIXED_CLOCK = Vocabulary(
+    r"""(?:standard|daylight|summer|winter|market|nem)_time (?:winter|normal|standard)(?:zeit|tijd)
+    (?:vinter|normal)tid heure_d_hiver ora_solare horario_de_in[vf]i?erno"""
+)
 ZONE = Vocabulary(
     r"time_?zone tz zeitzone tijdzone fuseau fuso huso zona_horaria tids?s?[zs]on\w* utc_?offset"
 )
@@ -79,8 +87,7 @@ USE = Vocabulary(
 BESIDE_READINGS = Vocabulary(
     r"""costs? price charges? eur euros? gbp usd chf [dns][eok]k pence cents? \w*kosten \w*preis
     \w*prijs bedrag betrag prix cout montant precio coste importe prezzo costo preco pris hinta cena
-    duration length dauer duur duree duracion durata resolution notes? comments? remarks?
-    bemerkung\w* opmerking\w* ersatzwert temp temperatu\w+"""
+    notes? comments? remarks? bemerkung\w* opmerking\w* ersatzwert temp temperatu\w+"""
 )
 TARIFF = Vocabulary(
     r"""tarif\w* rate [tfp]_[1-6] ht nt hp hc day night peak offpeak shoulder high low normal tag

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwave_client.files.detect.words import FIXED_CLOCK
 from hushwave_shared.clock import Instants, iana_zones
 
 Zone = str | timedelta  # an IANA name, or a fixed offset from UTC
@@ -41,6 +42,9 @@ _IN_WORDS = {
     r"\bpacific (prevailing )?time": "America/Los_Angeles",
     r"\bcentral european time": "Europe/Brussels",
 }
+_SPELLED_OUT = (  # names whose initials are in `_REGIONS`
+    r"(?i)(australian )?(eastern|central|western|mountain|pacific) (standard|daylight) time"
+)
 _SEASONS = (datetime(2024, 1, 15), datetime(2024, 7, 15))
 
 
@@ -69,6 +73,8 @@ def zones_in(text: str, hint: str | None) -> list[Zone] | None:
 
     "CET" gives two, since people write it both for winter time and for the clock on the wall.
     """
+    text = re.sub(_SPELLED_OUT, lambda name: "".join(re.findall(r"\b\w", name[0])).upper(), text)
+    text = re.sub(r"(?i:greenwich mean|universal) [Tt]ime|\bTUC?\b", "UTC", text)
     for name in re.findall(r"[A-Za-z]+(?:/[A-Za-z][\w+-]*)+", text):
         if name.lower() in _iana_names():
             return [_iana_names()[name.lower()]]
@@ -88,7 +94,7 @@ def zones_in(text: str, hint: str | None) -> list[Zone] | None:
     if re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z])|(?-i:[a-z](Utc|UTC))", text):
         return ["Europe/London" if "BST" in names else "UTC"]
     if not names:
-        return []
+        return None if FIXED_CLOCK.found_in(text) else []
     regions = {_REGION_OF.get(name, "") for name in names}
     if len(names) > 1:
         return [*regions] if len(regions) == 1 else None

@@ -8,6 +8,7 @@ import re
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from hushwave_client.files.detect import words
@@ -19,24 +20,20 @@ from hushwave_client.files.detect.zone_names import Zone, offsets_in, zones_in
 from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
 from hushwave_client.files.normalize.intervals import DAY
 from hushwave_client.files.normalize.parse import ParsedFile, Remark
+from hushwave_client.files.normalize.register_signs import falls_like_use, register_rows
 from hushwave_client.files.normalize.rows import FileRows
 from hushwave_client.files.normalize.times import WrittenForms, short_of_round
 from hushwave_client.files.options import FileOptions
 from hushwave_client.files.read.cells import CLOCK
-from hushwave_client.meters.spacing import is_about
 from hushwave_shared.clock import Instants
 
 _OWN_HEADER = ["device", "time", "value"]  # as `preview` writes it, with starts
 
-# What a register's values look like. Looser thresholds would ask about more ordinary signals, and
-# stricter ones would let more registers pass for use.
-_SAMPLES_EXAMINED = 100_000
-_RISES_BEYOND_CHANCE = 7  # eight readings in random order rise throughout once in 40,000 files
-_RISES_PER_SLIP = 100
-_RISES_PER_RESTART = 5
-# For a number of rises: how many of its usual rises high a register stands, at the least.
-_LEVEL_IN_RISES = {1: 1000, 2: 100, 4: 20}
-_START_OF_COUNT_IN_RISES = 10
+_TIMES_EXAMINED = 100_000
+# What loggers write for "no reading": nines, or a whole number with all its bits set.
+_FILLER = r"-?9{3,}(\.9+)?|32767|-32768|65535|2147483647|-2147483648|4294967295"
+_FILLER_IN_READINGS = 10
+_LONGEST_LENGTH = 10**6  # in any unit; more would overflow
 
 
 def weigh_stamps(
@@ -85,6 +82,9 @@ def weigh_stamps(
     below = [label for each in layout.time for label in each.labels[1:]]
     if any(side_named(label) == "end" and not re.search(r"\d", label) for label in below):
         hints.append("the header speaks of ends")
+    for column in layout.header.columns:
+        if len(set(column.cells)) == 1 and _speaks_of_ends(f"interval {column.cells[0]}"):
+            hints.append(f"{column} speaks of ends")
 
     if for_end and not for_start:
         return "end"
@@ -99,7 +99,7 @@ def weigh_stamps(
 
 def are_last_moments(rows: FileRows) -> bool:
     """Whether the times are like 00:29 and 00:59, or 00:59:59."""
-    return rows.when.size > 2 and bool(short_of_round(rows.when[:_SAMPLES_EXAMINED]).all())
+    return rows.when.size > 2 and bool(short_of_round(rows.when[:_TIMES_EXAMINED]).all())
 
 
 def _speaks_of_ends(text: str) -> bool:
@@ -114,6 +114,25 @@ def _speaks_of_ends(text: str) -> bool:
 
 def _is_midnight(time: Instants) -> bool:
     return bool(time == time.astype("M8[D]"))
+
+
+def weigh_lengths(
+    rows: FileRows, layout: Layout, remarks: list[Remark]
+) -> NDArray[np.timedelta64] | None:
+    """How long each reading lasts, if a column says that this differs. NaT where it is silent."""
+    for column, texts, codes in remarks:
+        if column is layout.length:
+            cells = pd.Series(texts).str.replace(",", ".")
+            lengths = pd.to_timedelta(cells, errors="coerce").dt.total_seconds()
+            lengths = pd.to_numeric(cells, errors="coerce").fillna(lengths)
+            lengths = lengths.where((lengths > 0) & (lengths < _LONGEST_LENGTH))
+            apart = np.abs(np.diff(rows.when[:_TIMES_EXAMINED])) / np.timedelta64(1, "s")
+            if lengths.nunique() > 1 and apart.any():
+                # Plain numbers are seconds, minutes or hours: whichever fits the closest times.
+                fits = apart[apart > 0].min() / lengths.min()
+                unit = min((1, 60, 3600), key=lambda each: abs(np.log(fits / each)))
+                return np.array(pd.to_timedelta(lengths * unit, "s"), "m8[us]")[codes]
+    return None
 
 
 def weigh_zone(
@@ -151,6 +170,7 @@ def _stated_zones(layout: Layout, remarks: list[Remark], hint: str | None) -> li
             line
             for line in above
             if words.ZONE.found_in(line)
+            or words.FIXED_CLOCK.found_in(line)
             or words.TIME.found_in(line.replace("s ", " "))
             or re.search(r"UTC|GMT|[a-z]/[A-Z]", line)
         ],
@@ -247,59 +267,33 @@ def _says_invalid(text: str) -> bool:
     )
 
 
+def weigh_fillers(rows: FileRows, note: Note) -> None:
+    """Make missing the values such as -9999, if they are far beyond all the others."""
+    for values in rows.value.T:
+        extremes = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+        fillers = [each for each in extremes if re.fullmatch(_FILLER, f"{each:.15g}")]
+        if fillers:
+            is_filler = np.isin(values, fillers)
+            largest = np.fmax.reduce(np.abs(values[~is_filler]), initial=0)
+            is_filler &= (np.abs(values) > _FILLER_IN_READINGS * largest) & (largest > 0)
+            if is_filler.any():
+                note(at_lines(rows.line[is_filler], "missing, as it holds a filler for no reading"))
+                values[is_filler] = np.nan
+
+
 def weigh_register(rows: FileRows, layout: Layout, options: FileOptions) -> bool:
     """Whether the values are a register. Only the user can say so, but suspicion is a question."""
-    if options.cumulative is not None:
-        return options.cumulative
-    part = slice(_SAMPLES_EXAMINED)
-    for column, values in zip(layout.values, rows.value[part].T, strict=False):
+    apart = "; if the devices differ, send each kind by itself with --where" * bool(layout.device)
+    for column, values in zip(layout.values, rows.value.T, strict=False):
         is_named = not layout.is_wide and words.REGISTER.found_in(*column.labels)
-        if _looks_like_register(values, rows.when[part], rows.device[part], is_named):
+        if options.cumulative:
+            problem = "from here the values fall too often for a register of use"
+            is_use = falls_like_use(rows, values)[rows.device]
+            refuse(rows.line, is_use, f"{problem}; leave --cumulative out{apart}")
+        elif options.cumulative is None and (part := register_rows(rows, values, is_named)):
             raise FileError(
-                f"line {rows.line.min()}: from here the readings keep rising, like a meter's "
+                f"line {rows.line[part].min()}: from here the readings keep rising, like a meter's "
                 "register; give --cumulative to take each interval's rise, or --no-cumulative"
+                + apart
             )
-    return False
-
-
-def _looks_like_register(
-    values: NDArray[np.float64],
-    when: NDArray[np.generic],
-    device: NDArray[np.int32],
-    is_named: bool,
-) -> bool:
-    """Whether the values rise, and fall only as a register does: by half or more, and seldom."""
-    # Zeros say nothing: a register shows them when it is not read, and use when it is idle.
-    (kept,) = (values > 0).nonzero()
-    is_pair = device[kept[1:]] == device[kept[:-1]]
-    before, after = kept[:-1][is_pair], kept[1:][is_pair]
-    changes = values[after] - values[before]
-    rises, falls = changes[changes > 0], changes < 0
-    restarts = after[falls & (2 * values[after] <= values[before])]
-    slips = np.count_nonzero(falls) - restarts.size
-    if not rises.size:
-        return False
-    usual_rise = np.quantile(rises, 0.5, method="lower")
-    level = np.median(values[kept]) / usual_rise
-    if slips * _RISES_PER_SLIP > rises.size:
-        # A stale value, or a home's exports, can take a register back a little.
-        return bool(level > _LEVEL_IN_RISES[1] and (is_named or 3 * slips <= rises.size))
-    is_seldom = 2 * restarts.size <= rises.size
-    is_daily = (
-        when.dtype.kind == "M"
-        and restarts.size > 1
-        and is_about(np.diff(when[restarts]), DAY).all()
-    )
-    if is_seldom and (is_named or is_daily):
-        return True
-
-    spacings = when[after].view(np.int64) - when[before].view(np.int64)
-    if (
-        np.allclose(rises, usual_rise)
-        and np.unique(spacings).size <= 2
-        and values[kept].min() <= _START_OF_COUNT_IN_RISES * usual_rise
-    ):
-        return False  # 1, 2, 3 at even times is a count that someone made up to try things out
-    is_high = any(rises.size >= count and level > least for count, least in _LEVEL_IN_RISES.items())
-    is_long = rises.size >= max(_RISES_BEYOND_CHANCE, _RISES_PER_RESTART * restarts.size)
-    return bool((is_seldom and is_high) or is_long)
+    return bool(options.cumulative)

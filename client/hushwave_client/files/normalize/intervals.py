@@ -120,6 +120,17 @@ def settle_stated_lengths(rows: FileRows) -> np.timedelta64 | None:
     )
 
 
+def take_off_stated_lengths(rows: FileRows, note: Note) -> None:
+    """Turn ends into starts by `rows.length`, though never to before the end of the row above."""
+    assert rows.length is not None
+    spacings = np.where(rows.same_device_as_next(), np.diff(rows.when), np.timedelta64("NaT"))
+    rows.length[1:] = np.where(spacings < rows.length[1:], spacings, rows.length[1:])
+    rows.when -= rows.length
+    if (is_unknown := np.isnat(rows.length)).any():
+        note(at_lines(rows.line[is_unknown], "left out, as it does not say how long it lasts"))
+        rows.keep(~is_unknown)
+
+
 def move_ends_to_starts(rows: FileRows, step: np.timedelta64, is_fixed: bool, note: Note) -> None:
     """Take each reading's length off its time. Unless it `is_fixed`, the spacing may change."""
     spacings, same_device = np.diff(rows.when), rows.same_device_as_next()

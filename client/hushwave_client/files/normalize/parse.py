@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hushwave_client.files.detect.header import Column, is_safe_to_quote, paste_where
 from hushwave_client.files.detect.layout import Layout, period_number
+from hushwave_client.files.detect.time_columns import is_clock_without_colon
 from hushwave_client.files.errors import FileError, Lines, Mask, Note, at_lines, refuse
 from hushwave_client.files.normalize.builders import ArrayBuilder, DictionaryBuilder
 from hushwave_client.files.normalize.numbers import NumberColumn, usual_decimal_mark
@@ -44,6 +45,9 @@ Progress = Callable[[int, int], None]  # told the bytes read so far, and the tot
 
 # More rows than this without a time are more likely unreadable data than totals.
 _MOST_FOOTER_LINES = 10
+# A letter's two or three bytes in UTF-8, each shown as a character of Windows-1252.
+_LATER_BYTE = "[\xa0-\xbfŒœŠšŸŽžƒˆ˜\u2013-\u203a€™]"  # noqa: RUF001
+_GARBLED = f"[Â-ÅÎ-ÑØÙ]{_LATER_BYTE}|[à-ï]{_LATER_BYTE}{{2}}"
 
 
 class Remark(NamedTuple):
@@ -117,8 +121,9 @@ class _RowParser:
             )
             and all(":" in stamp and not is_zoned(stamp) for stamp in stamps)
         ]
-        remarks = (*layout.flags, *layout.units, layout.zone)
+        remarks = (*layout.flags, *layout.units, layout.zone, layout.length)
         self._remarks = {column: DictionaryBuilder() for column in remarks if column}
+        self._without_colon = list(filter(is_clock_without_colon, layout.time[1:] + layout.end[1:]))
         self._devices = DictionaryBuilder()
         self._lines = ArrayBuilder(np.int32)
         # Totals, or blank lines in a file without times. They are an error if a reading follows.
@@ -130,6 +135,11 @@ class _RowParser:
         chosen = np.ones(lines.size, np.bool_)
         for column, pattern, keeps in layout.conditions:
             chosen &= matches(trimmed(columns[column.position]), pattern) == keeps
+        for column in self._without_colon:
+            digits = pc.utf8_lpad(trimmed(columns[column.position]), 4, "0")
+            clocks = pc.replace_substring_regex(digits, r"^(\d\d)(\d\d)$", r"\1:\2")
+            cells = columns[column.position]
+            columns[column.position] = pc.if_else(matches(cells, r"^\W*\d"), clocks, cells)
         stamps = [trimmed(columns[each.position]) for each in (*layout.time, layout.index) if each]
         chosen = self._readings_among(chosen, columns, stamps, lines)
         if not chosen.any():
@@ -206,7 +216,7 @@ class _RowParser:
         if all(cell_type_of(row[each.position]) is not CellType.NUMBER for each in layout.values):
             return "this row has no time, and seems to start a second table; save each by itself"
         stamps = [*layout.time, *filter(None, [layout.index])]
-        column = next(each for each in stamps if not row[each.position][:1].isdigit())
+        column = next(each for each in stamps if not re.match("[0-9]", row[each.position]))
         label = row[column.position]
         if is_safe_to_quote(label):
             label = re.sub(r"\d.*", "*", label)  # "Total 31 Jan"
@@ -236,9 +246,12 @@ class _RowParser:
             when = pd.Series(device).groupby(device).cumcount().to_numpy(copy=True)
         columns = [parser.values(lines, usual_mark) for parser in self._values]
         value = np.column_stack(columns) if columns[1:] else columns[0][:, None]
+        for column in (*self._layout.time, *(each.column for each in self._layout.conditions)):
+            self._refuse_garbled(column, [*column.labels, *column.cells])
         remarks = []
         for column, builder in self._remarks.items():
             texts, codes = builder.finish()
+            self._refuse_garbled(column, texts)
             remarks.append(Remark(column, [text.strip(PADDING) for text in texts], codes))
         rows = FileRows(names, device, when, value, lines, lengths)
         return ParsedFile(rows, has_zone, periods, self._time.forms, remarks)
@@ -248,10 +261,19 @@ class _RowParser:
         refuse(lines, (numbers != np.rint(numbers)) | (numbers > 2**53), "a slot is a whole number")
         return numbers.astype(np.int64)
 
+    def _refuse_garbled(self, column: Column, texts: list[str]) -> None:
+        """A device called MÃ¼ller would be privatized again, and ungÃ¼ltig pass for valid."""
+        if self._options.encoding is None and re.search(_GARBLED, "\n".join(texts)):
+            raise FileError(
+                f"the letters in {column} are garbled, as one stray byte in a UTF-8 file leaves "
+                "them; give --encoding utf-8, which names that byte's line if there is one"
+            )
+
     def _device_column(self, lines: Lines) -> tuple[list[str], NDArray[np.int32]]:
         if not self._layout.device:
             return [self._options.device_name or UNNAMED], np.zeros(lines.size, np.int32)
         cells, cell_of_row = self._devices.finish()
+        self._refuse_garbled(self._layout.device, cells)
         codes: dict[str, int] = {}
         code_of_cell = [codes.setdefault(_device_name(cell), len(codes)) for cell in cells]
         names, device = list(codes), np.array(code_of_cell, np.int32)[cell_of_row]

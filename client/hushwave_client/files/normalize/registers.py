@@ -21,9 +21,7 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, stream: Stream) -> "Grid | None":
         seconds = stream.interval_seconds
-        return (
-            cls(stream.time_at(0), np.timedelta64(seconds * 10**6, "us")) if seconds else None
-        )
+        return cls(stream.time_at(0), np.timedelta64(seconds * 10**6, "us")) if seconds else None
 
 
 def take_rises(

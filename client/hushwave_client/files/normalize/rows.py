@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from hushwave_client.files.errors import Lines, Mask
 
 UNNAMED = ""  # the device of a file that names none
+# A check that looks at devices one by one takes so many of the most suspect, to stay quick.
+MOST_DEVICES_EXAMINED = 20
 
 
 @dataclass
@@ -38,6 +40,14 @@ class FileRows:
         self.line = self.line.take(chosen)
         if self.length is not None:
             self.length = self.length.take(chosen)
+
+    def device_edges(self) -> NDArray[np.intp]:
+        """Once sorted: where each device's rows start, and then where the last one's end."""
+        return self.device.searchsorted(np.arange(len(self.names) + 1, dtype=np.int32))
+
+    def count_by_device(self, marked: Mask) -> NDArray[np.intp]:
+        """Once sorted: how many of each device's rows are marked."""
+        return np.diff(np.flatnonzero(marked).searchsorted(self.device_edges()))
 
     def same_device_as_next(self) -> Mask:
         """For each row but the last, whether the next is of the same device."""

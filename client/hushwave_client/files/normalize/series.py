@@ -65,6 +65,8 @@ def read_series(
     parsed = read_rows(table, layout, options, options.timezone or stream_zone, note, progress)
     rows = parsed.rows
     evidence.weigh_flags(rows, layout, parsed.remarks, note)
+    if not options.cumulative:
+        evidence.weigh_fillers(rows, note)
     units = evidence.weigh_unit(rows, layout, parsed.remarks)
     _refuse_total_at_end(rows)
     has_zones = bool(parsed.has_zone.all())
@@ -88,6 +90,9 @@ def read_series(
     elif rows.is_timed:
         is_fixed = step is not None
         if rows.length is not None:
+            if are_ends:
+                intervals.take_off_stated_lengths(rows, note)
+                are_ends = False
             step = intervals.settle_stated_lengths(rows)
         if step is None:
             step = usual_step(rows.when, rows.same_device_as_next())
@@ -126,6 +131,8 @@ def _place_times(
         if options.cumulative or options.interval:
             rows.length = None
     else:
+        if not (options.cumulative or options.interval):
+            rows.length = evidence.weigh_lengths(rows, layout, parsed.remarks)
         if (rows.device[1:] < rows.device[:-1]).any():
             order = rows.device.argsort(kind="stable")
             rows.keep(order)

@@ -7,13 +7,13 @@ import numpy as np
 from hushwave_client.files.detect.units import units_in
 from hushwave_client.files.errors import FileError, Note, at_lines, refuse
 from hushwave_client.files.normalize.intervals import EQUAL_GAPS_OF_SLOWER_METER
-from hushwave_client.files.normalize.rows import FileRows
+from hushwave_client.files.normalize.rows import MOST_DEVICES_EXAMINED, FileRows
 from hushwave_client.files.normalize.series import FileSeries
 from hushwave_client.files.options import FileOptions
 from hushwave_client.meters import Combine, samples_to_slots
 from hushwave_client.meters.spacing import is_about
 from hushwave_shared import Stream, limits
-from hushwave_shared.arrays import run_edges
+from hushwave_shared.arrays import Floats, run_edges
 from hushwave_shared.clock import Instants
 from hushwave_shared.durations import HOUR, duration_as_option
 
@@ -23,6 +23,7 @@ Snap = Literal["nearest", "down"]
 _EQUAL_GAPS_OF_SLOWER_DEVICE = 3
 _NEARLY_ALL = 0.9
 _FAR_BEYOND = 10  # times the range, which no busy home explains
+_FEWEST_TO_JUDGE_DEVICE = 4  # readings; fewer may be a spike
 
 
 def fit_to_slots(
@@ -64,24 +65,39 @@ def fit_to_slots(
 
 
 def refuse_clipped(rows: FileRows, stream: Stream) -> None:
-    """Refuse readings that nearly all lie beyond the stream's range, and would waste slots."""
-    count_clipped = stream.mechanism.count_clipped
+    """Refuse a file, or one device in it, that is nearly all beyond the stream's range."""
     present = np.count_nonzero(~np.isnan(rows.value))
-    clipped = count_clipped(rows.value)
+    clipped = stream.mechanism.count_clipped(rows.value)
+    if not clipped:
+        return
+    cause = f"beyond the range of stream {stream.name!r}"
+    remedy = (
+        "convert their unit, as with --multiply 0.001 for Wh to kWh, give --cumulative for a "
+        "register, or give --allow-clipping if they are right"
+    )
+    if clipped >= _NEARLY_ALL * present or _is_far_beyond(rows.value, stream):
+        raise FileError(f"{clipped:,} of {present:,} readings lie {cause}; {remedy}")
+    edges = rows.device_edges()
+    # The suspects are the devices with the highest mean.
+    totals = np.bincount(rows.device, np.nan_to_num(rows.value), len(rows.names))
+    counts = rows.count_by_device(np.abs(rows.value) > 0)
+    means = np.abs(totals) / np.maximum(counts, 1) * (counts >= _FEWEST_TO_JUDGE_DEVICE)
+    for device in np.argsort(-means)[:MOST_DEVICES_EXAMINED]:
+        part = slice(edges[device], edges[device + 1])
+        if means[device] and _is_far_beyond(rows.value[part], stream):
+            raise FileError(
+                f"line {rows.line[part].min()}: this device's readings lie far {cause}, unlike the "
+                f"others'; send it by itself with --where, and {remedy}"
+            )
+
+
+def _is_far_beyond(values: Floats, stream: Stream) -> bool:
     # Zeros fit in any unit, and a solar panel's file is half zeros.
-    nonzero = present - np.count_nonzero(rows.value == 0)
-    if clipped and (
-        clipped >= _NEARLY_ALL * present
-        or (
-            clipped >= _NEARLY_ALL * nonzero
-            and 2 * count_clipped(rows.value / _FAR_BEYOND) > nonzero
-        )
-    ):
-        raise FileError(
-            f"{clipped:,} of {present:,} readings lie beyond the range of stream {stream.name!r}; "
-            "convert their unit, as with --multiply 0.001 for Wh to kWh, give --cumulative for a "
-            "register, or give --allow-clipping if they are right"
-        )
+    nonzero = int(np.count_nonzero(np.abs(values) > 0))
+    clipped = stream.mechanism.count_clipped(values)
+    return clipped >= max(_NEARLY_ALL * nonzero, 1) and (
+        2 * stream.mechanism.count_clipped(values / _FAR_BEYOND) > nonzero
+    )
 
 
 def _check_unit(series: FileSeries, stream: Stream, combine: Combine | None) -> None:

@@ -21,6 +21,7 @@ from hushwave_client.files.read.cells import (
     HOUR_RANGE,
     MIDNIGHT,
     UNIX_TIME,
+    WEEKDAY,
     Cells,
     as_mask,
     dictionary_encode,
@@ -104,7 +105,7 @@ class TimeColumn:
         if self._has_hour_ranges:
             cells = pc.replace_substring_regex(cells, f" {HOUR_RANGE}$", r" \1:00-\2:00")
         if self._has_ranges:
-            cells, ends = _split_ranges(cells)
+            cells, ends = _split_ranges(pc.replace_substring(cells, "\xa0", " "))
         times, has_zone, clocks = self._parse(cells)
         self._refuse_unknown_zones(cells, clocks, lines)
         self._column.add({key: (each, np.isnat(each)) for key, each in times.items()}, lines)
@@ -231,6 +232,7 @@ def _iso_or_unix_times(cells: Cells) -> tuple[Instants, bool] | None:
 
 @lru_cache(maxsize=2**14)
 def _parse_date(text: str, order: str) -> date | None:
+    text = re.sub(f"(?i)^{WEEKDAY}", "", text)
     words = re.sub(r"[-/.,\s]+", " ", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)).strip()
     for form in _DATE_FORMATS[order]:
         with suppress(ValueError):
@@ -247,7 +249,7 @@ def _parse_clock(
         offset := offset_of(name[1], zone)
     ) is not None:
         text = text[: name.start()] + f"{datetime.now(timezone(offset)):%z}"
-    text = re.sub(r"(UTC|GMT)(?=[-+])|[\s()]|UHR$", "", text.upper())
+    text = re.sub(r"(UTC|GMT)(?=[-+])|[\s()]|UHR$|(?<=[APM])\.", "", text.upper())
     text = re.sub(r"(?<=[-+])(?=\d$)", "0", text)
     text = re.sub(r"^(?=\d:)", "0", re.sub(r"UTC|GMT", "Z", text)) or "00:00"
     hours, rest = int(text[:2]), text[2:]

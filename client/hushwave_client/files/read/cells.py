@@ -25,8 +25,16 @@ MISSING += ("#div/0!", "#value!", "#ref!", "#num!", "#name?")  # a spreadsheet's
 CLOCK = r"\d{1,2}:\d\d"
 HOUR_RANGE = r"([0-2]?\d) ?[-–] ?([0-2]?\d)"
 MIDNIGHT = "[T ]00:00:00"  # what some exports add to a plain date
+# In English, German, Dutch and French. Any word would not do: "Total 31/01/2024" is no time.
+WEEKDAY = (
+    r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|mo|di|mi|do|fr|sa|so"
+    r"|(?:mon|diens|donners|frei|sams|sonn)tag|[a-z]{3,6}dag|mittwoch|ma|wo|vr|za|zo"
+    r"|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche)"
+    r"\.?,? "
+)
 DATE = (
-    r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d"
+    rf"(?i)^(?:{WEEKDAY})?"
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d\d"
     r"|\d\d?[-/. ]+[a-z]{3,9}[-/., ]+\d\d|[a-z]{3,9}[-/. ]+\d\d?[-/., ]+\d\d)"
 )
 OBIS_CODE = r"(\d+-\d+:)?\d\d?\.\d\d?\.\d(\*255)?"  # what a meter measures, as in 1-0:1.8.0

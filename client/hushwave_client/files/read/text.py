@@ -1,7 +1,6 @@
 """Bytes to text, strictly: a device's name that came out otherwise would be privatized again."""
 
 import io
-from functools import partial
 from typing import BinaryIO
 
 from bs4.dammit import UnicodeDammit
@@ -28,12 +27,7 @@ def encoding_of(file: BinaryIO, named: str | None) -> str:
     if named:
         return named
     found = UnicodeDammit(sample_of(file), user_encodings=["utf-8", "cp1252"]).original_encoding
-    if found and found.startswith("utf"):
-        return found
-    # A file with letters in UTF-8 is a damaged one, and no Windows-1252.
-    file.seek(0)
-    blocks = iter(partial(file.read, _SAMPLE_BYTES), b"")
-    return "cp1252" if all(b.decode("utf-8", "ignore").isascii() for b in blocks) else "utf-8"
+    return found if found and found.startswith("utf") else "cp1252"
 
 
 def decoded(content: bytes, named: str | None) -> str:
@@ -46,5 +40,5 @@ def decoded(content: bytes, named: str | None) -> str:
     line = before.count("\n") + 1
     raise FileError(
         f"line {line}: this is not text in {encoding}; correct the line, "
-        "or name the file's encoding, as in --encoding cp1252"
+        "or name the file's encoding, as in --encoding cp1250"
     )
