@@ -52,17 +52,19 @@ class Part(BaseModel):
 class Interval(Part):
     """An estimate, and its confidence interval at the answer's level if that is known."""
 
-    value: float
-    low: float | None = None
-    high: float | None = None
+    value: float = Field(description="The estimate.")
+    low: float | None = Field(
+        default=None, description="The interval's lower end. Null if it is unknown."
+    )
+    high: float | None = Field(default=None, description="Its upper end. Null if it is unknown.")
 
 
 class Band(Part):
     """A curve of estimates, with a confidence interval for each point on its own."""
 
-    value: Floats
-    low: Floats
-    high: Floats
+    value: Floats = Field(description="The estimate at each point.")
+    low: Floats = Field(description="The lower end of each interval.")
+    high: Floats = Field(description="The upper end of each interval.")
 
 
 class LagBand(Band):
@@ -76,9 +78,9 @@ class Autocovariance(LagBand):
 
 
 class Autocorrelation(LagBand):
-    """ρ(h) = γ(h) / γ(0). `pairs` counts the pairs of reports that lie each lag apart."""
+    """ρ(h) = γ(h) / γ(0)."""
 
-    pairs: Integers
+    pairs: Integers = Field(description="How many pairs of reports lie each lag apart.")
     smoothed: Floats | None = Field(
         default=None, description="A less noisy ρ(h), which borrows from the other lags."
     )
@@ -87,31 +89,33 @@ class Autocorrelation(LagBand):
 class Peak(Part):
     """A peak of the spectrum that noise does not explain."""
 
-    frequency: float
-    period_slots: float
-    period_seconds: float | None = None
+    frequency: float = Field(description="In the spectrum's units.")
+    period_slots: float = Field(description="The length of one cycle, in slots.")
+    period_seconds: float | None = Field(default=None, description="Null without a clock.")
     label: str = Field(description='The period in words, such as "24 h".')
-    value: float
+    value: float = Field(description="The spectral density there.")
 
 
 class Spectrum(Band):
     """The spectral density: two-sided per radian, or one-sided per hertz, as `units` says."""
 
-    frequency: Floats
-    cutoff: int
+    frequency: Floats = Field(description="Of each point, from 0 to one cycle in 2 slots.")
+    cutoff: int = Field(description="The last lag that the spectrum uses.")
     smoothed: bool = Field(
         default=False,
         description="The dependence outlasts the cutoff, so the value and the band are for the "
         "spectrum under a lag window that ends there.",
     )
-    units: Literal["radians", "hertz"] = "radians"
+    units: Literal["radians", "hertz"] = Field(
+        default="radians", description="Of the frequencies: radians per slot, or hertz."
+    )
     peaks: list[Peak] = Field(default_factory=list, description="The strongest first.")
 
 
 class Histogram(Band):
     """The share of readings between neighbouring edges. The end bins hold all that was clipped."""
 
-    edges: Floats
+    edges: Floats = Field(description="Of the bins, in the stream's unit: one more than the bins.")
 
 
 class Clipped(Part):
@@ -143,32 +147,40 @@ class Answer(Part):
     status: Status
     reason: str | None = Field(default=None, description="Why it is not ok, and what would help.")
     findings: list[Finding] = Field(default_factory=list, description="Show these first.")
-    level: float
-    reports: int
-    devices: int
+    level: float = Field(description="The confidence level of every interval.")
+    reports: int = Field(description="How many reports are selected.")
+    devices: int = Field(description="How many devices they came from.")
     pending: int = Field(default=0, description="Reports acknowledged but not yet included.")
-    unit: str | None = None
-    interval_seconds: int | None = None
+    unit: str | None = Field(default=None, description="The stream's unit of a reading.")
+    interval_seconds: int | None = Field(
+        default=None, description="The length of a slot. Null without a clock."
+    )
 
 
 class Estimate(Answer):
     method: Method
     model: Model
-    within_device: bool = False
+    within_device: bool = Field(
+        default=False, description="Whether each device's own level is taken out."
+    )
     reports_needed: int | None = Field(
         default=None, description="When there are too few, roughly how many more would do."
     )
-    mean: Interval | None = None
-    variance: Interval | None = None
+    mean: Interval | None = Field(default=None, description="Of a reading, in the stream's unit.")
+    variance: Interval | None = Field(
+        default=None, description="Of a reading, in that unit squared."
+    )
     between_devices: Interval | None = Field(
         default=None, description="The share of the variance that lies between devices."
     )
-    autocorrelation: Autocorrelation | None = None
-    autocovariance: Autocovariance | None = None
-    spectrum: Spectrum | None = None
-    histogram: Histogram | None = None
-    clipped: Clipped | None = None
-    quantiles: Quantiles | None = None
+    autocorrelation: Autocorrelation | None = Field(default=None, description="ρ by lag.")
+    autocovariance: Autocovariance | None = Field(default=None, description="γ by lag.")
+    spectrum: Spectrum | None = Field(
+        default=None, description="The variance by frequency, and its peaks."
+    )
+    histogram: Histogram | None = Field(default=None, description="Null under a Gaussian kernel.")
+    clipped: Clipped | None = Field(default=None, description="Null under a Gaussian kernel.")
+    quantiles: Quantiles | None = Field(default=None, description="At 50%, 90%, 95% and 99%.")
 
 
 class Extreme(Interval):
@@ -183,12 +195,12 @@ class Extreme(Interval):
 class ProfileCurve(Band):
     seconds: Integers = Field(description="Each bin's start, from local midnight (of Monday).")
     label: list[str] = Field(description='Such as "18:30" or "Mon 18:30".')
-    reports: Integers
+    reports: Integers = Field(description="The number of reports in each bin.")
 
 
 class Profile(Answer):
-    period: Literal["day", "week"]
-    timezone: str
+    period: Literal["day", "week"] = Field(description="What the bins divide.")
+    timezone: str = Field(description="Whose clock the bins follow.")
     mean: ProfileCurve | None = Field(
         default=None,
         description="The mean in each bin. Null where days or hours leave it out.",
@@ -256,28 +268,36 @@ class Comparison(Answer):
 
 class LagTest(Answer):
     method: Method
-    lag: int
-    quantity: Literal["autocorrelation", "autocovariance"]
-    stated: float
-    estimate: Interval | None = None
+    lag: int = Field(description="The lag tested, in slots.")
+    quantity: Literal["autocorrelation", "autocovariance"] = Field(
+        description="Which of the two was stated."
+    )
+    stated: float = Field(description="The value that the hypothesis gives it.")
+    estimate: Interval | None = Field(default=None, description="Its value by the reports.")
     decision: Literal[0, 1] | None = Field(
         default=None,
         description="The paper's equation (20): 1 if the estimate is at least as stated.",
     )
     p_value: float | None = Field(default=None, description="Two-sided, by Wald's test.")
-    rejected: bool | None = None
+    rejected: bool | None = Field(
+        default=None, description="Whether the stated value does not fit."
+    )
     detectable: float | None = Field(
         default=None, description="The smallest difference now found four times in five."
     )
 
 
 class IndependenceTest(Answer):
-    max_lag: int
+    max_lag: int = Field(description="The last lag tested, in slots.")
     statistic: float | None = Field(
         default=None, description="The normal score of the most correlated octave of lags."
     )
-    p_value: float | None = None
-    rejected: bool | None = None
+    p_value: float | None = Field(
+        default=None, description="For the hypothesis of no correlation at any lag."
+    )
+    rejected: bool | None = Field(
+        default=None, description="Whether there is evidence of dependence."
+    )
 
 
 class KernelPlan(Part):

@@ -8,6 +8,7 @@
     cycles      readings whose cycles are known, and the cycles named for them
     smoothing   the error of the smoothed autocorrelation, over that of the measured one
     laws        the paper's rates of convergence
+    questions   the comparison, the planner and a pilot stream, on real homes
     coverage    the intervals, the significance tests and the planner
 
 The benchmarks import from here; nothing under tests/ imports from benchmarks/.
