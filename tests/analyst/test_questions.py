@@ -129,3 +129,13 @@ def test_a_unit_stays_text_in_a_figure(analyst, homes, texts_of):
 def test_numbers_keep_the_digits_that_their_interval_supports(numbers, cells):
     value, low, high = numbers
     assert formatting.interval_cells(Interval(value=value, low=low, high=high)) == cells
+
+
+def test_a_plan_takes_lengths_of_time_and_leads_with_its_advice(analyst, hushwave, texts_of):
+    homes = {"low": 0, "high": 2, "devices": 5000, "interval": "30m"}
+    plan = analyst.plan(2, quantity="mean", margin=0.03, epoch="14d", **homes)
+    chosen = plan.to_frame().set_index("recommended").loc[True]
+    assert (chosen["kernel"], chosen["epoch"], chosen["days"] % 14) == ("sketch", 672, 0)
+    assert str(plan).startswith("Choose sketch.") and "Choose sketch." in texts_of(plan.plot())
+    line = "plan --alpha 2 --low 0 --high 2 --devices 5000 --interval 30m --epoch 14d"
+    assert hushwave(f"{line} --quantity mean --margin 0.03").stdout == f"{plan}\n"

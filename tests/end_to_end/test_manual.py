@@ -1,4 +1,4 @@
-"""The commands and examples of the README, the tutorial and the analyst's page, run as written."""
+"""The commands and examples of the README, the tutorial and the analyst's pages, run as written."""
 
 import os
 import re
@@ -102,6 +102,22 @@ def test_the_tutorial_shows_what_its_commands_print(tutorial_output):
 def test_the_analysts_examples_run_on_the_tutorials_stream(run_blocks):
     examples = blocks_of("docs/analyst.md", "sh", "python")
     assert "201,600 reports from 50 devices" in run_blocks(examples)
+
+
+@pytest.mark.usefixtures("tutorial_output")
+def test_the_walk_through_the_questions_runs_on_the_tutorials_stream(run_blocks):
+    output = " ".join(run_blocks(blocks_of("docs/questions.md", "sh", "python")).split())
+    for words in (
+        "Readings (kWh) by week, Europe/London",
+        "total_low",
+        "probability value low high",
+        "18,000 reports from 50 devices",  # 60 weekdays of 6 half hours
+        "100,800 reports from 25 devices, against 100,800 reports from 25 devices",
+        "144,000 reports from 50 devices, against 57,600 reports",
+        "that the profiles differ",
+        "Choose sketch.",
+    ):
+        assert words in output
 
 
 def test_the_readme_names_scripts_that_exist():

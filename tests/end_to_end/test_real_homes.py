@@ -1,4 +1,4 @@
-"""Real readings, through `Reporter` and a running server, against their own autocorrelation."""
+"""Real readings, through `Reporter` and a running server, against their own statistics."""
 
 from types import SimpleNamespace
 
@@ -7,6 +7,7 @@ import pytest
 
 from hushwave_client import MEMORY, Analyst, Reporter
 from hushwave_server.demo.simulators import sample_autocovariance
+from tests.support.study.questions import swiss_homes
 
 
 @pytest.mark.parametrize(("alpha", "tolerance"), [(1.0, 0.04), (2.0, 0.015)])
@@ -35,3 +36,26 @@ def test_real_homes_give_their_autocorrelation_and_daily_peak(
     assert estimate.reports == np.count_nonzero(~np.isnan(readings))
     assert np.sqrt(np.mean(errors**2)) < tolerance
     assert "24 h" in [peak.label for peak in estimate.spectrum.peaks]
+
+
+@pytest.mark.usefixtures("real_data")
+def test_the_swiss_homes_give_their_hourly_load_and_their_peak_day(server, monkeypatch):
+    readings, fields = swiss_homes()
+    monkeypatch.setattr(
+        "hushwave_shared.kernels.base.os", SimpleNamespace(urandom=np.random.default_rng(0).bytes)
+    )
+    with Analyst(server.url, token=server.admin_token) as analyst:
+        stream = analyst.create_stream("swiss-homes", max_lag=8, **fields).name
+        with Reporter(
+            server.url, stream, token=server.admin_token, max_alpha=2, state=MEMORY
+        ) as reporter:
+            names = [f"home-{number}" for number in range(len(readings))]
+            reporter.record_many(readings, device=names, index=np.arange(readings.shape[1]))
+        hours, days = (analyst.series(stream, step=step) for step in ("hour", "day"))
+
+    truth = readings.clip(0, 4).sum(axis=0).reshape(-1, 4).sum(axis=1)
+    covered = np.mean((hours.total.low <= truth) & (truth <= hours.total.high))
+    print(covered, hours.total.value.sum() / truth.sum(), days.peak)
+    assert 0.92 <= covered <= 0.98
+    assert hours.total.value.sum() == pytest.approx(truth.sum(), rel=0.01)
+    assert f"{days.to_frame()['start'][days.peak.likeliest]:%d %B}" == "15 December"

@@ -23,7 +23,7 @@ from hushwave_client.analyst.answers import (
 )
 from hushwave_client.analyst.export import Export
 from hushwave_client.analyst.labels import Labels, Where, request_bodies, where_as_texts
-from hushwave_client.analyst.new_stream import stream_fields
+from hushwave_client.analyst.new_stream import plan_fields, stream_fields
 from hushwave_client.connection import (
     PROBLEM_PREFIX,
     USUAL_BODY_BYTES,
@@ -207,12 +207,14 @@ class Analyst:
         """Which kernel to choose, and the `days` that a `margin` takes with each, or the reverse.
 
         A margin is half the width of an interval of the `quantity`: "autocorrelation" (at a `lag`),
-        "mean", "profile" or "series" (by a `step`). Other options: devices, interval_seconds,
-        reports, low, high, mean, deviation, epoch (in slots), kernel and level.
+        "mean", "profile" or "series" (by a `step`). Other options: devices, interval, reports, low,
+        high, mean, deviation, epoch, kernel and level.
 
-            analyst.plan(2, margin=0.05, low=0, high=2, devices=5000, interval_seconds=1800).why
+            analyst.plan(2, margin=0.05, low=0, high=2, devices=5000, interval="30m").why
         """
-        query = _checked(queries.PlanOptions, {"alpha": alpha, **options})
+        query = _checked(
+            queries.PlanOptions, {"alpha": alpha, **plan_fields(_without_none(options))}
+        )
         return self._get(Plan, "/v1/plan", query)
 
     def export(self, stream: str, **selection: Any) -> Export:

@@ -26,6 +26,16 @@ def stream_fields(base: dict[str, Any], options: dict[str, Any]) -> dict[str, An
     return fields
 
 
+def plan_fields(options: dict[str, Any]) -> dict[str, Any]:
+    """A plan's options for the API. Its `interval` and `epoch` are given as a stream's are."""
+    clock = {name: options[name] for name in ("interval", "interval_seconds") if name in options}
+    fields = {name: value for name, value in options.items() if name not in clock}
+    fields |= stream_fields({}, clock)
+    if isinstance(fields.get("epoch"), str | timedelta):
+        fields["epoch"] = _slots_in_epoch(fields["epoch"], fields.get("interval_seconds"))
+    return fields
+
+
 def _slots_in_epoch(epoch: str | timedelta, interval_seconds: int | None) -> int:
     if not interval_seconds:
         raise InvalidInput("epoch", "a length of time needs an interval; give one, or give slots")

@@ -7,6 +7,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli import analyst_options
+from hushwave_client.cli.common import slots_or_duration
 from hushwave_client.cli.output import print_answer, save_plot
 from hushwave_shared.durations import parse_duration
 from hushwave_shared.queries import Quantity, Step
@@ -29,6 +30,9 @@ from hushwave_shared.queries import Quantity, Step
 @click.option("--devices", type=int, help="How many devices report.")
 @click.option(
     "--interval", "interval_seconds", type=parse_duration, metavar="LENGTH", help="Such as 30m."
+)
+@click.option(
+    "--epoch", type=slots_or_duration, metavar="LENGTH", help="For sketch.  [default: 7d]"
 )
 @click.option("--low", type=float, help="The range's low end.  [default: suggested]")
 @click.option("--high", type=float, help="Its high end.  [default: suggested]")

@@ -1,6 +1,5 @@
 """Each answer as a few lines for a terminal."""
 
-import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -254,7 +253,7 @@ def of_plan(plan: results.Plan) -> str:
         "reports": [_count_cell(each.reports) for each in kernels],
         "margin": ["" if each.margin is None else f"±{each.margin:.2g}" for each in kernels],
         "devices needed": [_count_cell(each.devices_needed) for each in kernels],
-        "α a year": [_count_cell(each.privacy_per_year) for each in kernels],
+        "privacy loss": [each.privacy.partition("; ")[2] for each in kernels],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     listing = table(
@@ -273,8 +272,8 @@ def of_plan(plan: results.Plan) -> str:
     return "\n\n".join(filter(None, [advice, _wrapped(title), listing, "\n".join(notes)]))
 
 
-def _count_cell(count: float | None) -> str:
-    return "" if count is None else f"{math.ceil(count):,}"
+def _count_cell(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"
 
 
 def _summary(answer: results.Answer, *sections: str | None) -> str:

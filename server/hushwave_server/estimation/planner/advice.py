@@ -37,18 +37,12 @@ def recommendation(options: PlanOptions, sketch: Forecast, single: Forecast) -> 
     )
     if needed is None:
         return "range", f"No fleet gives {goal} with sketch's epochs. {costs}"
-    size = f"sketch needs at least {needed:,} devices for {goal}"
+    size = f"For {goal}, sketch needs at least {needed:,} devices"
     if options.devices is None:
-        return "range", (
-            f"{size}. Choose it if you have that many; range assumes as little, and suits a "
-            f"smaller fleet. {costs}"
-        )
+        return "range", f"{size}. Take it instead if you have that many. {costs}"
+    size += f", and you have {options.devices:,}"
     if options.devices >= needed:
-        return (
-            "sketch",
-            f"{size}, and you have {options.devices:,}. It gives away far less: {costs}",
-        )
-    return "range", (
-        f"{size}, and you have {options.devices:,}. range learns more from each device, and gives "
-        f"away more: {costs}"
-    )
+        return "sketch", f"{size}. It gives away far less than range. {costs}"
+    if sketch.best_margin(options.devices) <= margin < single.best_margin(options.devices):
+        return "sketch", f"{size}. It will take longer, but range never gets there. {costs}"
+    return "range", f"{size}. range learns more from each device, and gives away more. {costs}"

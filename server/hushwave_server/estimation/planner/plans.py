@@ -98,7 +98,7 @@ def _notes(
     elif math.isinf(margin):
         span = {"autocorrelation": f"{forecast.lag + 1:,} slots", "profile": "a day"}
         least = "a whole epoch" if is_sketch else span.get(options.quantity, "a whole step")
-        notes.append(f"That tells nothing: each device must report for at least {least}.")
+        notes.append(f"This tells nothing: each device must report for at least {least}.")
     if forecast.assumed_distribution == "gaussian":
         notes.append(_GAUSSIAN)
     return [*notes, _SKETCH] if is_sketch else notes
