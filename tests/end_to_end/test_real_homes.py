@@ -55,7 +55,6 @@ def test_the_swiss_homes_give_their_hourly_load_and_their_peak_day(server, monke
 
     truth = readings.clip(0, 4).sum(axis=0).reshape(-1, 4).sum(axis=1)
     covered = np.mean((hours.total.low <= truth) & (truth <= hours.total.high))
-    print(covered, hours.total.value.sum() / truth.sum(), days.peak)
     assert 0.92 <= covered <= 0.98
     assert hours.total.value.sum() == pytest.approx(truth.sum(), rel=0.01)
     assert f"{days.to_frame()['start'][days.peak.likeliest]:%d %B}" == "15 December"

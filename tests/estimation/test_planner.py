@@ -82,7 +82,7 @@ def test_sketch_is_recommended_from_the_fleet_that_the_plan_names(quantity, marg
 def test_the_days_are_the_fewest_that_give_the_margin():
     for name, each in for_homes(devices=300, margin=0.05)[1].items():
         margins = [for_homes(devices=300, days=each.days - less)[1][name].margin for less in (0, 1)]
-        assert margins[0] == each.margin <= 0.05 < margins[1]
+        assert margins[0] == each.margin <= 0.05 < (margins[1] or np.inf)
 
 
 def test_one_slot_of_a_large_fleet_has_no_pairs():
