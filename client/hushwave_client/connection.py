@@ -98,8 +98,6 @@ class Connection:
             verify=verify,
             transport=transport,
             timeout=self._timeout,
-            # A server takes httpx's own name for release 0.1, which cannot read a sketch stream.
-            headers={"User-Agent": "hushwave"},
         )
 
     @contextmanager

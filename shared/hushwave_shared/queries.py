@@ -347,7 +347,11 @@ class PlanOptions(Query):
         le=limits.MAX_LAG,
         description="Of the autocorrelation, in slots: by default a day's, or 1 without a clock.",
     )
-    kernel: str | None = Field(default=None, description="One kernel's name; by default, all.")
+    kernel: str | None = Field(
+        default=None,
+        description="One kernel's name. By default all, but sketch only with more about the fleet "
+        "or the question, such as devices or interval_seconds.",
+    )
     mean: Reading | None = Field(
         default=None,
         description="A rough mean of the readings: by default 0, or as for household load if low "

@@ -90,7 +90,7 @@ def test_tests_tell_a_true_value_from_a_false_one(analyst, sensor):
 
 
 def test_a_plan_sets_the_kernels_side_by_side(analyst):
-    reports = analyst.plan(1, margin=0.02).to_frame().set_index("kernel")["reports"]
+    reports = analyst.plan(1, margin=0.02, devices=1).to_frame().set_index("kernel")["reports"]
     assert set(reports.index) == {"laplace", "quantile", "range", "sketch"}
     assert reports["quantile"] < reports["laplace"]
 

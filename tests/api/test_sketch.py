@@ -101,15 +101,21 @@ def test_what_a_sketch_cannot_answer_is_refused_by_name(server, query):
     assert_problem(response, 422, "invalid-input", next(iter(query)))
 
 
-def test_the_first_releases_client_is_listed_no_kernel_that_it_cannot_read(server):
-    name = server.create_stream(kernel=DAILY).name
-    released = {"User-Agent": "python-httpx/0.28.1"}
-    listed = server.http.get("/v1/streams", headers=released).json()
-    assert "sketch" not in {each["kernel"]["name"] for each in listed["streams"]}
-    assert name in [each["name"] for each in listed["sketch_streams"]]
-    plan = server.http.get("/v1/plan", params={"alpha": 2, "margin": 0.1}, headers=released).json()
-    assert [each["kernel"]["name"] for each in plan["kernels"]] == ["laplace", "quantile", "range"]
+@pytest.mark.parametrize(
+    ("query", "has_sketch"),
+    [
+        ({}, False),
+        ({"mean": 0.4, "deviation": 0.3, "low": 0, "high": 2, "level": 0.9}, False),
+        ({"kernel": "sketch"}, True),
+        ({"devices": 5000}, True),
+        ({"interval_seconds": 1800}, True),
+    ],
+)
+def test_a_plan_that_the_first_release_can_ask_for_has_only_its_kernels(server, query, has_sketch):
+    plan = server.http.get("/v1/plan", params={"alpha": 2, "margin": 0.1, **query}).json()
+    assert ("sketch" in [each["kernel"]["name"] for each in plan["kernels"]]) == has_sketch
 
-    with Analyst(server.url, server.admin_token) as analyst:
-        assert name in [each.name for each in analyst.streams()]
-        assert analyst.plan(2, margin=0.1).kernels[-1].kernel.name == "sketch"
+
+def test_a_sketch_stream_is_listed_like_any_other(server):
+    name = server.create_stream(kernel=DAILY).name
+    assert name in [each["name"] for each in server.http.get("/v1/streams").json()["streams"]]

@@ -36,7 +36,7 @@ def test_a_plan_holds_for_skewed_readings_in_a_given_range():
 
 @pytest.mark.parametrize("margin", [0.3, 0.031, 0.025, 1e-4])
 def test_margin_and_reports_are_inverses_for_each_kernel(margin):
-    plans = plan(PlanOptions(alpha=2, margin=margin)).kernels
+    plans = plan(PlanOptions(alpha=2, margin=margin, epoch=336)).kernels
     assert [each.kernel.name for each in plans] == ["laplace", "quantile", "range", "sketch"]
     for each in plans:
         back = plan(PlanOptions(alpha=2, reports=each.reports, kernel=each.kernel.name)).kernels[0]

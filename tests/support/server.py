@@ -62,7 +62,7 @@ class RunningServer:
         self.admin_token = self.env["HUSHWAVE_ADMIN_TOKEN"]
         self.http = httpx.Client(
             base_url=self.url,
-            headers={"Authorization": f"Bearer {self.admin_token}", "User-Agent": "tests"},
+            headers={"Authorization": f"Bearer {self.admin_token}"},
             timeout=PATIENCE_SECONDS,
             trust_env=False,
         )

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Depends, Path, Request
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 
@@ -115,16 +115,6 @@ async def _caller(request: Request) -> Any:
     return request.state.caller
 
 
-async def _knows_sketch(request: Request, response: Response) -> bool:
-    """False for the first release's client, which fails on any list that has an unknown kernel.
-
-    It alone of Hushwave's clients leaves httpx's name as its User-Agent.
-    """
-    response.headers["Vary"] = "User-Agent"
-    return not request.headers.get("User-Agent", "").startswith("python-httpx/")
-
-
-KnowsSketchDep = Annotated[bool, Depends(_knows_sketch)]
 StreamNameInPath = Annotated[str, Path(description="The stream's name.", examples=["homes"])]
 ServiceDep = Annotated[Service, Depends(_service)]
 CallerDep = Annotated[Holder, Depends(_caller)]

@@ -3,16 +3,9 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from hushwave_server.api.dependencies import (
-    CallerDep,
-    KnowsSketchDep,
-    ServiceDep,
-    StreamDep,
-    json_body,
-    needs,
-)
+from hushwave_server.api.dependencies import CallerDep, ServiceDep, StreamDep, json_body, needs
 from hushwave_server.service import erase
 from hushwave_server.service.authorize import Access
 from hushwave_shared import queries
@@ -22,8 +15,6 @@ router = APIRouter(prefix="/v1/streams")
 
 
 class StreamList(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
     streams: list[StreamInfo]
 
 
@@ -43,20 +34,10 @@ def create_stream(stream: Annotated[Stream, json_body(Stream)], service: Service
 
 
 @router.get("", tags=["Streams"], dependencies=[needs(Access.READ)])
-def list_streams(
-    service: ServiceDep, caller: CallerDep, knows_sketch: KnowsSketchDep
-) -> StreamList:
-    """The streams that the token covers.
-
-    Release 0.1's client cannot read a `sketch` stream. So for its User-Agent, `python-httpx/...`,
-    those are listed apart, as `sketch_streams`.
-    """
-    lists: dict[str, list[StreamInfo]] = {"streams": []}
-    for stream in service.store.list_streams():
-        if caller.stream_id in (None, stream.id):
-            is_readable = knows_sketch or stream.slots_per_report == 1
-            lists.setdefault("streams" if is_readable else "sketch_streams", []).append(stream)
-    return StreamList(**lists)
+def list_streams(service: ServiceDep, caller: CallerDep) -> StreamList:
+    """The streams that the token covers."""
+    streams = service.store.list_streams()
+    return StreamList(streams=[each for each in streams if caller.stream_id in (None, each.id)])
 
 
 @router.get("/{name}", tags=["Streams"], dependencies=[needs(Access.ANY)])

@@ -9,6 +9,8 @@ from hushwave_shared import InvalidInput
 from hushwave_shared.queries import PlanOptions
 from hushwave_shared.results import KernelPlan, Plan
 
+_FIRST_RELEASE_OPTIONS = {"alpha", "margin", "reports", "mean", "deviation", "low", "high", "level"}
+
 _GAUSSIAN = "Right only for Gaussian readings, which household load is not."
 _SKETCH = "A report covers an epoch. Its ρ is that within an epoch, and it gives no totals."
 
@@ -31,6 +33,8 @@ def plan(options: PlanOptions) -> Plan:
     recommended = why = None
     if options.kernel is None:
         recommended, why = advice.recommendation(options, forecasts["sketch"], forecasts["range"])
+        if _can_be_from_first_release(options):
+            del forecasts["sketch"]
     return Plan(
         alpha=options.alpha,
         level=options.level,
@@ -44,6 +48,11 @@ def plan(options: PlanOptions) -> Plan:
         why=why,
         kernels=[_plan_for(forecast, options) for forecast in forecasts.values()],
     )
+
+
+def _can_be_from_first_release(options: PlanOptions) -> bool:
+    """Whether release 0.1's client can have asked. It fails on a plan with a kernel new to it."""
+    return options.model_dump(exclude_defaults=True).keys() <= _FIRST_RELEASE_OPTIONS
 
 
 def _plan_for(forecast: Forecast, options: PlanOptions) -> KernelPlan:
