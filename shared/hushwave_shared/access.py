@@ -18,7 +18,9 @@ class Grant(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    role: Literal["admin", "read", "ingest"]
+    role: Literal["admin", "read", "ingest"] = Field(
+        description="admin may do everything, read gets answers, and ingest sends reports."
+    )
     stream: StreamName | None = Field(
         default=None, description="Required for ingest. For read, leave it out to grant all."
     )
@@ -58,8 +60,8 @@ class GrantInfo(Grant):
 class TokenInfo(GrantInfo):
     """A token in force, without its secret."""
 
-    id: str
-    created: datetime
+    id: str = Field(description="Names the token when it is listed or revoked. It is no secret.")
+    created: datetime = Field(description="When it was issued.")
 
 
 class IssuedToken(TokenInfo):
@@ -71,7 +73,7 @@ class IssuedToken(TokenInfo):
 class TokenPage(BaseModel):
     """One page of the list of tokens."""
 
-    tokens: list[TokenInfo]
+    tokens: list[TokenInfo] = Field(description="The oldest first.")
     next: str | None = Field(description="Pass it as `after` for the next page; null on the last.")
 
 
@@ -80,12 +82,14 @@ class DeviceTokenRequest(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    devices: list[DeviceName] = Field(max_length=limits.MAX_BULK_TOKENS, fail_fast=True)
+    devices: list[DeviceName] = Field(
+        max_length=limits.MAX_BULK_TOKENS, fail_fast=True, description="The devices' names."
+    )
 
 
 class DeviceTokens(BaseModel):
     """The tokens issued, as three lists in the order of the devices asked for."""
 
-    device: list[str]
-    id: list[str]
-    token: list[str] = Field(repr=False)
+    device: list[str] = Field(description="Each device's name.")
+    id: list[str] = Field(description="Each token's id, by which it is revoked.")
+    token: list[str] = Field(repr=False, description="Each secret, shown this once.")

@@ -62,11 +62,16 @@ class Stream(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    name: Annotated[str, Field(strict=True), AfterValidator(check_stream_name)]
+    name: Annotated[str, Field(strict=True), AfterValidator(check_stream_name)] = Field(
+        description="Letters, digits, '.', '_' and '-'. It stands in URLs."
+    )
     alpha: Alpha = Field(description="The privacy loss of one reading; with sketch, of one epoch.")
-    kernel: Kernel
+    kernel: Kernel = Field(description="How a device turns readings into a report.")
     unit: str | None = Field(
-        default=None, max_length=limits.MAX_UNIT_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"
+        default=None,
+        max_length=limits.MAX_UNIT_LENGTH,
+        pattern=r"^[^\x00-\x1f\x7f-\x9f]*$",
+        description="The readings' unit, such as kWh.",
     )
     timezone: str | None = Field(default=None, description="An IANA zone, for local times.")
     interval_seconds: int | None = Field(
@@ -246,8 +251,8 @@ class StreamInfo(Stream):
     model_config = ConfigDict(extra="ignore", frozen=True)
 
     id: str = Field(description="Differs between a stream and one made again under its name.")
-    reports: int | None = None
-    devices: int | None = None
+    reports: int | None = Field(default=None, description="The number of reports stored.")
+    devices: int | None = Field(default=None, description="The number of devices with reports.")
     repeats: int | None = Field(default=None, description="Reports for a slot already filled.")
     conflicts: int | None = Field(default=None, description="Repeats that differ from the first.")
     dropped: int | None = Field(

@@ -49,10 +49,27 @@ class JsonBatch(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
-    device: Annotated[Annotated[str, _One] | Annotated[list[str], _Bounded, _Column], _SHAPE]
-    index: Annotated[Annotated[int, _One] | Annotated[list[int], _Bounded, _Column], _SHAPE]
-    z1: _Z
-    z2: _Z
+    device: Annotated[Annotated[str, _One] | Annotated[list[str], _Bounded, _Column], _SHAPE] = (
+        Field(description="The name of the device that made the report.")
+    )
+    index: Annotated[Annotated[int, _One] | Annotated[list[int], _Bounded, _Column], _SHAPE] = (
+        Field(
+            description="The number of the reading's slot, from 0. On a timed stream, slot i "
+            "starts at origin + i * interval_seconds. With sketch it is the epoch's number, "
+            "slot // epoch. The first report for a device and an index stands."
+        )
+    )
+    z1: _Z = Field(
+        description="The first half of the privatized report; never a raw reading. With range, the "
+        "public dither, 0 to 255. With quantile, which question was asked. With laplace, 1 if "
+        "the reading lies beyond the threshold and else 0, plus noise. With sketch, the question "
+        "and its public seed. The manual's protocol page says how a device draws it."
+    )
+    z2: _Z = Field(
+        description="The second half; never a raw reading. With range, quantile and sketch, the "
+        "answer after randomized response, a whole number from 0. With laplace, the sign of the "
+        "reading about the center, plus noise of its own."
+    )
 
 
 _ListNumber = Annotated[list[int], Field(max_length=1), _Column]

@@ -56,6 +56,20 @@ def try_out(operation, servers, name):
     call()
 
 
+def test_every_field_and_parameter_has_a_description(document):
+    described = {
+        f"{name}.{field}": each
+        for name, schema in document["components"]["schemas"].items()
+        for field, each in schema.get("properties", {}).items()
+    } | {
+        f"{method} {template} {each['name']}": each
+        for template, method, operation in operations(document)
+        for each in operation.get("parameters", [])
+    }
+    assert {"JsonBatch.index", "JsonBatch.z1", "JsonBatch.z2"} < described.keys()
+    assert [name for name, each in described.items() if not each.get("description")] == []
+
+
 def test_every_request_body_has_an_example_that_fits_its_schema(document):
     components = document["components"]
     bodies = [operation.get("requestBody") for *_, operation in operations(document)]

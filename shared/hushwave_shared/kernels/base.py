@@ -18,8 +18,16 @@ Number = Annotated[
     float, Field(strict=True, allow_inf_nan=False, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)
 ]
 Scale = Annotated[
-    float, Field(strict=True, allow_inf_nan=False, ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)
+    float,
+    Field(
+        strict=True,
+        allow_inf_nan=False,
+        ge=1 / MAX_MAGNITUDE,
+        le=MAX_MAGNITUDE,
+        description="A rough standard deviation of the readings.",
+    ),
 ]
+Center = Annotated[Number, Field(description="A rough mean of the readings.")]
 Steps = NDArray[np.integer[Any]]  # values of z1 or z2, in the whole steps of their `Axis`
 
 

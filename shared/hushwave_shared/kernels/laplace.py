@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Scale, Steps
+from hushwave_shared.kernels.base import Axis, Center, KernelParameters, Mechanism, Scale, Steps
 from hushwave_shared.kernels.noise import TOTAL_WEIGHT, NoiseTable, RandomBytes
 
 STEPS_PER_UNIT = 16
@@ -24,10 +24,12 @@ _SCALE_MARGIN = 1.005
 class LaplaceKernel(KernelParameters):
     """The paper's kernel, on (x - center) / scale. Assumes Gaussian readings."""
 
-    name: Literal["laplace"] = "laplace"
+    name: Literal["laplace"] = Field(default="laplace", description="Which kernel this is.")
     # Above 10, the normal tail in equation (11) is zero in floating point.
-    c0: Annotated[float, Field(strict=True, allow_inf_nan=False, ge=1, le=10)]
-    center: Number = 0.0
+    c0: Annotated[float, Field(strict=True, allow_inf_nan=False, ge=1, le=10)] = Field(
+        description="How many scales from the center a reading counts as far."
+    )
+    center: Center = 0.0
     scale: Scale = 1.0
 
     def mechanism(self, alpha: float, max_lag: int = 1) -> "LaplaceMechanism":

@@ -10,8 +10,9 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Scale, Steps
+from hushwave_shared.kernels.base import Axis, Center, KernelParameters, Mechanism, Scale, Steps
 from hushwave_shared.kernels.noise import RandomBytes, RandomizedResponse
 
 BIN_QUESTION = 0
@@ -27,8 +28,8 @@ _SCALE_QUESTIONS_IN_128 = 9
 class QuantileKernel(KernelParameters):
     """The least noise that α allows, for bell-shaped signals. Assumes Gaussian readings."""
 
-    name: Literal["quantile"] = "quantile"
-    center: Number = 0.0
+    name: Literal["quantile"] = Field(default="quantile", description="Which kernel this is.")
+    center: Center = 0.0
     scale: Scale = 1.0
 
     def mechanism(self, alpha: float, max_lag: int = 1) -> "QuantileMechanism":

@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels.base import Axis, KernelParameters, Mechanism, Number, Steps
@@ -24,8 +24,8 @@ class ReadingRange(KernelParameters):
     """The parameters of a kernel that clips readings to [low, high]."""
 
     name: str
-    low: Number
-    high: Number
+    low: Number = Field(description="A reading below this is reported as if it were this.")
+    high: Number = Field(description="A reading above this is reported as if it were this.")
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -37,7 +37,7 @@ class ReadingRange(KernelParameters):
 class RangeKernel(ReadingRange):
     """For readings of any distribution, clipped to [low, high]."""
 
-    name: Literal["range"] = "range"
+    name: Literal["range"] = Field(default="range", description="Which kernel this is.")
 
     def mechanism(self, alpha: float, max_lag: int = 1) -> "RangeMechanism":
         return RangeMechanism(self, alpha)

@@ -79,7 +79,7 @@ class Asked(NamedTuple):
 class SketchKernel(ReadingRange):
     """One report for each epoch of `epoch` slots, so that α covers a habit and not one reading."""
 
-    name: Literal["sketch"] = "sketch"
+    name: Literal["sketch"] = Field(default="sketch", description="Which kernel this is.")
     epoch: int = Field(strict=True, ge=MIN_EPOCH_SLOTS, le=MAX_EPOCH_SLOTS, description="In slots.")
 
     @property

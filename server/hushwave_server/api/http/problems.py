@@ -23,8 +23,8 @@ class Problem(BaseModel):
     """An error, as in RFC 9457. It never repeats a value that was sent."""
 
     type: str = Field(description="What kind of problem this is. Programs should match on it.")
-    title: str
-    status: int
+    title: str = Field(description="That kind, in words.")
+    status: int = Field(description="The HTTP status of the response.")
     detail: str = Field(description="The cause and the remedy.")
     field: str | None = Field(default=None, description="The part of the request at fault.")
     first_index: int | None = Field(

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.responses import PlainTextResponse
 
 from hushwave_server.api.dependencies import ServiceDep, needs
@@ -14,7 +14,7 @@ router = APIRouter(tags=["Operations"])
 
 
 class Health(BaseModel):
-    status: Literal["ok"]
+    status: Literal["ok"] = Field(description="Always ok: a failure is a problem document.")
 
 
 @router.get("/healthz")

@@ -15,7 +15,7 @@ router = APIRouter(prefix="/v1/streams")
 
 
 class StreamList(BaseModel):
-    streams: list[StreamInfo]
+    streams: list[StreamInfo] = Field(description="In order of their names.")
 
 
 class Erased(BaseModel):
