@@ -3,8 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from hushwave_shared.durations import parse_duration
+from hushwave_shared.durations import duration_in_prose, parse_duration
 from hushwave_shared.errors import InvalidInput
+from hushwave_shared.limits import MAX_EPOCH_SLOTS, MIN_EPOCH_SLOTS
 
 _KERNEL_PARAMETERS = ("low", "high", "center", "scale", "c0", "epoch")
 
@@ -22,7 +23,7 @@ def stream_fields(base: dict[str, Any], options: dict[str, Any]) -> dict[str, An
         given = {name: fields.pop(name) for name in _KERNEL_PARAMETERS if name in fields}
         kernel = fields["kernel"] = fields["kernel"] | given
         if isinstance(kernel.get("epoch"), str | timedelta):
-            kernel["epoch"] = _slots_in_epoch(kernel["epoch"], fields.get("interval_seconds"))
+            kernel["epoch"] = slots_in_epoch(kernel["epoch"], fields.get("interval_seconds"))
     return fields
 
 
@@ -32,16 +33,20 @@ def plan_fields(options: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in options.items() if name not in clock}
     fields |= stream_fields({}, clock)
     if isinstance(fields.get("epoch"), str | timedelta):
-        fields["epoch"] = _slots_in_epoch(fields["epoch"], fields.get("interval_seconds"))
+        fields["epoch"] = slots_in_epoch(fields["epoch"], fields.get("interval_seconds"))
     return fields
 
 
-def _slots_in_epoch(epoch: str | timedelta, interval_seconds: int | None) -> int:
+def slots_in_epoch(epoch: str | timedelta, interval_seconds: int | None) -> int:
     if not interval_seconds:
         raise InvalidInput("epoch", "a length of time needs an interval; give one, or give slots")
     slots, rest = divmod(_seconds(epoch, "epoch"), interval_seconds)
-    if rest:
-        raise InvalidInput("epoch", "must be a whole number of intervals")
+    if rest or not MIN_EPOCH_SLOTS <= slots <= MAX_EPOCH_SLOTS:
+        raise InvalidInput(
+            "epoch",
+            f"must be a whole number of slots of {duration_in_prose(interval_seconds)}, "
+            f"from {MIN_EPOCH_SLOTS} to {MAX_EPOCH_SLOTS:,} of them",
+        )
     return slots
 
 

@@ -7,13 +7,14 @@ import click
 from pydantic_core import to_json
 
 from hushwave_client.analyst import Analyst
+from hushwave_client.analyst.new_stream import slots_in_epoch
 from hushwave_client.analyst.render import formatting
 from hushwave_client.analyst.render.formatting import counted
 from hushwave_client.cli import analyst_options
 from hushwave_client.cli.common import slots_or_duration
 from hushwave_shared.clock import to_local
 from hushwave_shared.durations import DAY, duration_in_prose, parse_duration
-from hushwave_shared.limits import MAX_EPOCH_SLOTS, MIN_EPOCH_SLOTS
+from hushwave_shared.errors import InvalidInput
 from hushwave_shared.stream import StreamInfo
 
 # An index can lie beyond the year 9999, where Python's dates end. Slots further than this from the
@@ -82,20 +83,15 @@ def create(analyst: Analyst, name: str, kernel: str, as_json: bool, **fields: An
 
 
 def _epoch_in_slots(epoch: int | str, interval: int | None) -> int:
+    """With an interval, a bare number is refused: --epoch 7 more likely means days than slots."""
     if interval is None:
         if isinstance(epoch, str):
             raise click.UsageError("--epoch needs --interval, unless it is a number of slots")
         return epoch
     try:
-        slots, rest = divmod(parse_duration(str(epoch)), interval)
-    except ValueError as error:
-        raise click.UsageError(f"--epoch: {error}") from None
-    if rest or not MIN_EPOCH_SLOTS <= slots <= MAX_EPOCH_SLOTS:
-        raise click.UsageError(
-            f"--epoch must be a whole number of slots of {duration_in_prose(interval)}, "
-            f"from {MIN_EPOCH_SLOTS} to {MAX_EPOCH_SLOTS:,} of them"
-        )
-    return slots
+        return slots_in_epoch(str(epoch), interval)
+    except InvalidInput as error:
+        raise click.UsageError(f"--{error}") from None
 
 
 def _kernel_fields(name: str, parameters: dict[str, float | None]) -> dict[str, Any]:
@@ -195,7 +191,7 @@ def _labelled_lines(facts: dict[str, object]) -> str:
 @analyst_options.yes_option
 @analyst_options.with_analyst
 def delete(analyst: Analyst, name: str, yes: bool) -> None:
-    """Delete a stream with all its reports and tokens."""
-    analyst_options.confirm(f"Delete {name} with all its reports and tokens?", yes)
+    """Delete a stream with all its reports, labels and tokens."""
+    analyst_options.confirm(f"Delete {name} with all its reports, labels and tokens?", yes)
     analyst.delete_stream(name)
     click.echo(f"Deleted {name}.")
