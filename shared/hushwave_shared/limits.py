@@ -52,6 +52,8 @@ MAX_CONCURRENT_SCANS = 4
 # Each question holds a database connection. Others wait their turn, and one stream leaves some.
 MAX_CONCURRENT_QUESTIONS = 8
 MAX_CONCURRENT_QUESTIONS_OF_A_STREAM = 6
+# Enough for a dashboard with a panel for each feeder. Past it, a question answers 429 at once.
+MAX_WAITING_QUESTIONS = 64
 
 # A request line and its headers. Hushwave's own clients send a few hundred bytes.
 MAX_HEAD_BYTES = 64 * 2**10

@@ -9,7 +9,9 @@ from hushwave_server.api.http.bodies import BodyBudget, RequestBody
 from hushwave_server.api.http.problems import HttpProblem, ProblemType
 from hushwave_server.service import lookups
 from hushwave_server.service.cache import AnswerCache, TaggedAnswer
+from hushwave_server.service.lanes import Lanes
 from hushwave_server.service.lookups import Lookup, one_by_one
+from hushwave_server.storage import TooManyScans
 from hushwave_shared import limits
 
 
@@ -138,3 +140,29 @@ def test_a_stalled_upload_is_given_up(monkeypatch):
         ProblemType.TIMEOUT,
         limits.MAX_BODY_BYTES_IN_FLIGHT,
     )
+
+
+def test_selections_queue_for_the_scans_and_a_full_lane_refuses_at_once():
+    lanes, go, running, most = Lanes(), threading.Event(), [], []
+
+    def work():
+        running.append(None)
+        go.wait()
+        most.append(len(running))
+        running.pop()
+
+    async def ask():
+        streams = ["a"] * (limits.MAX_WAITING_QUESTIONS + 2) + ["b", "c"] * 4
+        asked = [asyncio.create_task(lanes.run(each, False, work)) for each in streams]
+        try:
+            while len(running) < limits.MAX_CONCURRENT_SCANS:
+                await asyncio.sleep(0.01)
+            with pytest.raises(TooManyScans):
+                await lanes.run("a", False, work)
+            assert await lanes.run("a", True, lambda: "whole") == "whole"
+        finally:
+            go.set()
+        await asyncio.gather(*asked)
+
+    asyncio.run(ask())
+    assert max(most) == limits.MAX_CONCURRENT_SCANS

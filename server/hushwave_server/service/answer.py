@@ -4,9 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import metadata
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
-from anyio import CapacityLimiter, to_thread
 from xxhash import xxh3_128_hexdigest
 
 from hushwave_server.service.authorize import may_export
@@ -21,11 +19,6 @@ from hushwave_shared.results import Answer
 
 # Part of every tag, since another release may answer differently from the same reports.
 _RELEASE = metadata.version("hushwave")
-
-# Answers queue in lanes: for each stream, one for its selections and one for the whole of it. So a
-# crowd of slow questions holds up no other lane, and leaves the interpreter some time for ingest.
-_THREADS_PER_LANE = 2
-_lanes: WeakValueDictionary[tuple[str, bool], CapacityLimiter] = WeakValueDictionary()
 
 # Takes the reports of each of the query's selections, and then the query, which holds the options.
 ComputeAnswer = Callable[..., Answer]
@@ -63,13 +56,9 @@ async def answer(
             return NotModified(etag)
 
         async def compute() -> TaggedAnswer:
-            lane = _lanes.setdefault(
-                (stream.id, is_of_whole_stream(question.query, stream.parameters)),
-                CapacityLimiter(_THREADS_PER_LANE),
-            )
-            # anyio's threads, not asyncio's few: lookups use those, and must not wait for a scan.
             work = partial(_compute, service.store, stream, question, has_grant, key)
-            return await to_thread.run_sync(work, limiter=lane)
+            is_whole = is_of_whole_stream(question.query, stream.parameters)
+            return await service.lanes.run(stream.id, is_whole, work)
 
         return await service.answers.get(key, etag, compute)
 

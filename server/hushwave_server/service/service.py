@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from hushwave_server.service.authorize import Authenticator, check_token_stream
 from hushwave_server.service.cache import AnswerCache
+from hushwave_server.service.lanes import Lanes
 from hushwave_server.service.lookups import Lookup, one_by_one
 from hushwave_server.service.metrics import Metrics
 from hushwave_server.storage import Backlogged, Store, StoredStream, Unavailable
@@ -25,6 +26,7 @@ class Service:
         self.streams = Lookup(one_by_one(self._find_stream))
         self.versions = Lookup(one_by_one(store.version))
         self.answers = AnswerCache()
+        self.lanes = Lanes()
         self.metrics = Metrics()
         self._pings = Lookup(one_by_one(self._ping))
         store.on_fold = self.metrics.observe_fold
