@@ -19,6 +19,8 @@ ScanRange = Callable[[int, int], Iterable[ReportRows]]
 
 # The most slots whose scores are held at once, so that they stay in the processor's cache.
 _SLOTS_IN_CACHE = 2**16
+# Their totals take 12 MB, and cover 30 years of half hours.
+_MOST_JOINED_SLOTS = 2**19
 
 
 class StretchCounts:
@@ -92,6 +94,27 @@ def sum_slots(summary: Summary, rows: ReportRows) -> Iterator[SlotTotals]:
         if not counts.all():
             indices, terms, counts = indices[counts > 0], terms[:, counts > 0], counts[counts > 0]
         yield SlotTotals(indices, counts, terms)
+
+
+def join_slot_totals(chunks: Iterable[SlotTotals], start: int, stop: int) -> Iterator[SlotTotals]:
+    """Add up chunks of the slots from `start` up to `stop`, unless those are too many to hold.
+
+    A scan of many devices meets each slot again and again, and finding a slot's bin is slow.
+    """
+    if stop - start > _MOST_JOINED_SLOTS:
+        yield from chunks
+        return
+    table = None
+    for indices, counts, terms in chunks:
+        if table is None:
+            table = np.zeros((1 + len(terms), stop - start), dtype=np.int64)
+        is_run = indices[-1] - indices[0] < indices.size
+        columns = slice(indices[0] - start, indices[-1] + 1 - start) if is_run else indices - start
+        table[0, columns] += counts
+        table[1:, columns] += terms
+    if table is not None:
+        (used,) = table[0].nonzero()
+        yield SlotTotals(used + start, table[0, used], table[1:, used])
 
 
 def sum_rows(summary: Summary, codes: Codes) -> Integers:

@@ -11,7 +11,7 @@ from hushwave_server.reports.blocks import ALL_TIME, Blocks
 from hushwave_server.reports.keys import ordinals_of, split_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scanned import ScannedReports
-from hushwave_server.reports.summing import sum_rows, sum_slots
+from hushwave_server.reports.summing import join_slot_totals, sum_rows, sum_slots
 from hushwave_server.reports.sums import DeviceLevels, DeviceTotals, SlotTotals, Sums
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.streams import StoredStream
@@ -74,7 +74,7 @@ class StoredReports(ScannedReports):
 
     def _totals_by_index(self) -> Iterator[SlotTotals]:
         if self._devices is not None:
-            yield from super()._totals_by_index()
+            yield from join_slot_totals(super()._totals_by_index(), *self._extent)
             return
         (start, stop), slots = self._extent, slot_totals.page_shape(self._summary)[1]
         keys = list_keys(
