@@ -75,6 +75,20 @@ def test_ten_devices_or_none_are_answered_as_for_anyone(server, fleet, reader, s
         assert server.http.get(target, headers=reader).json() == server.http.get(target).json()
 
 
+def test_each_side_of_a_comparison_needs_its_ten_devices(server, fleet, reader):
+    def compare(selections):
+        return server.http.get(path(fleet, f"/compare?{selections}"), headers=reader)
+
+    assert compare("where=feeder:b&other_where=feeder:a").status_code == 200
+    for selections, field in [
+        ("where=pump:True&other_where=feeder:b", "where"),
+        ("where=feeder:b&other_where=feeder:a&other_where=odd:1", "other_where"),
+        ("from=700&other_to=500", "other_to"),
+        ("where=feeder:b&other_device=meter-0", "other_device"),
+    ]:
+        assert_problem(compare(selections), 403, "forbidden", field)
+
+
 def test_a_lone_home_s_window_cannot_be_stretched_to_pass(server, reader):
     stream, _ = filled_stream(server, 1, 500)
     send(server, stream, fleet_reports(stream, 20, 100, first=500))
@@ -118,6 +132,13 @@ def test_a_profile_leaves_out_the_bins_in_which_one_home_alone_reported(server, 
     assert shown["mean"]["value"] == [None] * 6 + whole.json()["mean"]["value"][6:]
     assert shown["mean"]["reports"][:7] == [0] * 6 + [1200]
     assert shown["status"] == "partial" and "6 of the 48 bins" in shown["reason"]
+    for rest, field in [
+        ("/profile?hours=0-3", "hours"),
+        ("/series?hours=1-2", "hours"),
+        ("/compare?hours=12-15&other_hours=0-3", "other_hours"),
+    ]:
+        assert server.http.get(path(stream, rest)).status_code == 200
+        assert_problem(server.http.get(path(stream, rest), headers=reader), 403, "forbidden", field)
 
 
 def test_a_series_leaves_out_the_steps_of_a_few_homes():

@@ -67,6 +67,20 @@ def test_a_promoted_standby_gets_every_later_report_under_its_own_name(primary):
             wait_until(lambda: server.http.get(path, headers=lost_token).status_code == 401)
 
 
+def test_no_version_comes_back_with_other_labels(postgres_url):
+    """Two changes from one state, as before and after a failover, must not share a version."""
+    with Store(postgres_url) as store:
+        stored = create(store)
+        versions = {store.version(stored)}
+        for feeder in ("north", "south"):
+            store.set_labels(stored, {"m1": {"feeder": feeder}})
+            versions.add(store.version(stored))
+            run_sql(postgres_url, "DELETE FROM labels")
+            run_sql(postgres_url, "DELETE FROM device_marks")
+            run_sql(postgres_url, "UPDATE streams SET device_mark = 0")
+        assert len(versions) == 3
+
+
 def test_nothing_read_before_a_restore_is_used_after_it(primary):
     url = primary.new_database()
     with Store(url) as store:

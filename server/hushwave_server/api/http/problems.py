@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from hushwave_server import storage
+from hushwave_server.reports.small_groups import TooFewDevices
 from hushwave_server.service import errors
 from hushwave_shared.errors import InvalidInput, LimitExceeded
 
@@ -76,6 +77,7 @@ class HttpProblem(errors.RequestRefused):
 _PROBLEM_TYPES: dict[type, ProblemType] = {
     errors.InvalidToken: ProblemType.UNAUTHORIZED,
     errors.AccessDenied: ProblemType.FORBIDDEN,
+    TooFewDevices: ProblemType.FORBIDDEN,
     errors.UnknownToken: ProblemType.UNKNOWN_TOKEN,
     errors.StreamReplaced: ProblemType.STREAM_CHANGED,
     LimitExceeded: ProblemType.LIMIT_EXCEEDED,

@@ -8,6 +8,7 @@ from hushwave_server.estimation.binned.wall_clock import FIRST_MONDAY, WallClock
 from hushwave_server.estimation.kernels.bins import Mask
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scanned import ScannedReports
+from hushwave_server.reports.small_groups import check_many_devices
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared import InvalidInput, Stream
@@ -23,7 +24,10 @@ def narrowed(reports: Reports, part: PartOfWeek, prefix: str = "") -> Reports:
     """Those in `part`. `prefix` starts the name of the option that an error blames."""
     if part == WHOLE_WEEK:
         return reports
-    return _NarrowedReports(reports, _checked_clock(reports.stream, part, prefix), part)
+    field = prefix + ("hours" if part.days == WHOLE_WEEK.days else "days")
+    within = _NarrowedReports(reports, _checked_clock(reports.stream, part, prefix, field), part)
+    check_many_devices(within, field)
+    return within
 
 
 def minutes_of_week(part: PartOfWeek) -> Mask:
@@ -33,8 +37,8 @@ def minutes_of_week(part: PartOfWeek) -> Mask:
     return is_selected.ravel()
 
 
-def _checked_clock(stream: Stream, part: PartOfWeek, prefix: str) -> WallClock:
-    clock = WallClock(stream, prefix + ("hours" if part.days == WHOLE_WEEK.days else "days"))
+def _checked_clock(stream: Stream, part: PartOfWeek, prefix: str, field: str) -> WallClock:
+    clock = WallClock(stream, field)
     slots = f"the stream's slots ({duration_in_prose(clock.interval)})"
     edges = part.minutes ^ {(minute + 1) % MINUTES_IN_A_DAY for minute in part.minutes}
     if clock.interval > _LONGEST_CUT_SLOT and any(MINUTE * at % clock.interval for at in edges):
