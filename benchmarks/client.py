@@ -1,5 +1,6 @@
 """The device's side, beside OpenDP in the same run: python -m benchmarks.client [--readings N]
 
+With --week it instead times a fleet's week on a `sketch` stream, which takes minutes and 3 GB.
 Times are wall-clock. State is durable, and the server is a real one on SQLite.
 """
 
@@ -7,7 +8,9 @@ import argparse
 import itertools
 import math
 import os
+import resource
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -27,6 +30,8 @@ KERNELS = {
     "quantile": {"name": "quantile"},
     "laplace": {"name": "laplace", "c0": 2},
 }
+WEEK = 336
+SKETCH = {"name": "sketch", "low": 0, "high": 2, "epoch": WEEK}
 INTERVAL_SECONDS = 1800
 FLEET = 100_000
 SINGLE_READINGS = 20_000
@@ -91,7 +96,7 @@ def open_reporter(server, folder, kernel="range"):
     return Reporter(
         server.url,
         server.create_stream(
-            alpha=ALPHA, kernel=KERNELS[kernel], interval_seconds=INTERVAL_SECONDS
+            alpha=ALPHA, kernel=KERNELS.get(kernel, SKETCH), interval_seconds=INTERVAL_SECONDS
         ).name,
         token=server.admin_token,
         device="m1",
@@ -106,7 +111,9 @@ def record(server, folder):
     indices = range(3 * SINGLE_READINGS)
     by_index = [{"index": index} for index in indices]
     by_time = [{"at": datetime.fromtimestamp(INTERVAL_SECONDS * index, UTC)} for index in indices]
-    cases = [(kernel, "index", by_index) for kernel in KERNELS] + [("range", "time", by_time)]
+    cases = [(kernel, "index", by_index) for kernel in (*KERNELS, "sketch")] + [
+        ("range", "time", by_time)
+    ]
     for kernel, by, slots in cases:
         with open_reporter(server, folder, kernel) as reporter:
             rate = best_rate(SINGLE_READINGS, partial(record_singly, reporter, iter(slots)))
@@ -147,22 +154,56 @@ def record_many(server, folder, readings):
         row(work, f"{rate / 1e6:.1f}M/s", "", "", "≥ 3M/s" if "mapping" in shape else "≥ 2M/s")
 
 
+def record_week(server, folder, devices):
+    """The peak of memory includes the readings themselves, in single precision."""
+    names = [f"meter-{number:07}" for number in range(devices)]
+    by_slot = np.random.default_rng(0).standard_exponential((WEEK, devices), dtype=np.float32)
+    shapes = {
+        "whole": lambda to: to.record_many(by_slot.T, device=names, index=range(WEEK)),
+        "step by step": lambda to: [
+            to.record_many(step, device=names, index=index) for index, step in enumerate(by_slot)
+        ],
+    }
+    for shape, give in shapes.items():
+        processor = time.process_time()
+        with open_reporter(server, folder, "sketch") as reporter:
+            taken = seconds(lambda give=give: (give(reporter), reporter.flush()))
+        processor = time.process_time() - processor
+        wait_until_counted(server, reporter.stream.name, devices)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        result = f"{taken:.0f} s ({processor:.0f} s of CPU), {peak:.1f} GB"
+        work = f"`sketch`, a week of {devices:,} devices to acknowledged, {shape}"
+        row(work, result, "", "", "a million in 120 s and 4 GB")
+
+
 def wait_until_counted(server, name, reports):
     """Check that every report arrived, and let the server finish before the next timing starts."""
     wait_until(lambda: server.http.get(f"/v1/streams/{name}").json()["reports"] == reports)
 
 
+@contextmanager
+def temporary_server():
+    with TemporaryDirectory() as folder, RunningServer(f"sqlite:///{folder}/server.db") as server:
+        yield server, folder
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--readings", type=int, default=10**7)
-    count = max(FLEET, parser.parse_args().readings)
+    parser.add_argument("--week", type=int, nargs="?", const=10**6, metavar="DEVICES")
+    arguments = parser.parse_args()
+    if arguments.week:
+        with temporary_server() as (server, folder):
+            record_week(server, folder, arguments.week)
+        return
+    count = max(FLEET, arguments.readings)
     readings = np.random.default_rng(0).gamma(2.0, 0.2, count)
     dp.enable_features("contrib")
     print(f"{count:,} readings, α = {ALPHA:g}, {os.cpu_count()} cores\n")
     row("work", "Hushwave", "peer", "ratio", "target")
     row(*["---"] * 5)
     privatize(readings)
-    with TemporaryDirectory() as folder, RunningServer(f"sqlite:///{folder}/server.db") as server:
+    with temporary_server() as (server, folder):
         record(server, folder)
         record_many(server, folder, readings)
         for cells in send.run(server.url, server.admin_token, count):

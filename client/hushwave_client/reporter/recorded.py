@@ -21,10 +21,7 @@ class Recorded(_Counts):
     values and has no noise, so keep it on the device.
     """
 
-    skipped: int
-    clipped: int
-    held: int
-    too_sparse: int
+    skipped = clipped = held = too_sparse = 0
     reports: int
 
     def __new__(
@@ -39,13 +36,16 @@ class Recorded(_Counts):
         reports: int | None = None,
     ) -> Self:
         counts = tuple.__new__(cls, (recorded, already_spent, missing))
-        counts.skipped, counts.clipped, counts.held = skipped, clipped, held
-        counts.too_sparse, counts.reports = too_sparse, recorded if reports is None else reports
+        counts.reports = recorded if reports is None else reports
+        if skipped or clipped or held or too_sparse:
+            counts.skipped, counts.clipped = skipped, clipped
+            counts.held, counts.too_sparse = held, too_sparse
         return counts
 
     def as_dict(self) -> dict[str, int]:
         """Every count by its name, such as for a `Counter` to add up."""
-        return self._asdict() | vars(self)
+        names = (*self._fields, "skipped", "clipped", "held", "too_sparse", "reports")
+        return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
         return f"Recorded({', '.join(f'{name}={count}' for name, count in self.as_dict().items())})"

@@ -100,7 +100,7 @@ class EpochRecorder(Recorder):
         """The same for one reading, without a transaction if it only joins an open epoch."""
         number = self._devices.number(device)
         if self._state.in_memory(lambda: self._hold_one(reading, number, index)):
-            return Recorded(clipped=self._mechanism.count_clipped(np.array([reading])), held=1)
+            return Recorded(clipped=self._count_clipped(reading), held=1)
         return self.record(np.array([reading]), Placement.of_one(device, index))
 
     def __reduce__(self) -> NoReturn:
@@ -169,8 +169,10 @@ class EpochRecorder(Recorder):
         self._open.reserve(change)
         if (size := len(self._held)) < self._open.counts.size:
             # In place, since a copy would double the memory of a large fleet. No view of it lasts.
-            self._held.resize((self._open.counts.size, self._epoch), refcheck=False)
-            self._held[size:] = np.nan
+            try:
+                self._held.resize((self._open.counts.size, self._epoch), refcheck=False)
+            finally:  # Even after Ctrl-C, the new rows' zeros must not pass for readings.
+                self._held[size:] = np.nan
 
     def _hold(self, piece: _Piece, epochs: Touched, stays_open: NDArray[np.bool_]) -> None:
         rows = epochs.rows * stays_open

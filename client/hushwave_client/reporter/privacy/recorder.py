@@ -7,7 +7,7 @@ they are committed. A crash before the commit loses a draw that nobody has seen,
 
 import math
 import os
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,7 +76,11 @@ class Recorder:
             return Recorded(0, 0, 1)
         readings = np.array([reading])
         fresh = self._state.transact(lambda: self._draw_one_once(slot, readings))
-        return Recorded(fresh, 1 - fresh, 0, 0, self._mechanism.count_clipped(readings))
+        return Recorded(fresh, 1 - fresh, 0, 0, self._count_clipped(reading))
+
+    def _count_clipped(self, reading: float) -> int:
+        # numpy compares a scalar several times as fast as an array of one.
+        return self._mechanism.count_clipped(cast(Floats, np.float64(reading)))
 
     def _draw_once(self, slots: Slots, readings: Floats) -> tuple[int, int]:
         """Returns how many readings were drawn for, and how many the budget skipped."""

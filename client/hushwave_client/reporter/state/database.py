@@ -69,6 +69,9 @@ class State:
                 with self._database:
                     self._database.execute(begin)
                     result = work()
+                    if self._database.in_transaction:
+                        # Quicker than leaving it to `with`, which compiles the statement anew.
+                        self._database.execute("COMMIT")
                 if then:
                     then()
                 return result

@@ -3,12 +3,13 @@
 import zlib
 from collections import OrderedDict
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_client.errors import DuplicateReading
-from hushwave_client.reporter.state import bitmaps
+from hushwave_client.reporter.state import bitmaps, schema
 from hushwave_client.reporter.state.bitmaps import BITMAP_BYTES, INDEX_BITS, Bitmap, Slots
 from hushwave_client.reporter.state.database import State
 from hushwave_client.reporter.state.devices import KnownDevices
@@ -35,12 +36,15 @@ class Ledger:
     def is_spent(self, slot: int) -> bool:
         """Whether a slot is spent. Only this method also counts the outbox's loose reports."""
         key, bit = bitmaps.locate(slot)
-        if self._state.database.execute(
-            "SELECT 1 FROM loose WHERE stream = ? AND slot = ?", (self._stream, slot)
-        ).fetchone():
-            return True
-        content = self._content("spent", key)
-        return bool(content and _decompressed(content)[bit >> 3] >> (bit & 7) & 1)
+        # One query for both, since each is a tenth of the cost of recording a reading.
+        is_loose, *row = self._state.database.execute(
+            "SELECT EXISTS (SELECT 1 FROM loose WHERE stream = ?1 AND slot = ?2), content, checksum"
+            " FROM (SELECT 1) LEFT JOIN spent ON stream = ?1 AND page = ?3",
+            (self._stream, slot, key),
+        ).fetchone()
+        if is_loose or row == [None, None]:
+            return bool(is_loose)
+        return bool(_checked_bitmap(self._stream, key, *row)[bit >> 3] >> (bit & 7) & 1)
 
     def are_free(self, slots: Slots) -> NDArray[np.bool_]:
         """Which of these sorted, distinct slots are not yet spent."""
@@ -151,6 +155,11 @@ def refuse_duplicates(devices: KnownDevices, slots: Slots) -> None:
 
 # Recording readings one at a time looks at the same few bitmaps again and again.
 _decompressed = lru_cache(maxsize=64)(zlib.decompress)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _checked_bitmap(*row: Any) -> bytes:
+    return _decompressed(schema.checked("spent", row)[-1])
 
 
 def _writable(content: bytes) -> Bitmap:

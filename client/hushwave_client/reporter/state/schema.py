@@ -57,7 +57,7 @@ def put(database: sqlite3.Connection, table: str, row: Row) -> None:
 def rows(database: sqlite3.Connection, table: str, where: str = "1", *values: Any) -> list[Row]:
     """The rows that meet an SQL condition, checked and without their checksums."""
     found = database.execute(f"SELECT * FROM {table} WHERE {where}", values)
-    return [_checked(table, row) for row in found]
+    return [checked(table, row) for row in found]
 
 
 def create(database: sqlite3.Connection) -> None:
@@ -76,7 +76,7 @@ def verify(database: sqlite3.Connection) -> None:
         raise Damaged("its tables are damaged")
     for table in _CHECKED_TABLES:
         for row in database.execute(f"SELECT * FROM {table}"):
-            _checked(table, row)
+            checked(table, row)
 
 
 def migrate_from_1(database: sqlite3.Connection) -> None:
@@ -113,7 +113,8 @@ def _check_pages(database: sqlite3.Connection) -> None:
         raise Damaged("its pages are damaged")
 
 
-def _checked(table: str, row: Row) -> Row:
+def checked(table: str, row: Row) -> Row:
+    """A stored row without its checksum. Damage raises."""
     if _checksum(row[:-1]) != row[-1]:
         raise Damaged(f"a row of its table {table!r} is damaged")
     return row[:-1]
@@ -124,6 +125,8 @@ def _checksum(row: Row) -> int:
 
 
 def _as_bytes(value: object) -> bytes:
+    if type(value) is int:
+        return b"%d" % value
     if isinstance(value, bytes):
         return value
     # Text gets a mark of its own, since one flipped bit turns it into a blob of the same bytes.
