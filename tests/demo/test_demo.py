@@ -47,11 +47,12 @@ def test_once_prints_estimates_near_the_truth_and_leaves_nothing(start_demo, tmp
 
     number = r"(-?\d\.\d+)"
     rows = re.findall(rf"  {number} +(?:\S+ +)?{number} +{number} to {number}\n", output)
-    assert len(rows) == 14, output
+    assert len(rows) == 18, output
     for truth, estimate, low, high in (map(float, row) for row in rows):
         # The noise is real, so allow three whole intervals: over ten standard errors.
         assert abs(estimate - truth) < 3 * (high - low) < 2, output
-    assert "Cycles found: 24 h" in output
+    assert output.count("Cycles found: 24 h") == 2
+    assert output.index("α = 2 for an epoch of 7 d") < output.index("α = 2 for a reading")
 
 
 def test_it_avoids_a_taken_port_keeps_reporting_and_stops_on_ctrl_c(start_demo, tmp_path):
@@ -80,7 +81,7 @@ def test_it_avoids_a_taken_port_keeps_reporting_and_stops_on_ctrl_c(start_demo, 
 
 def test_a_closed_terminal_midway_leaves_nothing(start_demo, tmp_path):
     demo = start_demo("--port", "0")
-    read_until(demo, "sensor:")
+    read_until(demo, "weeks:")
     demo.send_signal(signal.SIGHUP)
     _, complaints = demo.communicate(timeout=PATIENCE_SECONDS)
     assert (complaints, list(tmp_path.iterdir())) == ("", [])

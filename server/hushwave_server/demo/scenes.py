@@ -1,4 +1,4 @@
-"""The demo's two streams: their meters, and their estimates beside the truth.
+"""The demo's streams: their meters, and their estimates beside the truth.
 
 The tour calls a scene's `send_history` once to fill its stream, `comparison` for the table to
 print, and then `send_more` every second.
@@ -7,6 +7,7 @@ print, and then `send_more` every second.
 import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import Protocol
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from hushwave_server.demo.simulators import (
     Floats,
     GaussianArma,
     Households,
+    autocorrelation_within_rows,
     sample_autocovariance,
 )
-from hushwave_shared import LaplaceKernel, RangeKernel, Stream
+from hushwave_shared import LaplaceKernel, RangeKernel, SketchKernel, Stream
 from hushwave_shared.durations import duration_in_prose
 from hushwave_shared.results import Band, Interval
 
@@ -27,10 +29,58 @@ _SLOTS_PER_DAY = Households.SLOTS_PER_DAY
 _DECIMALS = 3  # the same in every row, so that the truth and the estimates line up
 
 
+class Scene(Protocol):
+    introduction: str
+    stream: Stream
+
+    def send_history(self, reporter: Reporter) -> None: ...
+
+    def send_more(self, reporter: Reporter) -> None: ...
+
+    def comparison(self, analyst: Analyst) -> str: ...
+
+
+class WeekScene:
+    """Homes that each send one report for a whole week. New ones keep joining."""
+
+    introduction = "The sketch kernel: each home sends one report, for a whole week of its load."
+    _KERNEL = SketchKernel(low=0.0, high=2.0, epoch=7 * _SLOTS_PER_DAY)
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.stream = _household_stream("weeks", self._KERNEL, weeks_back=1)
+        self._rng = rng
+        self._joined = 0
+
+    def send_history(self, reporter: Reporter) -> None:
+        self._history = self._send(reporter, 20_000)
+
+    def send_more(self, reporter: Reporter) -> None:
+        # Stop in the end, so that a demo left running does not fill the memory with names.
+        if self._joined < 300_000:
+            self._send(reporter, 2_000)
+
+    def _send(self, reporter: Reporter, count: int) -> Floats:
+        week = Households(self._rng, count).advance(self._KERNEL.epoch)
+        names = [f"home-{self._joined + number:06}" for number in range(count)]
+        reporter.record_many(week, index=range(self._KERNEL.epoch), device=names)
+        self._joined += count
+        return week
+
+    def comparison(self, analyst: Analyst) -> str:
+        estimate = analyst.estimate(self.stream.name)
+        mean = self._history.clip(self._KERNEL.low, self._KERNEL.high).mean()
+        truth = autocorrelation_within_rows(self._history, self.stream.max_lag)
+        rows = [("Mean (kWh)", _number(mean), *_cells(estimate.mean))]
+        for lag in (1, _SLOTS_PER_DAY // 4, _SLOTS_PER_DAY):
+            name = f"Autocorrelation within a week, {_lag_in_prose(lag)}"
+            rows.append((name, _number(truth[lag]), *_cells_at(estimate.autocorrelation, lag)))
+        return f"{_table(estimate, ('truth', 'estimate'), rows)}\n{_cycles(estimate)}"
+
+
 class SensorScene:
     """The paper's setting: its kernel, on one Gaussian series."""
 
-    introduction = "The paper's kernel at α = 1, on one Gaussian AR(2) series."
+    introduction = "The paper's kernel, on one Gaussian AR(2) series."
     stream = Stream(name="sensor", alpha=1.0, kernel=LaplaceKernel(c0=2.0), max_lag=128)
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -78,20 +128,11 @@ class SensorScene:
 class FleetScene:
     """Homes whose clock starts two years back, and runs fast until it reaches the present."""
 
-    introduction = "The range kernel at α = 2, on half-hourly household load."
+    introduction = "The range kernel: a report for each half hour, so a few homes are enough."
     _KERNEL = RangeKernel(low=0.0, high=2.0)
 
     def __init__(self, rng: np.random.Generator) -> None:
-        midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-        self.stream = Stream(
-            name="homes",
-            alpha=2.0,
-            kernel=self._KERNEL,
-            unit="kWh",
-            timezone="UTC",
-            interval_seconds=Households.INTERVAL_SECONDS,
-            origin=midnight - timedelta(weeks=104, days=midnight.weekday()),
-        )
+        self.stream = _household_stream("homes", self._KERNEL, weeks_back=104)
         self._homes = Households(rng, 250)
         self._history = self._homes.advance(28 * _SLOTS_PER_DAY)
 
@@ -110,8 +151,7 @@ class FleetScene:
     def comparison(self, analyst: Analyst) -> str:
         estimate = analyst.estimate(self.stream.name)
         table = _table(estimate, ("truth", "estimate"), self._rows(analyst, estimate))
-        peaks = [peak.label for peak in estimate.spectrum.peaks] if estimate.spectrum else []
-        return f"{table}\nCycles found: {', '.join(peaks[:4]) or 'none'}"
+        return f"{table}\n{_cycles(estimate)}"
 
     def _rows(self, analyst: Analyst, estimate: Estimate) -> Iterator[tuple[str, ...]]:
         readings = self._history.clip(self._KERNEL.low, self._KERNEL.high)
@@ -119,7 +159,7 @@ class FleetScene:
         yield "Mean (kWh)", _number(readings.mean()), *_cells(estimate.mean)
         yield "Variance (kWh²)", _number(truth[0]), *_cells(estimate.variance)
         for lag in (1, _SLOTS_PER_DAY // 4, _SLOTS_PER_DAY, 7 * _SLOTS_PER_DAY):
-            name = f"Autocorrelation, {duration_in_prose(lag * Households.INTERVAL_SECONDS)}"
+            name = f"Autocorrelation, {_lag_in_prose(lag)}"
             yield name, _number(truth[lag] / truth[0]), *_cells_at(estimate.autocorrelation, lag)
         profile = analyst.profile(self.stream.name)
         if (curve := profile.mean) and profile.peak:
@@ -128,6 +168,29 @@ class FleetScene:
             busiest = formatting.times_of(profile.peak, curve.label)
             yield "Busiest time of day", curve.label[top], busiest
             yield f"Mean at {curve.label[top]} (kWh)", _number(day[top]), *_cells_at(curve, top)
+
+
+def _household_stream(name: str, kernel: RangeKernel | SketchKernel, weeks_back: int) -> Stream:
+    """Its slots start at midnight on a Monday, as those of `Households` do."""
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    return Stream(
+        name=name,
+        alpha=2.0,
+        kernel=kernel,
+        unit="kWh",
+        timezone="UTC",
+        interval_seconds=Households.INTERVAL_SECONDS,
+        origin=midnight - timedelta(weeks=weeks_back, days=midnight.weekday()),
+    )
+
+
+def _lag_in_prose(lag: int) -> str:
+    return duration_in_prose(lag * Households.INTERVAL_SECONDS)
+
+
+def _cycles(estimate: Estimate) -> str:
+    peaks = [peak.label for peak in estimate.spectrum.peaks] if estimate.spectrum else []
+    return f"Cycles found: {', '.join(peaks[:4]) or 'none'}"
 
 
 def _table(estimate: Estimate, columns: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

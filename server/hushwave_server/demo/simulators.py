@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
 
+from hushwave_shared.kernels.epochs import dependence_vectors
+
 Floats = NDArray[np.float64]
 
 
@@ -101,6 +103,13 @@ def sample_autocovariance(readings: NDArray[np.floating], max_lag: int) -> Float
     centred = np.where(present, readings - np.nanmean(readings, dtype=np.float64), 0.0)
     pairs = np.rint(_lag_product_sums(present.astype(np.float64), max_lag))
     return _lag_product_sums(centred, max_lag) / pairs
+
+
+def autocorrelation_within_rows(rows: Floats, max_lag: int) -> Floats:
+    """What `sketch` estimates, for epochs without gaps: docs/sketch.md defines it."""
+    directions = dependence_vectors(rows, max_lag)[:, : max_lag + 1]
+    total = (directions / np.linalg.norm(directions, axis=1, keepdims=True)).sum(axis=0)
+    return np.asarray(total / total[0])
 
 
 def _lag_product_sums(rows: Floats, max_lag: int) -> Floats:

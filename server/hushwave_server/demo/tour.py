@@ -14,21 +14,22 @@ import numpy as np
 
 from hushwave_client import MEMORY, Analyst, HushwaveError, Reporter
 from hushwave_server.demo.hosting import Hosted, temporary_server
-from hushwave_server.demo.scenes import FleetScene, SensorScene
+from hushwave_server.demo.scenes import FleetScene, Scene, SensorScene, WeekScene
 
 
 def run(port: int, *, once: bool) -> None:
     """Run until interrupted or, with `once`, until the estimates are printed."""
     rng = np.random.default_rng()
-    sensor, fleet = SensorScene(rng), FleetScene(rng)
+    scenes: list[Scene] = [WeekScene(rng), FleetScene(rng), SensorScene(rng)]
     with ExitStack() as stack:
         server = stack.enter_context(temporary_server(0 if once else port))
         analyst = stack.enter_context(Analyst(server.url, server.admin_token))
         click.echo(f"Simulated meters are reporting to a temporary server at {server.url}.")
-        click.echo("Each reading is privatized on its meter: the server never sees one.")
+        click.echo("Readings are privatized on their meter: the server never sees one.")
         meters = []
-        for scene in (sensor, fleet):
+        for scene in scenes:
             click.echo(f"\n{click.style(scene.stream.name, bold=True)}: {scene.introduction}")
+            click.echo(f"  Privacy loss: {scene.stream.privacy_loss}")
             stream = analyst.create_stream(scene.stream)
             token = analyst.create_token("ingest", stream=stream.name).token
             reporter = Reporter(
@@ -44,7 +45,7 @@ def run(port: int, *, once: bool) -> None:
         if port not in (0, server.port):
             click.echo(f"\nPort {port} was not free, so the demo is on port {server.port}.")
         _print_next_steps(
-            server, analyst.create_token("read", export=True).token, fleet.stream.name
+            server, analyst.create_token("read", export=True).token, scenes[0].stream.name
         )
         while True:
             time.sleep(1)
