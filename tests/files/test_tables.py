@@ -303,3 +303,23 @@ def test_devices_without_times_are_each_numbered_from_zero(preview):
 
 def test_unreadable_dates_are_not_replaced_by_row_numbers(preview):
     assert "--time" in preview("jour,kwh\nlundi 1,5\nmardi 2,3\n").refusal
+
+
+@pytest.mark.parametrize("header", ["Date/Time,Energy Consumed (Wh)\n", ""])
+@pytest.mark.parametrize(
+    ("form", "first"),
+    [
+        ("2024-05-20 {}:00:00 -0600", "2024-05-20T16:00:00Z"),
+        ("2024-05-20 {}:00:00 -1000", "2024-05-20T20:00:00Z"),
+        ("20.05.2024 {}.30", "2024-05-20T10:30:00"),
+    ],
+)
+def test_the_end_of_a_time_is_no_number_with_a_decimal_comma(preview, header, form, first):
+    rows = (f"{form.format(hour)},{value}\n" for hour, value in [(10, 164), (11, 77), (12, 250)])
+    outcome = preview(header + "".join(rows))
+    assert (outcome.times[0], outcome.values) == (first, [164, 77, 250])
+
+
+def test_a_header_with_commas_keeps_a_table_from_being_split_at_spaces(preview):
+    text = "hour,Wh\n2024-05-20 10,164\n2024-05-20 11,77\n2024-05-21 10,250\n"
+    assert preview(text).values == [164, 77, 250]

@@ -112,8 +112,7 @@ def settle_stated_lengths(rows: FileRows) -> np.timedelta64 | None:
     """Correct `rows.length`, which is by the clock, to real time, and return the usual length."""
     assert rows.length is not None
     # Over a clock change, the next start shows the real length.
-    spacings = np.where(rows.same_device_as_next(), np.diff(rows.when), np.timedelta64("NaT"))
-    rows.length[:-1] = np.where(spacings < rows.length[:-1], spacings, rows.length[:-1])
+    _limit_to_spacings(rows, rows.length[:-1])
     known = rows.length[~np.isnat(rows.length)].view(np.int64)
     return (
         np.timedelta64(int(np.quantile(known, 0.1, method="lower")), "us") if known.size else None
@@ -123,12 +122,15 @@ def settle_stated_lengths(rows: FileRows) -> np.timedelta64 | None:
 def take_off_stated_lengths(rows: FileRows, note: Note) -> None:
     """Turn ends into starts by `rows.length`, though never to before the end of the row above."""
     assert rows.length is not None
-    spacings = np.where(rows.same_device_as_next(), np.diff(rows.when), np.timedelta64("NaT"))
-    rows.length[1:] = np.where(spacings < rows.length[1:], spacings, rows.length[1:])
+    _limit_to_spacings(rows, rows.length[1:])
     rows.when -= rows.length
     if (is_unknown := np.isnat(rows.length)).any():
         note(at_lines(rows.line[is_unknown], "left out, as it does not say how long it lasts"))
         rows.keep(~is_unknown)
+
+
+def _limit_to_spacings(rows: FileRows, lengths: NDArray[np.timedelta64]) -> None:
+    np.minimum(lengths, np.diff(rows.when), out=lengths, where=rows.same_device_as_next())
 
 
 def move_ends_to_starts(rows: FileRows, step: np.timedelta64, is_fixed: bool, note: Note) -> None:

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from bisect import bisect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -278,10 +277,7 @@ class _RowParser:
         code_of_cell = [codes.setdefault(_device_name(cell), len(codes)) for cell in cells]
         names, device = list(codes), np.array(code_of_cell, np.int32)[cell_of_row]
         if names != [UNNAMED] and (problem := _problem_with_names(names)):
-            # Names are checked all at once, for speed, so bisect to find the first bad one.
-            first = bisect(
-                range(len(names)), False, key=lambda at: bool(_problem_with_names(names[: at + 1]))
-            )
+            first = next(at for at, name in enumerate(names) if _problem_with_names([name]))
             refuse(lines, device == first, f"in {self._layout.device}, {problem}")
         return names, device
 

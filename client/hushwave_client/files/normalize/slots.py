@@ -79,7 +79,7 @@ def refuse_clipped(rows: FileRows, stream: Stream) -> None:
         raise FileError(f"{clipped:,} of {present:,} readings lie {cause}; {remedy}")
     edges = rows.device_edges()
     # The suspects are the devices with the highest mean.
-    totals = np.bincount(rows.device, np.nan_to_num(rows.value), len(rows.names))
+    totals = np.add.reduceat(np.nan_to_num(rows.value), edges[:-1].clip(max=rows.value.size - 1))
     counts = rows.count_by_device(np.abs(rows.value) > 0)
     means = np.abs(totals) / np.maximum(counts, 1) * (counts >= _FEWEST_TO_JUDGE_DEVICE)
     for device in np.argsort(-means)[:MOST_DEVICES_EXAMINED]:

@@ -9,6 +9,8 @@ from itertools import islice
 from hushwave_client.files.read.cells import CLOCK, DATE, PADDING, UNIX_TIME, CellType, cell_type_of
 
 _UNTYPED = (CellType.TEXT, CellType.BLANK)
+# Not the end of a time and the cell after it, as in "-0600,164", "18.30,164" or "2024,164".
+_COMMA_NUMBER = r"-?(0|[1-9]\d{0,2}(\.\d{3})*),\d+|(?!-1\d00,|20\d\d,)-?[1-9]\d+,\d+"
 
 
 def first_rows(text: str, separator: str, count: int) -> list[list[str]]:
@@ -56,14 +58,19 @@ def is_spaced(text: str) -> bool:
         cells = line.split()
         return (
             not re.search(r"[;|\t]", line)
-            and all(re.fullmatch(r"-?[\d.]+,\d+", cell) for cell in cells if "," in cell)
+            and all(re.fullmatch(_COMMA_NUMBER, cell) for cell in cells if "," in cell)
             and any(re.match(f"{DATE}|{UNIX_TIME}", cell) for cell in cells)
             and sum(cell_type_of(cell) in (CellType.NUMBER, CellType.DATE) for cell in cells) > 1
             and any(cell_type_of(cell) is CellType.NUMBER for cell in cells)
         )
 
-    lines = [line for line in text[: 2**16].splitlines()[:100] if re.search(r"\d", line)]
-    return 2 * sum(map(is_spaced_row, lines)) > len(lines)
+    lines = text[: 2**16].splitlines()[:100]
+    spaced = [at for at, line in enumerate(lines) if is_spaced_row(line)]
+    if 2 * len(spaced) <= sum(bool(re.search(r"\d", line)) for line in lines):
+        return False
+    # Commas are separators after all, if the header has as many as the row below it.
+    first = spaced[0]
+    return not (first and 0 < lines[first - 1].count(",") == lines[first].count(","))
 
 
 def spaces_as_tabs(text: str) -> str:
