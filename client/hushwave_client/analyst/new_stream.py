@@ -29,7 +29,7 @@ def stream_fields(base: dict[str, Any], options: dict[str, Any]) -> dict[str, An
 
 def plan_fields(options: dict[str, Any]) -> dict[str, Any]:
     """A plan's options for the API. Its `interval` and `epoch` are given as a stream's are."""
-    clock = {name: options[name] for name in ("interval", "interval_seconds") if name in options}
+    clock = {name: value for name, value in options.items() if name.startswith("interval")}
     fields = {name: value for name, value in options.items() if name not in clock}
     fields |= stream_fields({}, clock)
     if isinstance(fields.get("epoch"), str | timedelta):
