@@ -10,7 +10,8 @@ from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scanned import ScannedReports
 from hushwave_server.reports.small_groups import check_many_devices
 from hushwave_server.reports.source import Reports
-from hushwave_server.reports.sums import SlotTotals
+from hushwave_server.reports.summing import sum_rows
+from hushwave_server.reports.sums import DeviceTotals, SlotTotals, Sums
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.arrays import Integers
 from hushwave_shared.durations import DAY, MINUTE, duration_in_prose
@@ -56,6 +57,7 @@ class _NarrowedReports(ScannedReports):
         self.conflicts, self.stream_reports = reports.conflicts, reports.stream_reports
         self.least_devices = reports.least_devices
         self._reports, self._clock, self._is_selected = reports, clock, minutes_of_week(part)
+        self._marginals = np.zeros((1, self._summary.marginal_columns().size), dtype=np.int64)
 
     def _holds(self, slots: Integers) -> Mask:
         local = self._clock.local(self._clock.instants(slots))
@@ -63,10 +65,19 @@ class _NarrowedReports(ScannedReports):
 
     def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
         for rows in self._reports.scan():
-            if len(rows := rows.between(start, stop)) and len(
-                kept := self._summary.keep_slots(rows, self._holds)
-            ):
+            within = rows.between(start, stop)
+            if len(within) and len(kept := self._summary.keep_slots(within, self._holds)):
                 yield kept
+
+    def marginal_sums(self) -> Sums:
+        self.device_totals()
+        return Sums(self._marginals, 0)
+
+    def _total_devices(self, totals: DeviceTotals) -> None:
+        """Sums the marginals too, which saves a second scan."""
+        for rows in self.scan():
+            totals.add(rows.devices, sum_rows(self._summary, rows.codes))
+            self._marginals += self._summary.sum_marginals(rows.codes)
 
     def totals_by_slot(self) -> Iterator[SlotTotals]:
         for slots, counts, terms in self._reports.totals_by_slot():
