@@ -61,9 +61,19 @@ def test_drift_and_other_slow_cycles_are_not_called_a_week(rng, days):
     assert "7 d" not in labels(estimate_of(readings, rng, alpha=4))
 
 
-def test_a_day_is_named_where_max_lag_holds_less_than_two(rng):
-    readings = 1 + 0.3 * sine(50_000, 288) + 0.3 * autoregression(rng, 0.995, 50_000)
-    assert labels(estimate_of(readings, rng, interval_seconds=300)) == ["24 h"]
+@pytest.mark.parametrize("days", [6.5, 7.5])
+def test_a_cycle_near_a_week_keeps_its_own_period(rng, days):
+    readings = grid_demand(rng, weekend_drop=0)
+    readings += 0.25 * sine(readings.size, days * DAY)
+    peak = max(estimate_of(readings, rng, alpha=4).spectrum.peaks, key=lambda p: p.period_slots)
+    assert peak.period_slots == pytest.approx(days * DAY, rel=0.02)
+    assert float(peak.label.removesuffix(" d")) == pytest.approx(days, abs=0.15)
+
+
+@pytest.mark.parametrize(("hours", "weather"), [(24, 0.3), (22, 0.1), (26, 0.1)])
+def test_a_day_is_named_where_max_lag_holds_less_than_two(rng, hours, weather):
+    readings = 1 + 0.3 * sine(50_000, 12 * hours) + weather * autoregression(rng, 0.995, 50_000)
+    assert labels(estimate_of(readings, rng, interval_seconds=300)) == [f"{hours} h"]
 
 
 @pytest.mark.parametrize("cutoff", [None, 200])

@@ -6,6 +6,7 @@
                 its shrunk residual (wavelets) with smooth log spectra (cepstrum)
     lines       the method for dependence that persists: spectral lines on a smooth background
     cycles      which maxima (peaks) are more than noise, and the long cycles that make none
+    long_periods    the period of a cycle whose peak is too broad to give it
     centring    what an epoch's autocorrelation loses with its own mean
     gaps        slots missing in a pattern, and the cycles that it puts in doubt
     smoothing   the autocorrelation without its privacy noise

@@ -7,6 +7,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import ndtri
 
 from hushwave_server.estimation.spectrum.fourier import TAPER_ENERGY
+from hushwave_server.estimation.spectrum.long_periods import AVERAGED_SHARE, other_period
 from hushwave_server.estimation.spectrum.measured import MeasuredCorrelation
 from hushwave_server.estimation.spectrum.peaks import (
     CALENDAR_PERIODS,
@@ -35,10 +36,12 @@ _CALENDAR_TOLERANCE = 0.2
 # for the taper to part them from frequency 0.
 _LONG_PERIODS = (DAY, WEEK, 365 * DAY)
 _RESOLVED_PERIODS = 4
+# Up to this many of those periods in the lags, a peak is too broad to vouch for its label.
+_BROAD_PERIODS = 8
+# A period measured among the lags is good to about this share.
+_PERIOD_PRECISION = 0.015
 # A history must hold this many periods to show that one repeats.
 _LEAST_PERIODS_SEEN = 3
-# The lags are averaged over this share of the period. For a week that cancels the daily cycle.
-_AVERAGED_SHARE = 1 / 7
 # A smaller rise in the correlation is not worth naming, however certain it is.
 _LEAST_RISE = 0.005
 # The correlation at the period may fall short of the highest nearby by this share of the rise.
@@ -73,9 +76,26 @@ def name_cycles(
                 # A maximum this near is the same cycle, displaced by the slope that it sits on.
                 peaks = [peak for peak in peaks if not 2 / 3 < peak.period_slots / period < 3 / 2]
                 peaks.append(peak_at(period, label, covariances, interval_seconds))
-    return sorted((peak for peak in peaks if peak.value > 0), key=lambda peak: -peak.value)[
-        :MAX_PEAKS
-    ]
+    if interval_seconds:
+        peaks = [_relabelled(peak, measured, covariances, interval_seconds) for peak in peaks]
+    peaks = [peak for peak in peaks if peak.value > 0]
+    return sorted(peaks, key=lambda peak: -peak.value)[:MAX_PEAKS]
+
+
+def _relabelled(
+    peak: Peak, measured: MeasuredCorrelation, covariances: Floats, interval_seconds: int
+) -> Peak:
+    """The peak at its own period, if it is called a day, a week or a year and surely is not."""
+    for expected in (seconds / interval_seconds for seconds in _LONG_PERIODS):
+        if (
+            measured.last_lag < _BROAD_PERIODS * expected
+            and peak.label == period_label(expected, expected, expected, interval_seconds)
+            and (period := other_period(measured, expected))
+        ):
+            shortest, longest = period * (1 - _PERIOD_PRECISION), period * (1 + _PERIOD_PRECISION)
+            label = period_label(period, shortest, longest, interval_seconds)
+            return peak_at(period, label, covariances, interval_seconds)
+    return peak
 
 
 def _peak_search(
@@ -142,7 +162,7 @@ def _recurs_at(measured: MeasuredCorrelation, period: float) -> bool:
     Drift, weather and devices' levels give a correlation that only falls, with no such top.
     """
     dependence = measured.dependence
-    width = round(_AVERAGED_SHARE * period)
+    width = round(AVERAGED_SHARE * period)
     last_lag = measured.last_lag - width // 2
     if not (
         width

@@ -86,7 +86,7 @@ def _cycles_and_decays(values: Floats, noise: LagNoise) -> Jackknifed:
     lifetimes = np.append(2.0 ** np.arange(lags.size.bit_length()), np.inf)
     terms = np.exp(-(lags / lifetimes[:, None]).clip(max=_LARGEST_EXPONENT))
     for _ in range(_MAX_COSINES):
-        amplitudes = _non_negative_fit(terms * weights, values * weights)
+        amplitudes = non_negative_fit(terms * weights, values * weights)
         fit, used = amplitudes @ terms, terms[amplitudes > 0]
         scores = by_frequency(weights**2 * (values - fit)) / norms
         if scores.max() < _COSINE_THRESHOLD:
@@ -97,7 +97,7 @@ def _cycles_and_decays(values: Floats, noise: LagNoise) -> Jackknifed:
     return Jackknifed(fit, noise.errors @ projection.T @ used)
 
 
-def _non_negative_fit(terms: Floats, values: Floats) -> Floats:
+def non_negative_fit(terms: Floats, values: Floats) -> Floats:
     """The least-squares weight of each row of `terms`. The normal equations keep it quick."""
     normal = terms @ terms.T
     root = np.linalg.cholesky(normal + _RIDGE * normal.trace() * np.eye(len(normal)))
