@@ -136,7 +136,7 @@ class Finding(Part):
 
     code: str = Field(
         description="Such as clipped, not-gaussian, assumed-gaussian, regular-gaps, "
-        "slow-dependence or conflicts. Later releases may add others."
+        "slow-dependence, dominant-device or conflicts. Later releases may add others."
     )
     message: str = Field(description="What was found, and what to do about it.")
 

@@ -62,6 +62,30 @@ def test_clipping_is_measured_and_found_where_it_matters(alpha, change, high, wo
         assert codes(answer) == ({"clipped"} if words else set())
         assert not words or (answer.status != "ok" and words in answer.reason)
     assert not words or (day.mean is not None and day.peak is None and day.trough is None)
+    is_open = (bool(words) and readings.min() < 0, bool(words) and high < 1)
+    assert (found.mean.low is None, found.mean.high is None) == is_open
+
+
+def test_one_week_of_solar_homes_is_enough_to_find_their_clipping():
+    rng, stream = np.random.default_rng(0), make_load_stream(alpha=1)
+
+    def share_found(change):
+        weeks = (privatized(stream, change(homes(rng, days=7)[:50]), rng) for _ in range(60))
+        return np.mean(["clipped" in codes(profile(reports)) for reports in weeks])
+
+    assert share_found(with_solar) > 0.8
+    assert share_found(np.copy) <= 0.05
+
+
+@pytest.mark.parametrize(("days", "is_dominant"), [(10, False), (300, True)])
+def test_a_device_with_much_of_a_fleets_reports_is_blamed_first(days, is_dominant):
+    rng = np.random.default_rng(0)
+    readings = np.full((30, 48 * days), np.nan)
+    readings[:, :480] = homes(rng, days=10)[:30]
+    readings[0] = 5
+    found = estimate(privatized(make_load_stream(alpha=4), readings, rng), QUICK)
+    assert ("dominant-device" in codes(found)) == is_dominant
+    assert not is_dominant or found.reason.startswith("One of the 30 devices sent 51% of")
 
 
 @pytest.mark.usefixtures("real_data")

@@ -78,3 +78,11 @@ def test_quantiles_hold_the_readings_own_and_are_null_beyond_the_range(alpha):
     assert truth[1] < 1.8 < truth[3] and np.isnan([band.value[3], band.low[3], band.high[3]]).all()
     assert ((band.low < truth) & (truth < band.high))[:2].all()
     assert band.value[:2] == pytest.approx(truth[:2], rel=0.2 / alpha**0.5)
+
+
+def test_one_short_event_that_makes_most_of_the_variance_withholds_nothing():
+    is_event = np.abs(np.arange(50_000) - 20_000) < 1000
+    load, reports = load_and_reports(4, 50_000, lambda load: load / 4 + 1.5 * is_event)
+    found = estimate(reports)
+    assert found.status == "ok"
+    assert found.variance.value == pytest.approx(load.clip(0, 2).var(), rel=0.1)

@@ -53,7 +53,10 @@ def test_a_million_reports_show_no_bias(rng):
     )
 
     assert (answer.reports, answer.autocorrelation.value[0]) == (10**6, 1)
-    for name, truth in defined_statistics(stream, epochs).items():
+    truths = defined_statistics(stream, epochs)
+    # The cycles are clipped at both ends, so the mean has no interval. Its error is about 0.003.
+    assert answer.mean.value == pytest.approx(truths.pop("mean"), abs=0.01)
+    for name, truth in truths.items():
         assert covered(getattr(answer, name), truth).all(), name
     band = answer.autocorrelation
     assert (band.high - band.low).max() < 0.02

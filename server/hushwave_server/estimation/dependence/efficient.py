@@ -10,6 +10,7 @@ from hushwave_server.estimation.dependence.device_levels import (
     between_devices,
     level_model_error,
 )
+from hushwave_server.estimation.dependence.dominant_device import dominant_device_findings
 from hushwave_server.estimation.dependence.statistics import (
     NO_PAIRS,
     Statistics,
@@ -61,7 +62,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
     fit = model.fit(marginals, level)
     result = Statistics(pairs, devices, mean=fit.mean, histogram=fit.histogram)
     result.clipped, result.quantiles = fit.clipped, fit.quantiles
-    result.findings = fit.findings + grouping_findings(grouping)
+    result.findings = dominant_device_findings(reports) + fit.findings + grouping_findings(grouping)
     result.grouped_by_time = grouping.is_by_time
     correlation = None
     # The link's slope is the part of a score's variance that the readings explain. A score variance

@@ -59,7 +59,8 @@ def grouping_findings(grouping: Grouping) -> list[Finding]:
     message = (
         "The readings drift slowly for the length of their history, as seasons or a trend would "
         f"make them. So intervals are widened, the mean's about {grouping.widening:.1f} times. "
-        "The profile and the series describe these days alone, and more sharply."
+        "They say where the level may lie in the long run. For the mean of just these days, which "
+        "is known far more closely, ask for the series or the profile."
     )
     return [Finding(code="slow-dependence", message=message)]
 

@@ -29,6 +29,10 @@ _WANTED_ANSWERS = 10_000
 # Pool no further than this part of the way from an end to the mean. Further out the readings' law
 # is too curved to be extended to the end in a straight line.
 _FURTHEST_POOLING = 0.25
+# With few reports, noise matters more than that curve. So the line reaches further, until it rests
+# on this many, which gives a standard error of 0.05. Its furthest reach was tuned on single weeks
+# of real homes: the whole way to the mean gave up to 20% false alarms, and this up to 5%.
+_LEAST_ANSWERS, _FURTHEST_THIN_POOLING = 400, 0.7
 # A proposed range should leave this share beyond it, but grows by at most so many of its widths.
 _PROPOSED_SHARE, _MOST_PROPOSED_WIDTHS = 0.01, 3
 
@@ -53,14 +57,17 @@ class _End:
         self._asked, self._yes = asked, yes
         self._lie_probability = mechanism.response.lie_probability
         self._gain = mechanism.response.truth_probability - self._lie_probability
-        wanted = int(np.searchsorted(asked.cumsum(), _WANTED_ANSWERS / self._gain**2)) + 1
+        answers = asked.cumsum() * self._gain**2
+        least, wanted = (np.searchsorted(answers, [_LEAST_ANSWERS, _WANTED_ANSWERS]) + 1).tolist()
         furthest = int(_FURTHEST_POOLING * steps_to_mean)
         # Readings that all lie this close to an end may be beyond it, or the range far too wide.
         self._is_resolved = furthest >= 2
         steps = max(min(wanted, furthest, asked.size), 2)
         # `near` also counts readings just inside the end, so it can only overstate. `beyond` takes
         # those out, and is twice as noisy.
-        self._near, self._beyond = self._fit(steps, degree=0), self._fit(steps, degree=1)
+        self._near = self._fit(steps, degree=0)
+        thin_steps = min(least, int(_FURTHEST_THIN_POOLING * steps_to_mean), asked.size)
+        self._beyond = self._fit(max(steps, thin_steps), degree=1)
         # The least noisy figure, for when nearly all readings are at the ends.
         self.pooled = self._fit(min(wanted, asked.size // 2), degree=0)
 
@@ -109,6 +116,16 @@ class Clipping:
         message = self._nearly_all() if self.is_nearly_total else self._a_material_share()
         return [Finding(code="clipped", message=message)] if message else []
 
+    def as_bound(self, mean: Interval) -> Interval:
+        """The mean's interval without the end on each side where readings are clipped."""
+        ends = {"low": (self._below, self._low), "high": (self._above, self._high)}
+        open_ends = [
+            name for name, (end, at) in ends.items() if _is_material(end.interval(USUAL_LEVEL), at)
+        ]
+        if self.is_nearly_total and not open_ends:
+            open_ends = list(ends)
+        return mean.model_copy(update=dict.fromkeys(open_ends))
+
     def _a_material_share(self) -> str | None:
         below, above = self._below.interval(USUAL_LEVEL), self._above.interval(USUAL_LEVEL)
         low, high, width = self._low, self._high, self._high - self._low
@@ -137,7 +154,7 @@ class Clipping:
             where = "at or below low"
             remedy = "reaches lower (or, if they lie just above low, is far narrower)"
         else:
-            where, remedy = "at both its ends", "is wider"
+            where, remedy = "at both its ends", "is wider (even if they only switch between them)"
         return (
             f"Nearly all readings lie outside the range, {where}: check their unit (Wh for kWh?), "
             f"or make a stream with a range that {remedy}."

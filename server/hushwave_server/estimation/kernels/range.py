@@ -78,7 +78,7 @@ class RangeModel(KernelModel):
         clipping = Clipping(self._mechanism, counts, means[0])
         fit = Fit(
             noise_ratio=math.inf,
-            mean=mean,
+            mean=None if mean is None else clipping.as_bound(mean),
             histogram=histogram,
             clipped=None if mean is None else clipping.shares(level),
             quantiles=None if histogram is None else self._quantiles(survival, counts, level),
@@ -89,7 +89,9 @@ class RangeModel(KernelModel):
 
         advice = None
         variances = survival.variance(means)
-        error = float(jackknife.quantity(variances).standard_error)
+        # A step or a heat wave makes the jackknife's error large, yet shows that the readings vary.
+        # Only noise can fake a variance, and its effect is at most twice that on the mean.
+        error = min(float(jackknife.quantity(variances).standard_error), 2 * noise)
         # Rounding to the thresholds leaves up to this much variance in a constant reading.
         resolution = 1 / survival.threshold_count**2
         most_variance = max(variances[0], 0) + 2 * error + resolution
