@@ -24,7 +24,7 @@ _SEASONAL_TERM_PENALTY = 14
 
 # Bounds the time of one fit.
 _MAX_FITTING_STEPS = 5
-# A fit stops when a step would lower χ² by less than the first of these, plus the second as a share
+# A fit stops when a step would lower χ² by less than _NEGLIGIBLE_CHI_SQUARE plus _NEGLIGIBLE_SHARE
 # of the χ² beyond what noise explains. They trade the fit's precision for time.
 _NEGLIGIBLE_CHI_SQUARE = 0.3
 _NEGLIGIBLE_SHARE = 0.01
@@ -115,8 +115,7 @@ class ArmaModel:
     def _slopes(self) -> Floats:
         """A row for each factor, from which the derivatives of all its coefficients are read.
 
-        The derivative of γ(h) by the coefficient at lag k is the row at h - k plus the row at -h -
-        k.
+        The derivative of γ(h) by the coefficient at lag k is row[h - k] + row[-h - k].
         """
         return irfft(self._responses.conj() * (_EXPONENTS * self._spectrum / self._gains))
 

@@ -196,7 +196,7 @@ def _recurs_at(measured: MeasuredCorrelation, period: float) -> bool:
         rise > max(critical * standard_error, _LEAST_RISE)
         # A shorter cycle that fits into the period has a top in the middle too.
         and averaged[0, between(0.45, 0.7)].max() < rise / 2
-        # A cycle has a top at lag 0 as well. The arch of a much slower one has not.
+        # A cycle's correlation is high near lag 0 too. Without that, the rise is a slower cycle's.
         and averaged[0, width] > 0
         and shortfall <= _OFF_PERIOD_SHARE * rise + 2 * math.hypot(*shortfall_errors)
     )

@@ -50,7 +50,7 @@ def shrink(
     for lags, window in _windows(weights.size):
         size = 2 * next_fast_len(window.size, real=True)
         # The number of lags that the window is worth, and so the spacing of its coefficients.
-        length = max(window**2 @ (weights[lags] > 0), 1)
+        length = max(float(window**2 @ (weights[lags] > 0)), 1)
         spacing = size / length
         noise_power = (np.abs(rfft(noise_rows[:, lags] * window, size)) ** 2).sum(axis=0) / length
         # Each coefficient is complex, and so has twice the jackknife's degrees of freedom.

@@ -38,11 +38,12 @@ from hushwave_shared.durations import DAY
 # a span lasts this many half-lives of the autocorrelation.
 _FEWEST_SPANS, _MOST_SPANS = 8, 16
 _HALF_LIVES_IN_A_SPAN = 20
-# A history is too short to cut if it has fewer slots than the first of these. Up to the second, it
-# is also too short without a few days, as the daily cycle could not be told from a trend.
+# A history under _SHORT_HISTORY slots is too short to cut into spans. One under _LONG_HISTORY must
+# also last _FEWEST_DAYS, or the daily cycle could not be told from a trend.
 _SHORT_HISTORY, _LONG_HISTORY = 128, 512
 _FEWEST_DAYS = 3
-# Errors are scaled up for the variance that the groups do not show, but no further than for this.
+# Errors are scaled up for the variance that the groups do not show. Taking them to show at least
+# this share of it bounds that scaling.
 _LEAST_SHARE_KEPT = 0.3
 
 

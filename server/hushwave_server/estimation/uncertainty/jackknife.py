@@ -20,7 +20,8 @@ from hushwave_shared.results import Interval
 USUAL_LEVEL = 0.95
 # Keeps exp() finite.
 _LARGEST_EXPONENT = 50
-# A statistic follows the mean only beyond this many times what unrelated errors would by chance.
+# The part of a statistic's errors that moves with the mean's counts only beyond this many times the
+# part that unrelated errors would have by chance.
 _CLEAR_OF_CHANCE = 2
 
 

@@ -25,11 +25,14 @@ _HALF_LIVES = np.array([0.25, 0.5, 1, 2, 4, 16])
 _SLOW_SHARES = np.array([0.5, 0.9, 1])
 # The prior chance that the pieces are independent.
 _PRIOR_OF_NONE = 0.4
-# A law is *slow* if its mean has over this many times the power of its slowest cosines, which is
-# about what the jackknife sees. Intervals widen if such laws have this posterior chance. A fleet
-# needs more, as any signal that its devices share makes it pass the test of the near lags.
+# The jackknife sees about the power of the slowest cosines. A law is *slow* if the true power of
+# its mean is over this many times that.
 _SLOW_EXCESS = 1.3
+# Intervals widen if the slow laws together have this posterior chance. A fleet needs a higher one:
+# the near lags pair reports of one device, so they never explain a signal that devices share.
 _LEAST_CHANCE, _LEAST_CHANCE_ON_A_FLEET = 0.2, 0.45
+# With more devices than this reporting at once, on average, a stream counts as a fleet.
+_FLEET_DEVICES = 1.5
 _FEWEST_PIECES = 16
 # *Near* lags reach this share of the history, and at least this many slots.
 _NEAR_SHARE, _FEWEST_NEAR_LAGS = 1 / 512, 16
@@ -72,10 +75,10 @@ def slow_margin(totals: Floats, sizes: Integers, covariances: Floats, history: f
     chances = laws.priors * np.exp(likelihoods - likelihoods.max())
     chances[is_refuted & (laws.memories > 0)] *= _REFUTED_SHARE
     chances /= chances.sum()
-    is_slow = laws.powers[:, 0] > _SLOW_EXCESS * laws.powers[:, 1:][:, :_SLOWEST_COSINES].mean(
-        axis=1
-    )
-    if chances @ is_slow < (_LEAST_CHANCE_ON_A_FLEET if devices_at_once > 1.5 else _LEAST_CHANCE):
+    seen_by_jackknife = laws.powers[:, 1 : _SLOWEST_COSINES + 1].mean(axis=1)
+    is_slow = laws.powers[:, 0] > _SLOW_EXCESS * seen_by_jackknife
+    least_chance = _LEAST_CHANCE_ON_A_FLEET if devices_at_once > _FLEET_DEVICES else _LEAST_CHANCE
+    if chances @ is_slow < least_chance:
         return 0
 
     errors = np.sqrt(scales * laws.powers[:, 0] / sizes.sum())
@@ -94,7 +97,8 @@ def _cosine_powers(totals: Floats, sizes: Integers) -> Floats:
 
 def _near_lags_explain(powers: Floats, near: Floats) -> bool:
     """Whether the slowest cosines have no more power than the near lags imply at frequency 0."""
-    # Flat, so that short dependence counts in full, and then falling, so that cycles cancel.
+    # The lag window is flat, so that short dependence counts in full, and then falls, so that
+    # cycles cancel.
     weights = np.minimum(np.linspace(2, 0, near.size, endpoint=False), 1)
     limit = chdtri(_SLOWEST_COSINES, _SIGNIFICANCE) * (2 * weights @ near - near[0])
     return bool(powers[:_SLOWEST_COSINES].sum() < limit)
