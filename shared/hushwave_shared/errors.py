@@ -2,6 +2,14 @@
 
 from pydantic import ValidationError
 
+# The words for each kind of bound, by the type of pydantic's error.
+_BOUNDS = {
+    "greater_than": "above",
+    "greater_than_equal": "at least",
+    "less_than": "below",
+    "less_than_equal": "at most",
+}
+
 
 class HushwaveError(Exception):
     """Base of every error that Hushwave raises on purpose. No message holds a reading."""
@@ -38,6 +46,10 @@ def invalid_input(error: ValidationError, whole: str = "body") -> InvalidInput:
         problem = "unknown field; check its spelling or remove it"
     elif fault["type"] == "union_tag_invalid":
         problem = f"name must be one of {fault['ctx']['expected_tags']}"
+    elif fault["type"] in _BOUNDS:
+        # Pydantic's own message writes 1e49 out in full.
+        (bound,) = fault["ctx"].values()
+        problem = f"must be {_BOUNDS[fault['type']]} {bound:,.15g}"
     else:
         problem = fault["msg"].removeprefix("Value error, ")
     return InvalidInput(".".join(path) or whole, problem)

@@ -126,7 +126,9 @@ class SelectionQuery(Query):
             for (name, bound), open_end in zip(self.bounds().items(), EVERYTHING[:2], strict=True)
         )
         if self.start is not None and self.stop is not None and start > stop:
-            raise InvalidInput(f"{self.prefix}from", f"is after {self.prefix}to; swap them")
+            raise InvalidInput(
+                f"{self.prefix}from", "the window ends before it starts; swap its two bounds"
+            )
         start, stop = (min(max(end, 0), EVERYTHING.stop) for end in (start, stop))
         return start, stop
 

@@ -54,6 +54,21 @@ def test_no_reports_or_too_few_give_nulls_and_a_reason(api):
         report(api, stream)
 
 
+def test_an_empty_selection_is_told_from_an_unknown_device(server):
+    stream = server.create_stream()
+    report(server, stream, device="known")
+    unknown = get(server, stream, "/estimate", device="Known")
+    assert (unknown["status"], unknown["findings"][0]["code"]) == ("empty", "unknown-device")
+    too_late = get(server, stream, "/estimate", device="known", **{"from": 10**6})
+    assert (too_late["status"], too_late["findings"]) == ("empty", [])
+    assert "none in this selection" in too_late["reason"]
+
+
+def test_a_bound_is_given_in_few_digits(server):
+    response = server.http.get("/v1/plan?alpha=1&margin=0.05&mean=1e60")
+    assert response.json()["detail"] == "mean: must be at most 1e+49"
+
+
 @pytest.mark.parametrize(
     ("question", "field"),
     [

@@ -9,7 +9,7 @@ from hushwave_shared.results import Finding
 
 # Nothing is estimated from fewer reports: their standard error is unreliable at any α.
 LEAST_REPORTS = 32
-_NO_REPORTS = "There are no reports: send some, or select others."
+_NO_REPORTS = "There are no reports yet: send some."
 # Findings that leave the status as it is. Any other changes what the numbers mean.
 _REMARKS = frozenset(
     {"assumed-gaussian", "these-readings", "short-history", "slow-dependence", "within-epoch"}

@@ -10,7 +10,12 @@ from xxhash import xxh3_128_hexdigest
 from hushwave_server.service.authorize import may_export
 from hushwave_server.service.bounds import check_bounds, moved_bounds
 from hushwave_server.service.cache import TaggedAnswer
-from hushwave_server.service.selections import check_apart, is_of_whole_stream, select_reports
+from hushwave_server.service.selections import (
+    check_apart,
+    explain_empty,
+    is_of_whole_stream,
+    select_reports,
+)
 from hushwave_server.service.service import Service
 from hushwave_server.storage import Store, StoredStream
 from hushwave_server.storage.catalog.tokens import Holder
@@ -82,7 +87,7 @@ def _compute(
         )
         if isinstance(query, ComparisonQuery):
             check_apart(snapshot, query)
-        result = question.compute(reports, *others, query)
+        result = explain_empty(snapshot, query, question.compute(reports, *others, query))
     findings = result.findings + moved_bounds(stream.parameters, query)
     result = result.model_copy(update={"pending": reports.pending, "findings": findings})
     # Tag with the version that was really read, which may be newer than the one first seen. If

@@ -13,6 +13,7 @@ from hushwave_shared.queries import (
     Selection,
     SelectionQuery,
 )
+from hushwave_shared.results import Answer, Finding
 
 
 def select_reports(
@@ -33,6 +34,18 @@ def select_reports(
 
 def _narrowing_parameter(selection: Selection) -> str:
     return "where" if selection.where else "from" if selection.start else "to"
+
+
+def explain_empty(snapshot: Snapshot, query: SelectionQuery, answer: Answer) -> Answer:
+    """Blame an empty answer on its selection, if the stream itself has reports."""
+    if answer.status != "empty" or not snapshot.devices:
+        return answer
+    if query.device is None or snapshot.has_device(query.device):
+        reason = "The stream has reports, but none in this selection: widen it."
+        return answer.model_copy(update={"reason": reason})
+    reason = "No device of this name has reported to this stream: check its spelling and its case."
+    findings = [Finding(code="unknown-device", message=reason)]
+    return answer.model_copy(update={"reason": reason, "findings": findings})
 
 
 def is_of_whole_stream(query: SelectionQuery, stream: Stream) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sqlalchemy import Connection
 
-from hushwave_server.storage.catalog import labels, streams
+from hushwave_server.storage.catalog import devices, labels, streams
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.scan.stored_reports import StoredReports
 from hushwave_shared.labels import Condition
@@ -23,6 +23,9 @@ class Snapshot:
 
     def reports(self, selection: Selection) -> StoredReports:
         return StoredReports(self._connection, self.stream, selection, self._before_long_scan)
+
+    def has_device(self, name: str) -> bool:
+        return bool(devices.find_numbers(self._connection, self.stream.key, [name.encode()]))
 
     def label_names(self) -> list[str]:
         return labels.names(self._connection, self.stream.key)
