@@ -16,10 +16,13 @@ from tests.dashboard.fleets import (
     issue_token,
     send,
 )
+from tests.support.nginx import Nginx
 from tests.support.server import RunningServer
 
 ESTIMATES = re.compile(r"/estimate\?")
-BAND_WIDTH = "plot => plot.data[1].customdata.reduce((sum, [, low, high]) => sum + high - low, 0)"
+STORED = "JSON.stringify([sessionStorage, localStorage])"
+# A band's outline runs along its top and back along its bottom, and ends with a null.
+BAND_WIDTH = "plot => plot.data[0].y.reduce((sum, y, at) => sum + (at < 48 ? y : -y), 0)"
 
 
 def test_a_token_is_pasted_once_and_signing_out_forgets_it(dashboard, server, homes):
@@ -28,7 +31,7 @@ def test_a_token_is_pasted_once_and_signing_out_forgets_it(dashboard, server, ho
     for wrong in ("wrong", "“curly”"):
         dashboard.sign_in(wrong)
         expect(page.get_by_role("alert")).to_contain_text("refused this token")
-        expect(page.get_by_label("Token")).to_be_focused()
+        expect(page.get_by_label("Token", exact=True)).to_be_focused()
     dashboard.sign_in(f" {server.admin_token} ")
     dashboard.expect_reports(HOMES * SLOTS)
     page.reload()
@@ -36,17 +39,45 @@ def test_a_token_is_pasted_once_and_signing_out_forgets_it(dashboard, server, ho
     assert page.evaluate("localStorage.length") == 0
 
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Token")).to_be_visible()
-    assert page.evaluate("sessionStorage.length") == 0
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
+    assert server.admin_token not in page.evaluate(STORED)
 
 
-def test_staying_signed_in_reaches_a_new_tab(dashboard, server, homes):
+def test_signing_out_reaches_every_tab_and_leaves_no_device_in_an_address(dashboard, server, homes):
+    page = dashboard.open(token=None, stream=homes.name, device="home-1")
+    page.get_by_label("Stay signed in").check()
+    dashboard.sign_in(server.admin_token)
+    dashboard.open(token=None, stream=homes.name, device="home-2")
+    dashboard.expect_reports(SLOTS)
+    with page.context.new_page() as tab:
+        tab.goto(page.url)
+        expect(tab.get_by_role("heading", level=1)).to_contain_text(homes.name)
+        with page.expect_event("load"), tab.expect_event("load"):
+            tab.get_by_role("button", name="Sign out").click()
+        for each in (tab, page):
+            expect(each.get_by_role("heading", level=1)).to_have_text("Sign in")
+            assert each.url == f"{dashboard.url}/"
+            assert server.admin_token not in each.evaluate(STORED)
+    page.go_back()
+    expect(page).to_have_url(f"{dashboard.url}/")
+
+
+def test_another_token_replaces_the_stored_one(dashboard, server, homes):
     page = dashboard.open(token=None, stream=homes.name)
     page.get_by_label("Stay signed in").check()
     dashboard.sign_in(server.admin_token)
-    with page.context.new_page() as tab:
-        tab.goto(page.url)
-        expect(tab.get_by_role("heading", level=1)).to_have_text(homes.name)
+    dashboard.open(token=issue_token(server, role="read")["token"], stream=homes.name)
+    expect(dashboard.field("Device")).to_be_disabled()
+    assert server.admin_token not in page.evaluate(STORED)
+
+
+def test_the_sign_in_page_says_where_tokens_come_from_and_links_to_the_api(dashboard):
+    page = dashboard.open(token=None)
+    expect(page.locator("#sign-in")).to_contain_text("hushwave.token")
+    expect(page.locator("#sign-in")).to_contain_text("hushwave tokens create read")
+    reference = page.get_by_role("link", name="API").evaluate("link => link.href")
+    assert reference == f"{dashboard.url}/docs"
+    assert page.request.get(reference).ok
 
 
 def test_a_links_token_leaves_the_address_and_the_history(dashboard, homes):
@@ -80,8 +111,10 @@ def test_new_reports_narrow_the_band_and_leave_the_zoom_alone(dashboard, server)
     assert plot.evaluate("plot => plot.layout.xaxis.range") == zoom
 
 
-def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(new_dashboard, server, homes):
-    dashboard = new_dashboard(server)
+def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(
+    new_dashboard, server, proxied_url, homes
+):
+    dashboard = new_dashboard(server, proxied_url)
     page = dashboard.page
     page.clock.install()
     dashboard.open(stream=homes.name)
@@ -96,25 +129,33 @@ def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(new_dashboard, se
     for _ in range(10):
         page.clock.fast_forward("01:00")
         page.wait_for_timeout(20)
-    # A round that had begun may still ask for its second profile.
-    assert len(dashboard.requests) <= already_asked + 1
+    # Two of the five questions may have been waiting for their turn.
+    assert len(dashboard.requests) <= already_asked + 2
 
     with page.expect_response(ESTIMATES) as answer:
         page.evaluate(set_hidden, False)
     assert answer.value.status == 304
 
 
-def test_the_commands_shown_without_streams_make_one(new_dashboard, sqlite_url, tmp_path):
-    (tmp_path / "meter.csv").write_text("time,kWh\n2024-01-01 00:00,0.2\n2024-01-01 00:30,0.4\n")
-    with RunningServer(sqlite_url) as server:
-        dashboard = new_dashboard(server)
-        commands = dashboard.open().locator("code:visible").inner_text()
-        script = commands.replace("your-admin-token", server.admin_token)
+def test_the_first_steps_stay_until_they_are_done_and_work_as_shown(
+    new_dashboard, sqlite_url, tmp_path
+):
+    def run(script):
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.defpath])
-        subprocess.run(
-            ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
-        )
-        dashboard.expect_reports(2)
+        environment = os.environ | {"PATH": path}
+        subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, check=True)
+
+    with RunningServer(sqlite_url) as server:
+        (tmp_path / "hushwave.token").write_text(server.admin_token)
+        dashboard = new_dashboard(server)
+        steps = dashboard.open().locator("pre:visible")
+        expect(steps).to_have_count(3)
+        settings, create, send_sample = steps.all_inner_texts()
+        run(f"{settings}\n{create}")
+        expect(dashboard.page.get_by_role("heading", level=1)).to_contain_text("no reports yet")
+        assert steps.all_inner_texts() == [settings, send_sample]
+        run(f"{settings}\n{send_sample}")
+        dashboard.expect_reports(201_600)
         # The server stops before the tab closes.
         dashboard.expects_failed_requests = True
 
@@ -159,8 +200,8 @@ def test_a_token_for_one_stream_sees_it_alone_and_no_single_device(dashboard, se
     dashboard.expect_reports(HOMES * SLOTS)
     expect(page.get_by_role("navigation").get_by_role("link")).to_have_count(1)
     dashboard.open(token=None, stream=homes.name, device="home-1")
-    expect(page.locator("#notices")).to_contain_text("export")
-    expect(page.get_by_label("Name")).to_be_disabled()
+    expect(page.locator(".fault")).to_contain_text("export grant")
+    expect(dashboard.field("Device")).to_be_disabled()
     expect(page.locator(".chart:visible")).to_have_count(0)
 
 
@@ -178,13 +219,15 @@ def test_a_deleted_stream_is_gone_and_its_successor_starts_afresh(dashboard, ser
     server.http.delete(f"/v1/streams/{stream.name}").raise_for_status()
     expect(page.get_by_role("heading", level=1)).to_have_text("No such stream")
     server.create_stream(name=stream.name, alpha=1.0, kernel={"name": "quantile"})
-    expect(page.locator("#notices")).to_contain_text("No reports to show")
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"{stream.name} has no reports yet")
+    expect(page.locator("pre:visible").last).to_contain_text(f"YOUR-FILE --stream {stream.name}")
     expect(page.locator(".chart:visible")).to_have_count(0)
 
 
 def test_a_busy_server_is_asked_again(dashboard, homes):
     dashboard.expects_failed_requests = True
-    busy = {"status": 429, "headers": {"Retry-After": "1"}, "json": {"detail": "too many scans"}}
+    problem = {"type": "urn:hushwave:problem:busy", "detail": "too many scans"}
+    busy = {"status": 429, "headers": {"Retry-After": "1"}, "json": problem}
     dashboard.page.route(ESTIMATES, lambda route: route.fulfill(**busy))
     page = dashboard.open(stream=homes.name)
     expect(page.get_by_role("alert")).to_contain_text("Too many scans")
@@ -207,13 +250,37 @@ def test_a_slow_answer_to_an_earlier_view_is_dropped(dashboard, homes):
     assert dashboard.tile("Reports").locator("strong").inner_text() == f"{HOMES * SLOTS:,}"
 
 
-def test_the_page_works_under_a_proxys_prefix(dashboard, server, homes):
-    prefix = f"{server.url}/behind/proxy/"
+def test_a_request_that_hangs_is_warned_of_and_made_again(new_dashboard, server):
+    stream = homes_stream(server)
+    dashboard = new_dashboard(server)
+    dashboard.expects_failed_requests = True
+    page = dashboard.page
+    page.clock.install()
+    dashboard.open(stream=stream.name)
+    dashboard.expect_reports(HOMES * SLOTS)
+    held = []
+    page.route(ESTIMATES, lambda route: route.continue_() if held else held.append(route))
+    while not held:
+        page.wait_for_timeout(50)
+    send(server, stream, household_readings(slots=1), start=SLOTS)
 
-    def forward(route):
-        route.continue_(url=route.request.url.replace(prefix, f"{server.url}/"))
+    page.clock.fast_forward("00:11")
+    expect(page.get_by_role("status")).to_have_text("Waiting")
+    expect(page.get_by_role("alert")).to_contain_text("may be out of date")
+    page.clock.fast_forward("00:20")
+    dashboard.expect_reports(HOMES * (SLOTS + 1))
+    expect(page.get_by_role("status")).to_have_text("Live")
 
-    dashboard.page.route(f"{prefix}**", forward)
-    dashboard.page.goto(f"{prefix}#token={server.admin_token}&stream={homes.name}")
-    dashboard.plot("spectrum")
-    assert all(url.startswith(prefix) for url in dashboard.requests)
+
+def test_a_proxys_404_is_shown_and_holds_up_no_other_chart(new_dashboard, server, homes):
+    with Nginx(server.url, "if ($arg_period = day) { return 404; }") as proxy:
+        dashboard = new_dashboard(server, proxy.url)
+        dashboard.expects_failed_requests = True
+        page = dashboard.open(stream=homes.name)
+        expect(page.get_by_role("alert")).to_contain_text("a proxy, answered with status 404")
+        expect(page.locator("#day-profile")).to_contain_text("could not be loaded")
+        dashboard.plot("week-profile")
+        expect(page.get_by_role("status")).to_have_text("Offline")
+        proxy.restart()
+        dashboard.plot("day-profile")
+        expect(page.get_by_role("status")).to_have_text("Live")

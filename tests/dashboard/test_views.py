@@ -6,14 +6,24 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.fleets import HOMES, SLOTS, homes_stream, household_readings
+from tests.dashboard.browser import numbers_in
+from tests.dashboard.fleets import (
+    HOMES,
+    SLOTS,
+    WEEK,
+    ask,
+    homes_stream,
+    household_readings,
+    send,
+    set_labels,
+    sketch_stream,
+)
 
-WEEK = 7 * 48
+PHONE = {"viewport": {"width": 375, "height": 740}, "is_mobile": True, "has_touch": True}
 
 
-def ask(server, stream, question="estimate", **query):
-    response = server.http.get(f"/v1/streams/{stream.name}/{question}", params=query)
-    return response.raise_for_status().json()
+def row_of(band, row):
+    return [band[part][row] for part in ("value", "low", "high")]
 
 
 def test_a_fleet_shows_the_servers_numbers_its_cycles_and_the_promise(dashboard, server, homes):
@@ -21,15 +31,17 @@ def test_a_fleet_shows_the_servers_numbers_its_cycles_and_the_promise(dashboard,
     estimate = ask(server, homes)
     dashboard.expect_reports(HOMES * SLOTS)
     expect(dashboard.tile("Reports")).to_contain_text(f"from {HOMES} devices")
-    expect(dashboard.tile("Privacy")).to_contain_text("3 for a reading144 for a day")
+    expect(dashboard.tile("Privacy")).to_contain_text("3 for a reading52,560 a year")
     expect(page.locator("#privacy")).to_contain_text("20.1 times as likely")
     expect(page.locator("#privacy")).to_contain_text(f"{estimate['spectrum']['cutoff']} lags")
     expect(page.locator("#stream-facts")).to_contain_text("1 Jan 2024 to 28 Jan 2024")
+    day = ask(server, homes, "profile")
+    highest = day["mean"]["label"][day["peak"]["likeliest"]]
     expect(page.locator("#headline")).to_contain_text(
-        "24 h and 12 h. Readings are highest around 18"
+        f"24 h and 12 h. Readings are highest around {highest}"
     )
-    for title, name in {"Mean": "mean", "Variance γ(0)": "variance"}.items():
-        value, _, low, _, high = dashboard.tile(title).locator("dd").inner_text().split()
+    for title, name in {"Mean": "mean", "Variance": "variance"}.items():
+        value, _, low, _, high = dashboard.tile(title).first.locator("dd").inner_text().split()
         shown = {"value": float(value), "low": float(low), "high": float(high)}
         assert shown == pytest.approx(estimate[name], rel=0.01)
 
@@ -38,52 +50,126 @@ def test_a_fleet_shows_the_servers_numbers_its_cycles_and_the_promise(dashboard,
     assert dashboard.ticks("week-profile").all_text_contents()[:2] == ["Mon", "Tue"]
     drawn = dashboard.lines("autocorrelation")["All reports"]
     assert drawn == estimate["autocorrelation"]["value"][1 : len(drawn) + 1]
+    smoothed = dashboard.plot("autocorrelation").evaluate("plot => plot.data.at(-1).y")
+    assert smoothed == estimate["autocorrelation"]["smoothed"][1 : len(drawn) + 1]
+    assert dashboard.lines("dates")["All reports"] == ask(server, homes, "series")["mean"]["value"]
     assert dashboard.lines("histogram")["All reports"] == estimate["histogram"]["value"]
     for period in ("day", "week"):
         profile = ask(server, homes, "profile", period=period)
         assert dashboard.lines(f"{period}-profile")["All reports"] == profile["mean"]["value"]
 
 
-def test_two_windows_are_compared_and_the_address_holds_them(dashboard, server, homes):
+def test_two_windows_are_compared_and_each_is_named_wherever_it_shows(dashboard, server, homes):
     page = dashboard.open(stream=homes.name)
-    page.get_by_text("Window, comparison and device").click()
-    page.get_by_role("group", name="Window (Europe/Paris)").get_by_label("Before").fill(
-        "2024-01-15"
-    )
-    page.get_by_role("group", name="Compare with").get_by_label("From").fill("2024-01-22")
+    dashboard.field("Before").fill("2024-01-02")
+    dashboard.field("From", "Compare with").fill("2024-01-08")
     page.get_by_role("button", name="Apply").click()
-    dashboard.expect_reports(HOMES * 2 * WEEK, HOMES * WEEK)
+    dashboard.expect_reports(HOMES * 48, HOMES * 3 * WEEK)
     assert dashboard.view == {
         "stream": homes.name,
-        "to": "2024-01-15",
-        "compare_from": "2024-01-22",
+        "to": "2024-01-02",
+        "compare_from": "2024-01-08",
     }
 
     page.reload()
-    expect(dashboard.plot("day-profile").locator(".legendtext")).to_have_count(2)
+    one_day, weeks = "Before 2024-01-02", "From 2024-01-08"
+    expect(dashboard.captions("spectrum")).to_contain_text([one_day, weeks])
+    expect(dashboard.captions("spectrum").last).to_contain_text("does not explain: 24")
+    dashboard.wait_until(dashboard.plot("day-profile"), "plot.data.filter(t => t.name).length > 1")
     assert dashboard.lines("day-profile") == {
-        "Before 2024-01-15": ask(server, homes, "profile", to=2 * WEEK)["mean"]["value"],
-        "From 2024-01-22": ask(server, homes, "profile", **{"from": 3 * WEEK})["mean"]["value"],
+        one_day: ask(server, homes, "profile", to=48)["mean"]["value"],
+        weeks: ask(server, homes, "profile", **{"from": WEEK})["mean"]["value"],
     }
+    dashboard.plot("profile-difference")
+    tooltips = dashboard.tooltips("day-profile")
+    for window in (one_day, weeks):
+        expect(tooltips.filter(has_text=window)).to_have_count(1)
+    dashboard.field("From")
     page.get_by_role("button", name="Clear").click()
     dashboard.expect_reports(HOMES * SLOTS)
     page.go_back()
-    dashboard.expect_reports(HOMES * 2 * WEEK, HOMES * WEEK)
+    dashboard.expect_reports(HOMES * 48, HOMES * 3 * WEEK)
 
 
-def test_one_device_is_picked_out_and_levels_are_taken_out(dashboard, server, homes):
+def test_two_segments_are_compared_by_the_server(dashboard, server, homes):
+    page = dashboard.open(stream=homes.name)
+    dashboard.field("feeder").select_option("north (20 devices)")
+    dashboard.field("feeder", "Compare with").select_option("south (20 devices)")
+    page.get_by_role("button", name="Apply").click()
+    dashboard.expect_reports(HOMES * SLOTS // 2, HOMES * SLOTS // 2)
+
+    answer = ask(server, homes, "compare", where="feeder:north", other_where="feeder:south")
+    name = "feeder: north minus feeder: south"
+    assert dashboard.lines("profile-difference") == {name: answer["profile"]["value"]}
+    drawn = dashboard.lines("autocorrelation-difference")[name]
+    assert drawn == answer["autocorrelation"]["value"][1 : len(drawn) + 1]
+    verdict = page.locator("#difference .verdict").inner_text()
+    assert numbers_in(verdict)[:3] == pytest.approx(list(answer["mean"].values()), abs=0.001)
+    assert ("differ by more than" in verdict) == answer["rejected"]
+    expect(page.locator("#difference .notice")).to_contain_text(answer["findings"][-1]["message"])
+
+
+def test_weekdays_are_compared_with_weekends_but_not_with_themselves(dashboard, server, homes):
+    page = dashboard.open(stream=homes.name, days="mon-fri", compare_days="sat,sun")
+    dashboard.expect_reports(HOMES * 20 * 48, HOMES * 8 * 48)
+    answer = ask(server, homes, "compare", days="mon-fri", other_days="sat,sun")
+    assert list(dashboard.lines("profile-difference").values()) == [answer["profile"]["value"]]
+    expect(page.locator("#spectrum")).to_be_hidden()
+
+    dashboard.expects_failed_requests = True
+    dashboard.open(token=None, stream=homes.name, compare_days="sat,sun")
+    expect(page.locator("#difference")).to_contain_text("The two selections overlap")
+    expect(page.locator("#difference")).not_to_contain_text("other_")
+    dashboard.expect_reports(HOMES * SLOTS, HOMES * 8 * 48)
+
+
+def test_dragging_across_the_dates_chooses_the_window(dashboard, homes):
+    page = dashboard.open(stream=homes.name)
+    dashboard.plot("day-profile")
+    # The 28 days' points lie 1/27 of the width apart.
+    dashboard.drag("dates", 6.5 / 27, 13.5 / 27)
+    dashboard.expect_reports(HOMES * WEEK)
+    assert dashboard.view == {"stream": homes.name, "from": "2024-01-08", "to": "2024-01-15"}
+    expect(page.locator("#dates")).to_contain_text("The mean reading in each hour")
+    page.get_by_label("Totals").check()
+    expect(page.locator("#dates")).to_contain_text("The total of the readings")
+    rows = dashboard.download("Download the load over dates as CSV")
+    assert (len(rows), rows[0]["start"], rows[0]["quantity"]) == (
+        168,
+        "2024-01-07T23:00:00Z",
+        "total",
+    )
+    page.get_by_role("button", name="All dates").click()
+    dashboard.expect_reports(HOMES * SLOTS)
+
+
+def test_a_device_and_within_device_are_named_on_the_page_and_in_files(dashboard, server, homes):
     page = dashboard.open(stream=homes.name)
     page.get_by_label("Within device").check()
-    expect(dashboard.tile("Variance within a device").locator("strong")).not_to_have_text("…")
+    expect(dashboard.captions("autocorrelation")).to_contain_text("within device It is")
     rows = dashboard.download("Download the summary as CSV")
-    variance = next(float(row["value"]) for row in rows if row["quantity"] == "variance")
-    assert variance == ask(server, homes, within_device=True)["variance"]["value"]
+    variance = next(row for row in rows if row["quantity"] == "variance")
+    assert float(variance["value"]) == ask(server, homes, within_device=True)["variance"]["value"]
+    assert variance["series"] == "All reports · within device"
+    assert dashboard.file_name == f"{homes.name}-summary-All-reports-within-device.csv"
 
-    page.get_by_text("Window, comparison and device").click()
-    page.get_by_label("Name").fill("home-7")
+    dashboard.field("Device").fill("home-7")
     page.keyboard.press("Enter")
     dashboard.expect_reports(SLOTS)
     assert dashboard.view == {"stream": homes.name, "within_device": "true", "device": "home-7"}
+    page.locator("#selection summary").click()
+    heading = page.get_by_role("heading", level=1)
+    expect(heading).to_have_text(f"{homes.name} Device home-7 · within device")
+    expect(dashboard.captions("day-profile")).to_contain_text("Device home-7")
+    rows = dashboard.download("Download the daily profile as CSV")
+    assert {row["series"] for row in rows} == {"Device home-7"}
+    assert dashboard.file_name == f"{homes.name}-day-profile-Device-home-7.csv"
+
+
+def test_a_switch_that_the_address_says_is_false_is_off(dashboard, homes):
+    page = dashboard.open(stream=homes.name, within_device="false", all_lags="0")
+    assert list(dashboard.lines("autocorrelation")) == ["All reports"]
+    expect(page.locator("#stream input:checked")).to_have_count(0)
 
 
 def test_an_untimed_stream_counts_in_slots_and_takes_the_papers_overlay(
@@ -95,9 +181,13 @@ def test_an_untimed_stream_counts_in_slots_and_takes_the_papers_overlay(
     expect(dashboard.plot("autocorrelation")).to_contain_text("Lag (slots)")
     page.get_by_label("All lags").check()
     page.get_by_label("Overlay the paper's estimator").check()
-    expect(dashboard.plot("autocorrelation").locator(".legendtext")).to_have_count(2)
+    dashboard.wait_until(dashboard.plot("spectrum"), "plot.data.filter(t => t.name).length > 1")
     paper = ask(server, gaussian, method="paper", to=50_000)["autocorrelation"]["value"]
-    assert dashboard.lines("autocorrelation")["The same, by the paper's estimator"] == paper[1:]
+    name = "Before 50000 · the paper's estimator"
+    assert dashboard.lines("autocorrelation")[name] == paper[1:]
+    expect(page.locator("#notices .remark")).to_contain_text("Bell-shaped readings are assumed")
+    dashboard.open(token=None, stream=gaussian.name, to=50_000, compare_from=50_000, paper="true")
+    expect(page.locator("#legend span")).to_have_text(["Before 50000", name, "From 50000"])
 
     page.get_by_role("link", name=homes.name).click()
     dashboard.expect_reports(HOMES * SLOTS)
@@ -137,17 +227,82 @@ def test_a_download_holds_every_number_of_the_answer(dashboard, server, homes):
 
 
 def test_what_users_typed_stays_text(dashboard, server):
-    unit = '=1,"<b>µ</b>&amp;%{y}<br>$x$'
+    unit, label, value = '=1,"<b>µ</b>&amp;%{y}<br>$x$', "=<i>a</i>", "b:&c=#%{x}<br>/"
     stream = homes_stream(server, unit=unit)
+    set_labels(server, stream, label, value)
     page = dashboard.open(stream=stream.name)
+    dashboard.field(label).select_option(f"{value} (40 devices)")
+    page.get_by_role("button", name="Apply").click()
+    assert dashboard.view["where"] == f"{label}:{value}"
+    name = f"{label}: {value}"
+    expect(page.get_by_role("heading", level=1)).to_contain_text(name)
     expect(dashboard.tile("Mean")).to_contain_text(unit)
     expect(dashboard.plot("day-profile").locator(".ytitle")).to_have_text(f"Mean ({unit})")
-    dashboard.plot("histogram").hover()
-    expect(page.locator("#histogram .hovertext")).to_contain_text(unit)
-    assert dashboard.download("Download the daily profile as CSV")[0]["unit"] == f"'{unit}"
+    row = dashboard.download("Download the daily profile as CSV")[0]
+    assert (row["unit"], row["series"]) == (f"'{unit}", f"'{name}")
+    assert dashboard.file_name == f"{stream.name}-day-profile-i-a-i-b-c-x-br.csv"
+    dashboard.plot("week-profile")
+    tooltip = dashboard.tooltips("histogram", 0.1)
+    expect(tooltip).to_contain_text(unit)
+    expect(tooltip).to_contain_text(name)
 
     dashboard.open(token=None, stream="<i>absent</i>")
     expect(page.locator("#missing-name")).to_have_text("<i>absent</i>")
+
+
+@pytest.mark.parametrize(("low", "high", "unit"), [(49.98, 50.02, "Hz"), (0, 20_000, "W")])
+def test_a_tooltip_has_the_digits_to_show_its_interval(dashboard, server, low, high, unit):
+    readings = low + household_readings().clip(0, 2) * (high - low) / 2
+    kernel = {"name": "range", "low": low, "high": high}
+    stream = homes_stream(server, readings, kernel=kernel, unit=unit)
+    dashboard.open(stream=stream.name)
+    dashboard.plot("week-profile")
+    tooltip = dashboard.tooltips("day-profile", 24 / 47)
+    expect(tooltip).to_contain_text("12:00")
+    truth = row_of(ask(server, stream, "profile")["mean"], 24)
+    shown = numbers_in(tooltip.text_content().split("12:00")[1])
+    assert shown == pytest.approx(truth, abs=(truth[2] - truth[1]) / 20)
+
+
+def test_a_finding_stands_once_above_the_numbers_that_it_qualifies(dashboard, server):
+    stream = homes_stream(server, 5 * household_readings())
+    page = dashboard.open(stream=stream.name)
+    dashboard.plot("week-profile")
+    findings = ask(server, stream)["findings"]
+    clipped = next(each["message"] for each in findings if each["code"] == "clipped")
+    notice = page.locator(".notice", has_text="Readings are clipped")
+    expect(notice).to_contain_text(clipped)
+    assert notice.bounding_box()["y"] < dashboard.tile("Mean").bounding_box()["y"]
+    assert "highest" not in page.locator("main").inner_text().lower()
+    assert "clipped" in dashboard.download("Download the summary as CSV")[0]["findings"]
+
+
+def test_a_sketch_stream_gives_its_own_promise(dashboard, server):
+    stream = sketch_stream(server)
+    page = dashboard.open(stream=stream.name)
+    expect(dashboard.tile("Privacy")).to_contain_text("6 for an epoch of 2 d1,095 a year")
+    expect(page.locator("#privacy")).to_contain_text("All the readings of 2 d are hidden together")
+    expect(page.locator("#notices")).to_contain_text("Dependence within an epoch")
+    assert dashboard.lines("histogram")["All reports"] == ask(server, stream)["histogram"]["value"]
+    dashboard.plot("dates")
+    for option in ("Within device", "Totals"):
+        expect(page.get_by_label(option)).to_be_hidden()
+
+
+def test_stray_clocks_stretch_neither_the_heading_nor_the_dates(dashboard, server):
+    stream = server.create_stream(alpha=3.0, interval_seconds=1800)
+    for readings, time in [
+        (np.ones((1, 1)), "1970-01-01"),
+        (household_readings(), "2024-01-01"),
+        (np.ones((1, 1)), "2028-01-04"),
+    ]:
+        send(server, stream, readings, start=int(stream.index_at(f"{time}T00:00Z")))
+    page = dashboard.open(stream=stream.name)
+    expect(page.locator("#stream-facts")).to_contain_text(
+        "1 Jan 2024 to 28 Jan 2024, and 2 reports dated far outside"
+    )
+    assert len(dashboard.lines("dates")["All reports"]) == 28
+    assert len(dashboard.download("Download the load over dates as CSV")) == 30
 
 
 def test_a_stream_without_a_zone_is_shown_in_utc(new_dashboard, server):
@@ -159,27 +314,107 @@ def test_a_stream_without_a_zone_is_shown_in_utc(new_dashboard, server):
     expect(dashboard.plot("day-profile")).to_contain_text("Time of day (UTC)")
 
 
-def test_a_backward_window_is_refused_with_the_cause(dashboard, homes):
+@pytest.mark.parametrize(
+    ("view", "group", "label", "cause"),
+    [
+        ({"from": "2024-01-15", "to": "2024-01-08"}, "Show", "From", "The window ends before it"),
+        ({"device": "home-77"}, "Show", "Device", "No device of this name"),
+        ({"compare_device": "home-77"}, "Compare with", "Device", "No device of this name"),
+        ({"where": "feeder:west"}, "Show", "feeder", "has no such value"),
+    ],
+)
+def test_a_bad_selection_is_explained_at_its_field(dashboard, homes, view, group, label, cause):
     dashboard.expects_failed_requests = True
-    page = dashboard.open(stream=homes.name, to="2024-01-08", **{"from": "2024-01-15"})
-    expect(page.locator("#notices")).to_contain_text("swap them")
-    expect(page.locator(".chart:visible")).to_have_count(0)
+    page = dashboard.open(stream=homes.name, **view)
+    expect(page.locator(".fault")).to_be_visible()
+    expect(dashboard.field(label, group)).to_have_accessible_description(re.compile(cause))
+    expect(page.locator("#notices :is(.bad, progress)")).to_have_count(0)
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator(".fault")).to_have_count(0)
 
 
-def test_a_noisy_stream_says_how_many_reports_it_needs_instead_of_charting(dashboard, server):
+def test_a_checkbox_keeps_what_is_typed_and_not_yet_applied(dashboard, homes):
+    page = dashboard.open(stream=homes.name)
+    dashboard.field("From").fill("2024-01-08")
+    dashboard.field("Device").fill("home-3")
+    dashboard.field("feeder").select_option("feeder:south")
+    page.get_by_label("Within device").check()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("within device")
+    page.get_by_role("button", name="Apply").click()
+    dashboard.expect_reports(3 * WEEK)
+    assert dashboard.view["where"] == "feeder:south"
+
+
+def test_a_zoom_that_would_show_nothing_is_dropped(dashboard, homes):
+    page = dashboard.open(stream=homes.name, all_lags="true")
+    plot = dashboard.plot("autocorrelation")
+    for key in ("End", "+", "+"):
+        plot.press(key)
+    dashboard.wait_until(plot, "plot.layout.xaxis.range[0] > 7 * 86400")
+    page.get_by_label("All lags").uncheck()
+    dashboard.wait_until(plot, "`${plot.layout.xaxis.range}` === `1800,${2 * 86400}`")
+    expect(page.get_by_role("button", name="Reset zoom")).to_be_hidden()
+
+
+def test_the_lag_of_a_day_is_in_words_and_within_reach_of_keys_and_pointer(
+    dashboard, server, homes
+):
+    page = dashboard.open(stream=homes.name)
+    truth = pytest.approx(row_of(ask(server, homes)["autocorrelation"], 48), abs=0.005)
+    plot = dashboard.plot("autocorrelation")
+    caption = page.locator("#autocorrelation .captions").inner_text()
+    assert numbers_in(caption.split("at 24\xa0h")[0])[-3:] == truth
+    for key in ["PageDown"] * 5 + ["ArrowLeft"] * 2:
+        plot.press(key)
+    expect(dashboard.readout("autocorrelation")).to_contain_text("Lag 24 h:")
+    assert numbers_in(dashboard.readout("autocorrelation").inner_text())[1:] == truth
+    dashboard.plot("week-profile")
+    expect(dashboard.tooltips("autocorrelation", 47 / 95)).to_contain_text(
+        re.compile(r"Lag 24 h0\.")
+    )
+
+
+def test_fingers_read_points_zoom_and_choose_the_window(new_dashboard, server, homes):
+    dashboard = new_dashboard(server, **PHONE)
+    page = dashboard.open(stream=homes.name)
+    screen = page.context.new_cdp_session(page)
+
+    def touch(figure, *moments):
+        """Each moment has the place of each finger, as a share of the chart's width."""
+        pixels = [[dashboard.point_at(figure, share) for share in each] for each in moments]
+        kinds = ["touchStart"] + ["touchMove"] * (len(moments) - 1) + ["touchEnd"]
+        for kind, fingers in zip(kinds, [*pixels, []], strict=True):
+            points = [{"x": x, "y": y, "id": finger} for finger, (x, y) in enumerate(fingers)]
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    for figure in ("dates", "day-profile", "week-profile"):
+        dashboard.plot(figure)
+    touch("autocorrelation", [46 / 95])
+    expect(dashboard.readout("autocorrelation")).to_contain_text("Lag 23 h 30 min:")
+    page.locator("#autocorrelation").get_by_role("button", name="Next point").tap()
+    expect(dashboard.readout("autocorrelation")).to_contain_text("Lag 24 h:")
+    touch("autocorrelation", [0.4, 0.6], [0.3, 0.7], [0.1, 0.9])
+    width = "(plot.layout.xaxis.range[1] - plot.layout.xaxis.range[0]) / 3600"
+    dashboard.wait_until(dashboard.plot("autocorrelation"), f"Math.abs({width} - 12) < 1")
+    touch("dates", [6.5 / 27], [10 / 27], [13.5 / 27])
+    dashboard.expect_reports(HOMES * WEEK)
+
+
+def test_a_noisy_stream_says_how_many_reports_it_needs_and_for_what(dashboard, server):
     stream = homes_stream(server, household_readings(homes=3, slots=100), alpha=0.3)
     page = dashboard.open(stream=stream.name)
     needed = ask(server, stream)["reports_needed"]
     expect(page.locator("#notices")).to_contain_text(f"about {needed:,} to go")
-    expect(page.locator(".chart:visible")).to_have_count(0)
+    expect(page.locator("#notices")).to_contain_text("No autocorrelation or spectrum")
+    expect(page.locator(":is(#autocorrelation, #spectrum):visible")).to_have_count(0)
 
 
 def test_a_flat_profile_is_given_no_peak_hour(dashboard, server):
     readings = np.random.default_rng(4).uniform(0, 2, (HOMES, SLOTS))
     page = dashboard.open(stream=homes_stream(server, readings).name)
     dashboard.plot("day-profile")
-    expect(page.locator("#spectrum")).to_contain_text("No peak stands out")
-    expect(page.locator("#headline")).to_have_text(re.compile("^Readings 30 min apart"))
+    expect(page.locator("#spectrum")).to_contain_text("No cycle is named")
+    expect(page.locator("#headline")).to_be_empty()
 
 
 def test_gaps_in_a_profile_stay_gaps(dashboard, server):
@@ -192,30 +427,36 @@ def test_gaps_in_a_profile_stay_gaps(dashboard, server):
 
 
 def test_the_page_fits_a_phone_and_follows_its_colours(new_dashboard, server, homes):
-    phone = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-    dashboard = new_dashboard(server, color_scheme="dark", **phone)
-    page = dashboard.open(stream=homes.name, compare_from="2024-01-15")
+    dashboard = new_dashboard(server, color_scheme="dark", **PHONE)
+    page = dashboard.open(stream=homes.name, to="2024-01-15", compare_from="2024-01-15")
     title = dashboard.plot("spectrum").locator(".xtitle")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    expect(dashboard.ticks("autocorrelation")).to_contain_text(["2 d", "4 d"])
+    dashboard.field("feeder").tap()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    expect(dashboard.ticks("autocorrelation")).to_contain_text(["12 h", "24 h"])
     in_the_dark = title.evaluate("text => getComputedStyle(text).fill")
     page.emulate_media(color_scheme="light")
     expect(title).not_to_have_css("fill", in_the_dark)
 
 
-def test_the_planner_sets_the_kernels_side_by_side(dashboard, server, homes):
+def test_the_planner_recommends_a_kernel_and_blames_a_field_in_few_words(dashboard, server, homes):
     page = dashboard.open(stream=homes.name)
     page.get_by_role("link", name="Planner").click()
-    page.get_by_label("α for a reading").fill("2")
+    page.get_by_label("Privacy loss α").fill("3")
     page.keyboard.press("Enter")
-    plan = server.http.get("/v1/plan", params={"alpha": 2, "margin": 0.02}).json()["kernels"]
-    expect(page.locator(".result")).to_have_text([f"{each['reports']:,} reports" for each in plan])
+    asked = {"alpha": 3, "margin": 0.05, "devices": 5000, "interval_seconds": 1800}
+    plan = server.http.get("/v1/plan", params=asked | {"low": 0, "high": 2}).json()
+    expect(page.locator("#plan .verdict")).to_have_text(plan["why"])
+    expect(page.locator(".recommended h2")).to_contain_text(plan["recommended"])
+    expect(page.locator(".kernels dl")).to_contain_text(
+        [each["privacy"] for each in plan["kernels"]]
+    )
 
     page.get_by_label("Given").select_option("reports")
     page.get_by_label("of", exact=True).fill("1e7")
     page.get_by_role("button", name="Plan").click()
     expect(page.locator(".result").first).to_contain_text("±")
     dashboard.expects_failed_requests = True
-    page.get_by_label("α for a reading").fill("99")
-    page.keyboard.press("Enter")
-    expect(page.locator("#plan .notice")).to_contain_text("alpha")
+    mean = page.get_by_role("spinbutton", name="Mean")
+    mean.fill("1e60")
+    mean.press("Enter")
+    expect(mean).to_have_accessible_description("Mean must be at most 1e+49.")

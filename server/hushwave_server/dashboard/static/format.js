@@ -15,7 +15,6 @@ const UNITS = [
 ];
 const WHOLE = new Intl.NumberFormat("en");
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const SCIENTIFIC = new Intl.NumberFormat("en", { notation: "scientific" });
 const LIST = new Intl.ListFormat("en-GB");
 
 export const count = (number) => WHOLE.format(number);
@@ -30,34 +29,60 @@ export function squared(unit) {
   return /^\p{L}+$/u.test(unit) ? `${unit}²` : `(${unit})²`;
 }
 
-/** One of the server's phrases, as a sentence. A leading field name keeps its case. */
-export function sentence(text) {
-  return text.replace(/^[a-z](?!\w*:)/, (first) => first.toUpperCase()).replace(/\.?$/, ".");
-}
+export const capitalized = (text) => text.replace(/^[a-z]/, (first) => first.toUpperCase());
+
+/** One of the server's phrases, as a sentence. */
+export const sentence = (text) => capitalized(text).replace(/\.?$/, ".");
+
+const isExtreme = (size) => size >= 1e12 || (size > 0 && size < 1e-6);
 
 export function rounded(number, digits = 3) {
-  return formatNumber(number, { maximumSignificantDigits: digits });
+  const notation = isExtreme(Math.abs(number)) ? "scientific" : "standard";
+  return formatNumber(number, { notation, maximumSignificantDigits: digits });
 }
 
-/** An estimate and its interval, with as many decimals as the interval's width warrants. */
-export function estimated({ value, low, high }) {
-  if (low === null || high === null || low === high) return { value: rounded(value) };
-  const decimals = Math.min(Math.max(1 - Math.floor(Math.log10(high - low)), 0), 20);
-  const text = (number) =>
-    formatNumber(
-      number,
-      { minimumFractionDigits: decimals, maximumFractionDigits: decimals },
-      value,
-    );
+/** One row of a band, as `{value, low, high}`. */
+export const at = ({ value, low, high }, row) => ({
+  value: value[row],
+  low: low[row],
+  high: high[row],
+});
+
+/**
+ * An estimate and its interval, times `scale`, with enough digits to show the interval's width.
+ * Either end may be unknown.
+ */
+export function estimated(estimate, scale = 1) {
+  const [value, low, high] = [estimate.value, estimate.low, estimate.high].map((number) =>
+    number === null ? null : number * scale,
+  );
+  const width = (high ?? value) - (low ?? value);
+  if (!(width > 0)) return { value: rounded(value, 5) };
+  const size = Math.max(Math.abs(value), width);
+  const lastDigit = Math.floor(Math.log10(width)) - 1;
+  const within = (digits) => Math.min(Math.max(digits, 0), 20);
+  const options = isExtreme(size)
+    ? {
+        notation: "scientific",
+        maximumFractionDigits: within(Math.floor(Math.log10(size)) - lastDigit),
+      }
+    : { minimumFractionDigits: within(-lastDigit), maximumFractionDigits: within(-lastDigit) };
+  const text = (number) => formatNumber(number, options);
+  if (low === null) return { value: text(value), range: `at most ${text(high)}` };
+  if (high === null) return { value: text(value), range: `at least ${text(low)}` };
   return { value: text(value), range: `${text(low)} to ${text(high)}` };
 }
 
-/** Scientific notation is used if `scale` is very large or very small. */
-function formatNumber(number, options, scale = number) {
-  const size = Math.abs(scale);
-  const isExtreme = size >= 1e12 || (size > 0 && size < 1e-6);
-  const text = isExtreme ? SCIENTIFIC.format(number) : formatterFor(options).format(number);
-  return text.replaceAll("-", "−");
+/** Such as "0.84 kWh (0.77 to 0.89)". */
+export function withInterval(estimate, unit, scale) {
+  const { value, range } = estimated(estimate, scale);
+  return withUnit(value, unit) + (range ? ` (${range})` : "");
+}
+
+function formatNumber(number, options) {
+  return formatterFor({ ...options, signDisplay: "negative" })
+    .format(number)
+    .replaceAll("-", "−");
 }
 
 // Making a formatter is slow, and a spectrum labels thousands of points.
@@ -82,21 +107,23 @@ export function span(slots, stream) {
   return interval ? duration(slots * interval) : plural(Number(slots.toPrecision(4)), "slot");
 }
 
-export const zoneOf = (stream) => stream.timezone ?? "UTC";
-
-/** The day on which a slot starts, in the stream's zone. */
-export function dayOf(index, stream) {
-  const start = new Date(Date.parse(stream.origin) + index * stream.interval_seconds * 1000);
-  try {
-    return start.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: zoneOf(stream) });
-  } catch {
-    // The server's list of zones may be newer than the browser's.
-    return start.toLocaleDateString("en-GB", { dateStyle: "medium", timeZone: "UTC" });
-  }
+/** As `span`, but never rounded: "7 d 30 min". */
+export function exactSpan(slots, { interval_seconds: interval }) {
+  if (!interval) return plural(slots, "slot");
+  let left = slots * interval;
+  const parts = [...UNITS.slice(1), [1, "s", 1]].flatMap(([size, name, fewest]) => {
+    if (left < size * fewest) return [];
+    const whole = Math.floor(left / size);
+    left -= whole * size;
+    return `${whole} ${name}`;
+  });
+  return parts.join(" ");
 }
+
+export const zoneOf = (stream) => stream.timezone ?? "UTC";
 
 export function kernelParameters({ name, ...parameters }) {
   return Object.entries(parameters)
-    .map(([key, value]) => `${key} = ${rounded(value, 6)}`)
+    .map(([key, value]) => `${key} = ${rounded(value, 9)}`)
     .join(", ");
 }

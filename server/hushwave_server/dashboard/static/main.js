@@ -6,11 +6,15 @@ import { compact, sentence } from "./format.js";
 import { showPlanner } from "./planner.js";
 import { poll } from "./poll.js";
 import { closeStream, showStream } from "./stream.js";
-import { currentToken, forgetToken, keepToken, takeTokenFromAddress } from "./token.js";
+import {
+  currentToken,
+  dropViewOfEndedSession,
+  keepToken,
+  signOut,
+  takeTokenFromAddress,
+} from "./token.js";
 import { amendView, linkTo, readView } from "./view.js";
-
-// Listing streams is quick, so a longer silence means that the server is gone.
-const LIST_TIMEOUT_MS = 20_000;
+import { showFirstSteps } from "./welcome.js";
 
 /** The `token` in use and, once the server answers, its `grant` and `streams` or a `refusal`. */
 let session = { polling: new AbortController() };
@@ -19,21 +23,19 @@ function startSession() {
   session.polling.abort();
   closeStream();
   session = { token: currentToken(), polling: new AbortController() };
-  const { signal } = session.polling;
-  if (session.token) poll(() => listStreams(signal), signal);
+  if (session.token) poll(listStreams.bind(null, session), session.polling.signal);
   render();
 }
 
-async function listStreams(signal) {
+async function listStreams(ofSession, signal) {
   try {
-    const signalOrTimeout = AbortSignal.any([signal, AbortSignal.timeout(LIST_TIMEOUT_MS)]);
-    session.grant ??= (await get("access", signalOrTimeout)).body;
-    const { body } = await get("streams", signalOrTimeout);
-    Object.assign(session, { streams: body.streams, refusal: null });
+    ofSession.grant ??= (await get("access", signal)).body;
+    const { body } = await get("streams", signal);
+    Object.assign(ofSession, { streams: body.streams, refusal: null });
   } catch (problem) {
-    if (problem.status === 401 || problem.status === 403) {
-      const cause = sentence(problem.message.replace("Authorization: ", ""));
-      Object.assign(session, { streams: null, refusal: `The server refused this token. ${cause}` });
+    if (["unauthorized", "forbidden"].includes(problem.kind)) {
+      const refusal = `The server refused this token. ${sentence(problem.message)}`;
+      Object.assign(ofSession, { streams: null, refusal });
     }
     throw problem;
   } finally {
@@ -49,16 +51,18 @@ function render() {
   const view = readView();
   const stream = streams?.find(({ name }) => name === view.stream);
   const page = choosePage(view, stream);
+  const isOfStream = stream && ["stream", "welcome"].includes(page);
 
   const asksForToken = page === "sign-in" && find("#sign-in").hidden;
   for (const section of find("main").children) section.hidden = section.id !== page;
   if (asksForToken) find("#sign-in input").focus();
   find("#planner-link").hidden = !streams;
   find("#sign-out").hidden = !session.token;
-  document.title = page === "stream" ? `${stream.name} · Hushwave` : "Hushwave";
+  document.title = isOfStream ? `${stream.name} · Hushwave` : "Hushwave";
   showText(find("#refusal"), refusal);
   fill(find("#missing-name"), view.stream);
-  showList(streams ?? [], page === "stream" && stream);
+  showList(streams ?? [], isOfStream && stream);
+  if (page === "welcome") showFirstSteps(stream);
   if (page === "planner") showPlanner(view);
   if (page === "stream") showStream(stream, view, session.grant);
   else closeStream();
@@ -68,7 +72,7 @@ function choosePage(view, stream) {
   if (!session.token || session.refusal) return "sign-in";
   if (!session.streams) return null;
   if (view.page === "planner") return "planner";
-  if (stream) return "stream";
+  if (stream) return stream.reports || stream.pending ? "stream" : "welcome";
   return session.streams.length ? "missing" : "welcome";
 }
 
@@ -94,6 +98,7 @@ function showList(streams, current) {
 }
 
 function followAddress() {
+  dropViewOfEndedSession();
   takeTokenFromAddress();
   if (currentToken() === session.token) render();
   else startSession();
@@ -106,10 +111,7 @@ find("#sign-in form").addEventListener("submit", (event) => {
   event.target.reset();
   startSession();
 });
-find("#sign-out").addEventListener("click", () => {
-  forgetToken();
-  location.reload();
-});
-find("#server-url").textContent = new URL(".", location).href.slice(0, -1);
-addEventListener("hashchange", followAddress);
+find("#sign-out").addEventListener("click", signOut);
+// Another tab may change the stored token, also while this one waits in the browser's cache.
+for (const event of ["hashchange", "storage", "pageshow"]) addEventListener(event, followAddress);
 followAddress();

@@ -1,46 +1,53 @@
-// Repeats a task while the page is visible, and shows the state of the connection.
+// Repeats a task while the page is visible. No try can hang, or be slow without the page saying so.
 
 import { Problem } from "./api.js";
-import { find, showText } from "./dom.js";
-import { sentence } from "./format.js";
+import { forgetOutcome, noteOutcome } from "./connection.js";
 
 const SHORTEST_REST_MS = 2000;
 const LONGEST_REST_MS = 60_000;
 // Rest this many times as long as a task took, so that it occupies the server for about a fifth of
 // the time at most.
 const REST_PER_WORK = 4;
-/** The connection's label, by HTTP status. */
-const FAILURE_LABELS = { 0: "Offline", 429: "Busy", 500: "Failing" };
+const SLOW_MS = 10_000;
+// A dropped link looks just like a slow answer. So give up on a try after this long, but wait twice
+// as long for the next, so that a slow answer comes in the end.
+const LEAST_PATIENCE_MS = 30_000;
 
-/** The latest outcome of each running task: its problem, or null. */
-const outcomes = new Map();
+const SLOW = new Problem("slow", "The server is slow to answer.");
 
-export async function poll(task, signal) {
-  signal.addEventListener("abort", () => {
-    outcomes.delete(task);
-    showConnection();
-  });
+/**
+ * Run `task(signal)` until `signal` aborts. It may return the least rest that it wants, in
+ * milliseconds. Each try is made inside `inTurn`, which may hold it back.
+ */
+export async function poll(task, signal, inTurn = (attempt) => attempt()) {
+  signal.addEventListener("abort", () => forgetOutcome(task));
+  let patience = LEAST_PATIENCE_MS;
   while (!signal.aborted) {
-    const start = performance.now();
-    const problem = await attempt(task);
+    const { problem, took, wanted = 0 } = await inTurn(() => attempt(task, signal, patience));
     if (signal.aborted) return;
-    outcomes.set(task, problem);
-    showConnection();
-    const rest = problem
-      ? problem.retryAfterSeconds * 1000
-      : (performance.now() - start) * REST_PER_WORK;
-    await sleep(Math.min(Math.max(rest, SHORTEST_REST_MS), LONGEST_REST_MS));
+    noteOutcome(task, problem);
+    patience = Math.max(LEAST_PATIENCE_MS, 2 * Math.min(took, patience));
+    const rest = problem ? problem.retryAfterSeconds * 1000 : took * REST_PER_WORK;
+    await sleep(Math.min(Math.max(rest, wanted, SHORTEST_REST_MS), LONGEST_REST_MS));
     await untilVisible();
   }
 }
 
-async function attempt(task) {
+async function attempt(task, signal, patience) {
+  const start = performance.now();
+  const deadline = new AbortController();
+  const timers = [
+    setTimeout(() => signal.aborted || noteOutcome(task, SLOW), SLOW_MS),
+    setTimeout(() => deadline.abort(), patience),
+  ];
   try {
-    await task();
-    return null;
-  } catch (error) {
-    if (error instanceof Problem) return error;
-    throw error;
+    const wanted = await task(AbortSignal.any([signal, deadline.signal]));
+    return { problem: null, took: performance.now() - start, wanted };
+  } catch (problem) {
+    if (!(problem instanceof Problem)) throw problem;
+    return { problem, took: performance.now() - start };
+  } finally {
+    timers.forEach(clearTimeout);
   }
 }
 
@@ -52,18 +59,4 @@ async function untilVisible() {
       document.addEventListener("visibilitychange", resolve, { once: true });
     });
   }
-}
-
-function showConnection() {
-  const problems = [...outcomes.values()].filter(Boolean);
-  // A refused token and a deleted stream have pages of their own.
-  const trouble = problems.find(({ status }) => status in FAILURE_LABELS || status > 500);
-  const isLive = outcomes.size > 0 && problems.length === 0;
-  const state = trouble ? (FAILURE_LABELS[trouble.status] ?? "Offline") : isLive && "Live";
-  find("#connection").dataset.state = state;
-  showText(find("#connection"), state);
-  showText(
-    find("#trouble"),
-    trouble && `${sentence(trouble.message)} This page may be out of date, and keeps trying.`,
-  );
 }

@@ -1,62 +1,80 @@
-// What a view asks of the API. Each series is one line in the charts.
+// What a view asks of the API.
 
+import { dailyStep, stepFor } from "./dates.js";
 import { DAY } from "./format.js";
+import { selectionsOf } from "./selections.js";
 import { encode } from "./view.js";
 
 const LONGEST_SLOT_OF_PROFILE = { day: DAY / 2, week: DAY };
 const LOCAL_TIME = /^(\d{4}-\d\d-\d\d)(T[\d:.]+)?$/;
 
-/** `[{role, label, paths}]`, where `paths` has the `estimate` and any `day` and `week` profile. */
-export function seriesOf(stream, view) {
-  const series = [windowSeries("main", stream, view, view.from, view.to)];
-  if (view.compare_from || view.compare_to) {
-    series.push(windowSeries("compared", stream, view, view.compare_from, view.compare_to));
-  }
-  if (view.paper && offersPaper(stream, view)) {
-    const selection = selectionOf(stream, view, view.from, view.to);
-    const estimate = pathOf(stream, "estimate", { ...selection, method: "paper" });
-    series.push({
-      role: "paper",
-      label: "The same, by the paper's estimator",
-      paths: { estimate },
-    });
-  }
-  return series;
+/**
+ * `[{question, role, label, path}]`. The questions are "estimate", "dates", "day" and "week" for
+ * each selection, and "difference" for two. The step of "dates" depends on the stream's `history`,
+ * so its path is null until that has come.
+ */
+export function questionsOf(stream, view, history) {
+  const selections = selectionsOf(view);
+  const step = view.step || (history && stepFor(stream, selections, history));
+  const questions = selections.flatMap((each) => questionsAbout(each, stream, view, step));
+  return selections.length > 1 ? [...questions, difference(stream, ...selections)] : questions;
 }
+
+/** The whole stream's reports by day, or null if it has no clock. */
+export const historyPath = (stream) =>
+  stream.interval_seconds ? pathOf(stream, "series", { step: dailyStep(stream) }) : null;
+
+export const labelsPath = (stream) => pathOf(stream, "labels", {});
 
 /** The paper's estimator needs the laplace kernel, and cannot take out each device's level. */
 export const offersPaper = (stream, view) =>
   stream.kernel.name === "laplace" && !view.within_device;
 
-function windowSeries(role, stream, view, from, to) {
-  const selection = selectionOf(stream, view, from, to);
-  const options = { within_device: Boolean(view.within_device) };
-  const paths = { estimate: pathOf(stream, "estimate", { ...selection, ...options }) };
-  for (const [period, longest] of Object.entries(LONGEST_SLOT_OF_PROFILE)) {
-    if (stream.interval_seconds && stream.interval_seconds <= longest) {
-      paths[period] = pathOf(stream, "profile", { ...selection, period });
+function questionsAbout({ role, label, fields }, stream, view, step) {
+  const path = (route, options) => pathOf(stream, route, { ...zoned(fields, stream), ...options });
+  const ask = (question, path) => ({ question, role, label, path });
+  const interval = stream.interval_seconds;
+  const questions = [];
+  // Dependence needs unbroken runs of slots, so a part of the week has no estimate.
+  if (!interval || !(fields.days || fields.hours)) {
+    questions.push(ask("estimate", path("estimate", { within_device: view.within_device })));
+    if (role === "main" && view.paper && offersPaper(stream, view)) {
+      const paper = ask("estimate", path("estimate", { method: "paper" }));
+      questions.push({ ...paper, role: "paper", label: `${label} · the paper's estimator` });
     }
   }
-  return { role, label: windowLabel(from, to), paths };
+  if (!interval) return questions;
+  questions.push(ask("dates", step ? path("series", { step }) : null));
+  for (const [period, longest] of Object.entries(LONGEST_SLOT_OF_PROFILE)) {
+    if (interval <= longest) questions.push(ask(period, path("profile", { period })));
+  }
+  return questions;
 }
 
-function selectionOf(stream, view, from, to) {
-  // The server reads a time without an offset in the stream's zone, and refuses it if the stream
-  // has none. The page shows such a stream in UTC, so it marks the time as UTC.
-  const zoned = (bound) =>
-    stream.timezone
-      ? bound
-      : bound?.replace(LOCAL_TIME, (_, day, time = "T00:00") => `${day}${time}Z`);
-  return { from: zoned(from), to: zoned(to), device: view.device };
+function difference(stream, first, other) {
+  const others = Object.entries(zoned(other.fields, stream));
+  return {
+    question: "difference",
+    role: "difference",
+    label: `${first.label} minus ${other.label}`,
+    path: pathOf(stream, "compare", {
+      ...zoned(first.fields, stream),
+      ...Object.fromEntries(others.map(([name, value]) => [`other_${name}`, value])),
+    }),
+  };
 }
 
-function pathOf(stream, question, fields) {
-  return `streams/${encodeURIComponent(stream.name)}/${question}?${encode(fields)}`;
+/**
+ * The server reads a time without an offset in the stream's zone, and refuses it if the stream has
+ * none. The page shows such a stream in UTC, so it marks the time as UTC.
+ */
+function zoned(fields, stream) {
+  if (stream.timezone) return fields;
+  const inUtc = (bound) =>
+    bound?.replace(LOCAL_TIME, (_, day, time = "T00:00") => `${day}${time}Z`);
+  return { ...fields, from: inUtc(fields.from), to: inUtc(fields.to) };
 }
 
-function windowLabel(from, to) {
-  [from, to] = [from, to].map((bound) => bound?.replace("T", " "));
-  if (from && to) return `${from} to ${to}`;
-  if (from) return `From ${from}`;
-  return to ? `Before ${to}` : "All reports";
+function pathOf(stream, route, fields) {
+  return `streams/${encodeURIComponent(stream.name)}/${route}?${encode(fields)}`;
 }

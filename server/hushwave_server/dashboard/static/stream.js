@@ -1,88 +1,53 @@
 // The page of one stream: polls for what the view asks, and draws what is known so far.
 
-import { get } from "./api.js";
+import { Answers } from "./answers.js";
 import { Card } from "./card.js";
-import { showControls } from "./controls.js";
+import { showControls, showOptions, showRefusals } from "./controls.js";
+import { showDifference } from "./difference.js";
 import { find } from "./dom.js";
 import { FIGURES } from "./figures.js";
+import { showHeading } from "./heading.js";
 import { showNotices } from "./notices.js";
-import { poll } from "./poll.js";
-import { seriesOf } from "./questions.js";
-import { showFacts, showSummary } from "./summary.js";
-import { encode } from "./view.js";
+import { showPrivacy } from "./privacy.js";
+import { historyPath, questionsOf } from "./questions.js";
+import { showTiles } from "./tiles.js";
 
 const cards = FIGURES.map((figure) => new Card(figure));
-find("#charts").prepend(...cards.map((card) => card.node));
+for (const { figure, node } of cards) {
+  find(figure.question === "difference" ? "#differences" : "#charts").append(node);
+}
+find("#charts").append(find("#privacy"));
 
-/**
- * The page being shown, or null. Its answers are keyed by their request's path, so that a late
- * answer to an earlier view is never drawn as this one's.
- */
-let openPage = null;
+const answers = new Answers(render);
+/** The `stream` and the `view` being shown, or null. */
+let shown = null;
 
 export function showStream(stream, view, grant) {
-  showFacts(stream);
-  if (openPage?.stream.id === stream.id && encode(openPage.view) === encode(view)) return;
-
-  const series = seriesOf(stream, view);
-  const paths = series.flatMap((each) => Object.values(each.paths));
-  const known = openPage?.stream.id === stream.id ? [...openPage.answers] : [];
-  closeStream();
-  const answers = new Map(known.filter(([path]) => paths.includes(path)));
-  openPage = { stream, view, series, answers, polling: new AbortController() };
+  // A stream that was deleted and made again has the same paths, but other answers.
+  if (shown?.stream.id !== stream.id) closeStream();
+  shown = { stream, view };
   showControls(stream, view, grant);
-  render(openPage);
-  // Profiles scan the reports and can be slow. Poll them separately, so as not to delay the estimate.
-  watch(openPage, ["estimate"]);
-  watch(openPage, ["day", "week"]);
+  render();
 }
 
 export function closeStream() {
-  openPage?.polling.abort();
-  openPage = null;
+  answers.want([]);
+  shown = null;
 }
 
-function watch(page, questions) {
-  const { signal } = page.polling;
-  const paths = questions.flatMap((question) =>
-    page.series.flatMap((each) => each.paths[question] ?? []),
-  );
-  if (paths.length === 0) return;
-  poll(async () => {
-    // One at a time, as the server allows few scans at once.
-    for (const path of paths) {
-      const known = page.answers.get(path);
-      const answer = await ask(path, signal, known);
-      if (signal.aborted) return;
-      page.answers.set(path, answer);
-      if (answer !== known) render(page);
-    }
-  }, signal);
-}
+function render() {
+  const { stream, view } = shown;
+  const { answer: history, isFailing } = answers.of(historyPath(stream));
+  const questions = questionsOf(stream, view, history ?? (isFailing && {}));
+  answers.want([historyPath(stream), ...questions.map(({ path }) => path)].filter(Boolean));
 
-async function ask(path, signal, known) {
-  if (known?.body.status === "refused") return known;
-  try {
-    return await get(path, signal, known);
-  } catch (problem) {
-    if (!problem.isFinal) throw problem;
-    return { body: { status: "refused", reason: problem.message } };
-  }
-}
-
-function render({ stream, view, series, answers }) {
-  const answersTo = (question) =>
-    series
-      .filter(({ paths }) => paths[question])
-      .map(({ role, label, paths }) => ({
-        role,
-        label,
-        answer: answers.get(paths[question])?.body,
-      }));
-  const estimates = answersTo("estimate");
-  showSummary(stream, view, estimates, answersTo("day")[0]?.answer);
-  showNotices(stream, estimates);
-  for (const card of cards) {
-    card.show(stream, view, answersTo(card.figure.question), estimates[0].answer);
-  }
+  const asked = questions.map((each) => ({ ...each, ...answers.of(each.path) }));
+  const shownAtFields = showRefusals(asked);
+  showOptions(asked);
+  showHeading(stream, view, asked, history);
+  const shownCodes = showNotices(stream, asked, shownAtFields);
+  showTiles(stream, view, asked);
+  showDifference(stream, asked, shownCodes);
+  showPrivacy(stream, asked[0].answer);
+  for (const card of cards) card.show(stream, view, asked);
 }

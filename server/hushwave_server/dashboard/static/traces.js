@@ -1,9 +1,12 @@
 // A chart's lines, bands, bars and marks, as Plotly's traces.
 
 import { spaced } from "./axes.js";
+import { at, withInterval } from "./format.js";
 
 const MOST_DOTS = 40;
 const MOST_BOLD_POINTS = 200;
+// A tooltip does not wrap by itself, and must fit a narrow chart.
+const TOOLTIP_LINE = /\S.{0,35}(?=\s|$)|\S{36}/gu;
 
 /** Plotly interprets tags, entities and %{fields} in any text. Escape them, so text stays text. */
 export const escapeForPlotly = (text) =>
@@ -11,19 +14,25 @@ export const escapeForPlotly = (text) =>
 
 export const color = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
+/** A line's value and interval at one row, in words. */
+export function valueInWords({ section }, row, { isShare }) {
+  if (section.value[row] === null) return "not known";
+  return isShare ? withInterval(at(section, row), "%", 100) : withInterval(at(section, row));
+}
+
 /** Of marks closer than `markGap` along the x axis, only the first is named. */
 export function tracesOf({ lines, bars, x, y }, markGap) {
   const floor = y.log ? floorOf(lines) : -Infinity;
-  const drawn = lines.map((line) => ({ ...line, points: pointsOf(line, floor) }));
-  const format = y.format ?? ".3~g";
-  if (bars) return drawn.map((line) => barsOf(line, format));
+  const drawn = lines.map((line) => ({ ...line, points: pointsOf(line, floor, y) }));
+  if (bars) return drawn.map(barsOf);
   // The paper's noisier line goes behind ours, and has no band.
   const paper = drawn.filter(({ role }) => role === "paper");
   const ours = drawn.filter(({ role }) => role !== "paper");
   return [
     ...ours.map(bandOf),
-    ...[...paper, ...ours].map((line) => curveOf(line, format)),
-    ...(ours[0].marks?.length ? [marksOf(ours[0], markGap, x.log)] : []),
+    ...[...paper, ...ours].map(curveOf),
+    ...ours.filter(({ smoothed }) => smoothed).map(smoothedOf),
+    ...marksOf(ours, markGap, x.log),
   ];
 }
 
@@ -36,50 +45,57 @@ function floorOf(lines) {
   return tops.sort((a, b) => a - b)[Math.floor(tops.length / 10)] / 20 || 0;
 }
 
-function pointsOf({ x, labels, section }, floor) {
+function pointsOf(line, floor, yAxis) {
+  const { x, labels, section, smoothed, followsGap } = line;
   const onAxis = (number) => (number === null ? null : Math.max(number, floor));
   return x.flatMap((position, row) => {
     if (position === null) return [];
-    const numbers = [section.value[row], section.low[row], section.high[row]];
-    const [y, low, high] = numbers.map(onAxis);
-    return { x: position, y, low, high, numbers, label: labels[row] };
+    const [y, low, high] = Object.values(at(section, row)).map(onAxis);
+    const text = `${escapeForPlotly(labels[row])}<br><b>${escapeForPlotly(valueInWords(line, row, yAxis))}</b>`;
+    const point = { x: position, y, low, high, text, smoothed: smoothed?.[row] };
+    return followsGap?.[row] ? [{ x: position, y: null, low: null, high: null }, point] : point;
   });
 }
 
 /** The fields that a curve and bars share: the points, and what hovering shows. */
-function baseTrace({ label, role, points }, format) {
-  const number = (column) => `%{customdata[${column}]:${format}}`;
-  const template = `%{text}<br><b>${number(0)}</b>`;
+function baseTrace({ label, role, points }) {
+  const name = (label.match(TOOLTIP_LINE) ?? []).map(escapeForPlotly).join("<br>");
   return {
     name: escapeForPlotly(label),
-    legendrank: ["main", "compared", "paper"].indexOf(role),
     x: points.map(({ x }) => x),
     y: points.map(({ y }) => y),
-    text: points.map((point) => escapeForPlotly(point.label)),
-    customdata: points.map(({ numbers }) => numbers),
-    hovertemplate: points.map(
-      ({ low }) =>
-        `${template}${low === null ? "" : ` (${number(1)} to ${number(2)})`}<extra></extra>`,
-    ),
+    text: points.map(({ text }) => text),
+    hovertemplate: `${name}<br>%{text}<extra></extra>`,
     hoverlabel: { bordercolor: color(role) },
   };
 }
 
-function curveOf(line, format) {
-  const { points, role } = line;
+function curveOf(line) {
+  const { points, role, smoothed } = line;
   // A value between two gaps has no line to show it.
   const isAlone = (row) =>
     (points[row - 1]?.y ?? null) === null && (points[row + 1]?.y ?? null) === null;
   const hasDots =
     points.length <= MOST_DOTS || points.some(({ y }, row) => y !== null && isAlone(row));
   return {
-    ...baseTrace(line, format),
+    ...baseTrace(line),
     mode: hasDots ? "lines+markers" : "lines",
     marker: { size: 4 },
     line: {
       color: color(role),
-      width: role === "paper" || points.length > MOST_BOLD_POINTS ? 1.2 : 2,
+      width: role === "paper" || smoothed || points.length > MOST_BOLD_POINTS ? 1.2 : 2,
     },
+    opacity: smoothed ? 0.5 : 1,
+  };
+}
+
+function smoothedOf({ role, points }) {
+  return {
+    x: points.map(({ x }) => x),
+    y: points.map(({ smoothed }) => smoothed),
+    mode: "lines",
+    line: { color: color(role), width: points.length > MOST_BOLD_POINTS ? 1.5 : 2 },
+    hoverinfo: "skip",
   };
 }
 
@@ -102,13 +118,12 @@ function bandOf({ role, points }) {
     fill: "toself",
     fillcolor: `${color(role)}38`,
     hoverinfo: "skip",
-    showlegend: false,
   };
 }
 
-function barsOf(line, format) {
+function barsOf(line) {
   return {
-    ...baseTrace(line, format),
+    ...baseTrace(line),
     type: "bar",
     textposition: "none",
     marker: { color: `${color(line.role)}b0` },
@@ -122,22 +137,22 @@ function barsOf(line, format) {
   };
 }
 
-function marksOf({ marks, role }, gap, log) {
-  const named = spaced(
-    marks.map(({ x }) => x),
-    gap,
-    log,
-  );
-  return {
-    x: marks.map(({ x }) => x),
-    y: marks.map(({ y }) => y),
-    text: marks.map(({ x, label }) => (named.includes(x) ? escapeForPlotly(label) : "")),
-    mode: "markers+text",
-    textposition: "top center",
-    textfont: { color: color("ink"), weight: 600 },
-    marker: { color: color(role), size: 6 },
-    cliponaxis: false,
-    hoverinfo: "skip",
-    showlegend: false,
-  };
+function marksOf(lines, gap, log) {
+  const marks = lines.flatMap(({ role, marks = [] }) => marks.map((mark) => ({ ...mark, role })));
+  const positions = marks.map(({ x }) => x);
+  const named = spaced(positions, gap, log).map((x) => positions.indexOf(x));
+  if (marks.length === 0) return [];
+  return [
+    {
+      x: positions,
+      y: marks.map(({ y }) => y),
+      text: marks.map(({ label }, mark) => (named.includes(mark) ? escapeForPlotly(label) : "")),
+      mode: "markers+text",
+      textposition: "top center",
+      textfont: { color: color("ink"), weight: 600 },
+      marker: { color: marks.map(({ role }) => color(role)), size: 7 },
+      cliponaxis: false,
+      hoverinfo: "skip",
+    },
+  ];
 }
