@@ -136,6 +136,26 @@ def test_neither_centring_nor_short_gaps_make_a_cycle(rng, coefficient, labels, 
     assert [peak.label for peak in spectrum.peaks] == labels
 
 
+def test_one_week_of_a_signal_that_all_devices_share_seldom_makes_a_cycle(rng):
+    named = 0
+    for week in autoregressive(rng, 20, 336, 0):
+        noise = rng.normal(0, 0.01, (17, 97)) * (np.arange(97) > 0)
+        correlation = defined_autocorrelation(week[None], 96) + noise[0]
+        parts = correlation, noise[1:] / 4, 1, np.zeros(16), np.full(97, 50_000), 15
+        dependence = Dependence(*parts, history_slots=336, epoch_slots=336)
+        spectrum, _ = estimate_spectrum(dependence, np.linspace(0, np.pi, 257), 0.95, None, 1800)
+        named += bool(spectrum.peaks)
+    assert named <= 5
+
+
+@pytest.mark.parametrize(("days", "is_short"), [(1, True), (30, False)])
+def test_an_answer_says_when_its_days_are_too_few_to_be_sure_of_a_habit(rng, days, is_short):
+    stream = sketch_stream(4.0, 24, **HOURLY)
+    z1, z2 = stream.privatize(households(rng, 600, 24, 6), random_bytes=rng.bytes)
+    answer = estimate(ArrayReports(stream, z1.reshape(-1, days), z2.reshape(-1, days)))
+    assert any("few days" in finding.message for finding in answer.findings) == is_short
+
+
 def test_independent_readings_pass_both_tests_though_centring_correlates_them(rng):
     stream, independence, lag = sketch_stream(4.0, epoch=12), [], []
     for _ in range(60):

@@ -37,6 +37,7 @@ from hushwave_server.reports.summaries.sketch import SketchSummary, SketchSums
 from hushwave_server.reports.sums import DeviceLevels
 from hushwave_shared import InvalidInput, Stream
 from hushwave_shared.arrays import Floats, Integers
+from hushwave_shared.durations import WEEK
 from hushwave_shared.results import Finding
 
 # A question needs this many answers for its groups to give an error.
@@ -48,6 +49,8 @@ _LEAST_WEIGHT = 0.1
 # The statistic of independent readings differs between lags by up to this, over the slots of an
 # epoch. Tuned on normal, lognormal and spiky readings, with epochs of 4 to 336 slots.
 _UNEVENNESS = 0.1
+# In less time than this, a daily habit is hard to tell from the chance of a shared signal.
+_SHORT_HISTORY = 4 * WEEK
 
 
 def statistics(reports: Reports, level: float, within_device: bool = False) -> Statistics:
@@ -80,7 +83,7 @@ def statistics(reports: Reports, level: float, within_device: bool = False) -> S
     fit = model.fit(_marginals(sums), level)
     result.mean, result.variance, result.histogram = fit.mean, fit.variance, fit.histogram
     result.clipped, result.quantiles = fit.clipped, fit.quantiles
-    result.findings = [*fit.findings, _meaning(stream)]
+    result.findings = [*fit.findings, _meaning(stream, result.history_slots)]
     noise_ratio = _add_correlation(result, model, sums)
     if result.correlation is not None:
         _add_covariance(result, result.correlation, model, sums, level)
@@ -102,13 +105,18 @@ def _marginals(sums: SketchSums) -> Marginals:
     return Marginals(at_lag_zero, Jackknife(sizes), DeviceLevels(1, int(sizes.sum()), 0, 0, 0))
 
 
-def _meaning(stream: Stream) -> Finding:
+def _meaning(stream: Stream, history_slots: float) -> Finding:
     message = (
         f"The autocorrelation and spectrum show dependence within {stream.privacy_loss.unit}, "
         "averaged over epochs. Each epoch is taken about its own mean, and a large user counts no "
         "more than a small one. So differences between devices, and changes slower than an epoch, "
         "are left out. Intervals are for the epochs reported."
     )
+    if stream.interval_seconds and history_slots * stream.interval_seconds < _SHORT_HISTORY:
+        message += (
+            " They span few days, so a peak at 24 h may also be a chance of something that all "
+            "devices share, such as the weather."
+        )
     return Finding(code="within-epoch", message=message)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.special import ndtri
+from scipy.special import fdtri, ndtri
 
 from hushwave_server.estimation.spectrum.fourier import TAPER_ENERGY
 from hushwave_server.estimation.spectrum.long_periods import AVERAGED_SHARE, other_period
@@ -65,6 +65,12 @@ def name_cycles(
     covariances = measured.dependence.variance * reduced.correlation
     search = _peak_search(measured, reduced, interval_seconds)
     peaks = find_peaks(search, covariances, interval_seconds)
+    if measured.dependence.epoch_slots:
+        strict = search._replace(min_relative_prominence=_beyond_shared_chance(measured, reduced))
+        sure = find_peaks(strict, covariances, interval_seconds)
+        # One week of homes fails that test, so a day and its harmonics are spared it.
+        daily = _daily_cycle(peaks, search, interval_seconds)
+        peaks = [peak for peak in peaks if peak in sure or peak in daily]
     if not measured.dependence.grouped_by_time:
         # No error bar tells a cycle from one or two swings of what the devices share.
         longest = measured.dependence.history_slots / _LEAST_PERIODS_SEEN
@@ -137,6 +143,31 @@ def _peak_search(
     if dependence.epoch_slots:
         prominences = np.maximum(prominences, _epoch_artefacts(reduced.heights, measured.last_lag))
     return PeakSearch(reduced.heights, prominences, relative, lobe)
+
+
+def _beyond_shared_chance(measured: MeasuredCorrelation, reduced: ReducedDensity) -> float:
+    """The relative prominence that a random signal shared by all devices hardly ever reaches.
+
+    A saddle is as much chance as its peak, so the ratio of their heights is Fisher's F.
+    """
+    dependence, lags = measured.dependence, reduced.cutoff + 1
+    assert dependence.epoch_slots
+    # No pair of readings spans two epochs, so the last lag has only this share of the history.
+    paired_share = 1 - reduced.cutoff / dependence.epoch_slots
+    degrees = np.clip(2 * dependence.history_slots * paired_share / (TAPER_ENERGY * lags), 1, 1e6)
+    return float(1 - fdtri(degrees, degrees, _FALSE_PEAK_RATE / lags))
+
+
+def _daily_cycle(peaks: list[Peak], search: PeakSearch, interval_seconds: int | None) -> list[Peak]:
+    """The peaks at a day and at its harmonics, or none unless there is one at a day."""
+    if not interval_seconds:
+        return []
+    day_points = 2 * (search.heights.size - 1) * interval_seconds / DAY
+    tolerance = _CALENDAR_TOLERANCE * search.lobe_points / day_points
+    per_day = [DAY / interval_seconds / peak.period_slots for peak in peaks]
+    if not any(abs(cycles - 1) <= tolerance for cycles in per_day):
+        return []
+    return [p for p, n in zip(peaks, per_day, strict=True) if abs(n - round(n)) <= tolerance]
 
 
 def _epoch_artefacts(heights: Floats, last_lag: int) -> Floats:
