@@ -182,6 +182,12 @@ def test_erase_counts_what_it_erased(hushwave, filled):
     assert "Erased 1 report " in hushwave(f"erase {stream} --before 1 --yes").stdout
 
 
+def test_erase_says_first_that_an_epoch_goes_whole(hushwave, server):
+    stream = server.create_stream(kernel={"name": "sketch", "low": 0, "high": 1, "epoch": 48})
+    question = hushwave(f"erase {stream.name} --before 50", 2).stderr
+    assert "and all of an epoch of 48 slots that runs on past it?" in question
+
+
 def test_erasing_a_device_without_reports_points_to_its_spelling(hushwave, empty):
     result = hushwave(f"erase {empty} --device typo --yes")
     assert "no reports of a device named 'typo'" in result.stderr

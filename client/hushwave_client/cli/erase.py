@@ -29,6 +29,8 @@ def erase(analyst: Analyst, stream: str, device: str | None, before: str | None,
             )
     elif before is not None and device is None:
         bound = f"index {before}" if before.isdigit() else before
+        if (info := analyst.stream(stream)).slots_per_report > 1:
+            bound += f", and all of {info.privacy_loss.unit} that runs on past it"
         analyst_options.confirm(f"Erase the reports of {stream} before {bound}?", yes)
         erased = analyst.erase_before(stream, before)
     else:
