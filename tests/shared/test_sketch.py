@@ -76,6 +76,13 @@ def test_no_value_changes_the_question_or_the_noise_drawn(values):
     assert questions_and_requests(values) == questions_and_requests([1, 2, 3, 1, 0, 2])
 
 
+def test_a_tiny_reading_is_answered_though_the_program_has_numpy_raise():
+    stream = sketch_stream(epoch=8, low=0, high=3)
+    epochs = np.resize([1e-200, 5e-324], (100, 8))
+    with np.errstate(all="raise"):
+        assert stream.privatize(epochs)[0].shape == (100,)
+
+
 def test_all_noise_comes_from_the_operating_system(monkeypatch):
     stream, epochs = sketch_stream(epoch=8), np.ones((100, 8))
     assert not np.array_equal(stream.privatize(epochs), stream.privatize(epochs))

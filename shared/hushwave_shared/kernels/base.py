@@ -69,9 +69,11 @@ class Mechanism(ABC):
     ) -> tuple[Steps, Steps]:
         """`draw` for an array of any length, by default with the operating system's noise."""
         z1, z2 = np.empty((2, len(readings)), dtype=self.step_type)
-        for start in range(0, len(readings), self.reports_per_draw):
-            part = slice(start, start + self.reports_per_draw)
-            z1[part], z2[part] = self.draw(readings[part], random_bytes or os.urandom)
+        # Whatever the program has told `np.seterr`, no reading's value may raise or warn.
+        with np.errstate(all="ignore"):
+            for start in range(0, len(readings), self.reports_per_draw):
+                part = slice(start, start + self.reports_per_draw)
+                z1[part], z2[part] = self.draw(readings[part], random_bytes or os.urandom)
         return z1, z2
 
     def report_shape(self, readings: NDArray[np.float64]) -> tuple[int, ...]:
