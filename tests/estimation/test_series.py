@@ -98,6 +98,17 @@ def test_a_stray_clock_adds_a_step_and_moves_nothing_else():
     assert Series.model_validate_json(found.model_dump_json()).start == found.start
 
 
+def test_the_peak_may_lie_in_the_days_before_the_fleet_grew_but_not_in_its_first_evening():
+    slots = np.arange(48 * 10)
+    readings = np.tile(
+        np.select([slots < 48, slots // 48 == 2, slots // 48 == 8], [1.9, 1.2, 0.8], 0.4), (100, 1)
+    )
+    readings[10:, : 48 * 5] = readings[:, :40] = np.nan
+    found = series(privatized(make_load_stream(alpha=4), readings, np.random.default_rng(0)))
+    assert found.reports[[0, 2, 8]].tolist() == [80, 480, 4800]
+    assert found.peak.bins == [2]
+
+
 def test_one_devices_slots_add_up_without_bias_and_have_no_peak():
     found = by("slot", reports_at(make_load_stream(), np.arange(MAX_SERIES_STEPS), 0.2))
     assert found.total.value.sum() == pytest.approx(0.2 * MAX_SERIES_STEPS, rel=0.05)

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from hushwave_server.estimation.binned.merging import merged
 from hushwave_server.reports.rows import DEVICE_DISORDER
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals, add_up
-from hushwave_shared.arrays import Integers, run_edges
+from hushwave_shared.arrays import Integers
 from hushwave_shared.limits import STRETCH_SLOTS
 
 # A table has a column for each bin. Its rows are the bin's key, its reports, the most in one slot,
@@ -37,14 +38,14 @@ class FewDevices:
             if self._least > 1:
                 slots, counts, _ = chunk
                 rows = [self._keys_of(slots), counts, counts, np.ones_like(counts), slots, slots]
-                self._tables.append(_merged([np.stack(rows)]))
+                self._tables.append(merged([np.stack(rows)], _COMBINE))
                 waiting += self._tables[-1].shape[1]
                 if waiting > _MOST_WAITING:
-                    self._tables, waiting = [_merged(self._tables)], 0
+                    self._tables, waiting = [merged(self._tables, _COMBINE)], 0
 
     def withheld(self, noun: str) -> tuple[Integers, list[str]]:
         """The keys of the bins to leave out, and a reason if any. `noun` is the word for bins."""
-        keys, reports, fullest, slots, first, last = _merged(self._tables)
+        keys, reports, fullest, slots, first, last = merged(self._tables, _COMBINE)
         # A device has at most one report in a slot.
         slots = np.minimum(slots, last - first + 1)
         is_shown = (np.maximum(fullest, reports // slots) >= self._least) & (reports >= 2 * slots)
@@ -86,13 +87,6 @@ class FewDevices:
             yield pairs[:done] % keys.size, counts[:done]
             pairs, counts = pairs[done:], counts[done:]
         yield pairs % keys.size, counts
-
-
-def _merged(tables: list[Integers]) -> Integers:
-    table = np.hstack(tables)
-    table = table[:, np.argsort(table[0], kind="stable")]
-    firsts = run_edges(table[0])[:-1]
-    return np.stack([how.reduceat(row, firsts) for how, row in zip(_COMBINE, table, strict=True)])
 
 
 def _ranges(first: Integers, last: Integers) -> Iterable[tuple[int, int]]:

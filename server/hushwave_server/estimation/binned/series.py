@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from hushwave_server.estimation.answers import LEAST_REPORTS
 from hushwave_server.estimation.binned.curves import (
     as_interval,
     bin_means,
@@ -13,22 +14,26 @@ from hushwave_server.estimation.binned.curves import (
 )
 from hushwave_server.estimation.binned.extremes import extreme
 from hushwave_server.estimation.binned.few_devices import FewDevices
+from hushwave_server.estimation.binned.merging import combine_runs, merged
 from hushwave_server.estimation.binned.narrowing import narrowed
 from hushwave_server.estimation.binned.steps import Steps, steps_of
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import BinTotals, Mask
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals
-from hushwave_shared.arrays import Integers, run_edges
+from hushwave_shared.arrays import Integers
 from hushwave_shared.errors import LimitExceeded
 from hushwave_shared.limits import MAX_SERIES_STEPS
 from hushwave_shared.queries import SeriesOptions
 from hushwave_shared.results import Band, Series
 
 _DEFAULTS = SeriesOptions()
-# A step with less than this share of the usual step's reports cannot be the peak. Otherwise one
-# evening at the start of a stream would beat every whole day, and a stray report hide them all.
+# A step cannot be the peak if its reports span less than this share of the usual step's slots, or
+# one evening at the start of a stream would beat every whole day.
 _LEAST_SHARE_FOR_PEAK = 0.5
+# A table has a column for each step. Its rows are the step's key, its count of reports, its two
+# sums of terms, and its first and last slot. These combine two columns of one step.
+_COMBINE = (np.minimum, np.add, np.add, np.add, np.minimum, np.maximum)
 
 
 def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
@@ -46,10 +51,10 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
     stream, level = reports.stream, options.level
     steps, reports = steps_of(stream, options.step), narrowed(reports, options.part_of_week)
     few_devices = FewDevices(reports, lambda slots: steps.keys(slots.clip(max=steps.last_index)))
-    keys, totals, undated = totals_in_steps(few_devices.totals_by_slot(), steps)
+    table, undated = _table_of_steps(few_devices.totals_by_slot(), steps)
     withheld, few_reasons = few_devices.withheld("steps")
-    is_shown = ~np.isin(keys, withheld)
-    keys, totals = keys[is_shown], BinTotals._make(column[is_shown] for column in totals)
+    keys, counts, scores, spreads, first, last = table[:, ~np.isin(table[0], withheld)]
+    totals = BinTotals(counts, scores.astype(np.float64), spreads.astype(np.float64))
     indices, instants = steps.starts(keys)
     means = bin_means(reports, totals)
     reasons = [f"Reports dated after the year 9999 are left out: {undated:,}."] if undated else []
@@ -71,47 +76,49 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
         mean=mean,
         overall=as_interval(overall_mean(reports, totals, means), level),
         total=total,
-        peak=extreme(means, 1, level, _is_full(totals.counts)) if mean else None,
+        peak=extreme(means, 1, level, _may_be_peak(counts, last - first + 1)) if mean else None,
     )
 
 
-def totals_in_steps(chunks: Iterable[SlotTotals], steps: Steps) -> tuple[Integers, BinTotals, int]:
-    """The keys of the steps that have reports, their totals, and the count of undated reports."""
-    # A table has a column for each step: its key, its count of reports and its sums of terms.
-    tables, columns, undated = [np.zeros((4, 0), dtype=np.int64)], 0, 0
+def _table_of_steps(chunks: Iterable[SlotTotals], steps: Steps) -> tuple[Integers, int]:
+    """The table of the steps that have reports, and the count of undated reports."""
+    tables, columns, undated = [np.zeros((len(_COMBINE), 0), dtype=np.int64)], 0, 0
     for indices, counts, terms in chunks:
         dated = np.searchsorted(indices, steps.last_index, "right")
         undated += int(counts[dated:].sum())
-        keys = steps.keys(indices[:dated])
-        firsts = run_edges(keys)[:-1]
-        sums = (np.add.reduceat(each[:dated], firsts) for each in (counts, *terms))
-        tables.append(np.stack([keys[firsts], *sums]))
-        columns += firsts.size
+        slots = indices[:dated]
+        rows = [steps.keys(slots), counts[:dated], *terms[:, :dated], slots, slots]
+        tables.append(combine_runs(rows, _COMBINE))
+        columns += tables[-1].shape[1]
         # Merge now and then, so that memory stays flat and too many steps are refused early.
         if columns > MAX_SERIES_STEPS:
-            tables, columns = [_merged(tables)], 0
-    keys, counts, scores, spreads = _merged(tables)
-    return keys, BinTotals(counts, scores.astype(np.float64), spreads.astype(np.float64)), undated
+            tables, columns = [_merged_within_limit(tables)], 0
+    return _merged_within_limit(tables), undated
 
 
-def _merged(tables: list[Integers]) -> Integers:
-    table = np.hstack(tables)
-    table = table[:, np.argsort(table[0], kind="stable")]
-    firsts = run_edges(table[0])[:-1]
-    if firsts.size > MAX_SERIES_STEPS:
+def _merged_within_limit(tables: list[Integers]) -> Integers:
+    table = merged(tables, _COMBINE)
+    if table.shape[1] > MAX_SERIES_STEPS:
         raise LimitExceeded(
             "step",
             f"a series has at most {MAX_SERIES_STEPS:,} steps; "
             "choose a longer step, or a shorter time with from and to",
         )
-    return np.vstack([table[0, firsts], np.add.reduceat(table[1:], firsts, axis=1)])
+    return table
 
 
-def _is_full(counts: Integers) -> Mask:
-    """The usual step is that of the median report, so that many stray ones do not change it."""
-    ordered = np.sort(counts)
-    usual = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)]
-    return np.asarray(counts >= _LEAST_SHARE_FOR_PEAK * usual)
+def _may_be_peak(counts: Integers, spans: Integers) -> Mask:
+    """Not a step that is cut short, nor one of a few strays, whose noise would hide the rest.
+
+    A whole step of a fleet that was then smaller may be the peak.
+    """
+
+    def is_usual(sizes: Integers) -> Mask:
+        # The usual step is that of the median report, so that many stray ones do not change it.
+        usual = np.quantile(sizes, 0.5, weights=counts, method="inverted_cdf")
+        return np.asarray(sizes >= _LEAST_SHARE_FOR_PEAK * usual)
+
+    return is_usual(counts) | (is_usual(spans) & (counts >= LEAST_REPORTS))
 
 
 def _iso_8601(instants: Integers) -> list[str]:
