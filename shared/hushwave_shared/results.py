@@ -227,7 +227,7 @@ class Series(Answer):
     )
     peak: Extreme | None = Field(
         default=None,
-        description="The highest mean, of the steps that have at least half the usual number of "
+        description="The highest mean, of the steps that are neither cut short nor of a few stray "
         "reports. Null if none is clear of the noise.",
     )
 

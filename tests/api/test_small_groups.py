@@ -5,6 +5,8 @@ import pytest
 
 from hushwave_server import estimation
 from hushwave_server.estimation.binned.few_devices import FewDevices
+from hushwave_server.estimation.dependence.few_devices import without_lags_of_few_devices
+from hushwave_server.estimation.dependence.statistics import Statistics
 from hushwave_server.reports.source import ArrayReports
 from hushwave_shared.queries import SeriesOptions
 from tests.api.calls import (
@@ -95,6 +97,48 @@ def test_a_lone_home_s_window_cannot_be_stretched_to_pass(server, reader):
     response = server.http.get(path(stream, "/estimate?to=501"), headers=reader)
     assert_problem(response, 403, "forbidden", "to")
     assert "one device's" in response.text
+
+
+@pytest.mark.parametrize(("every", "shown_lags"), [(4, [0, 4, 8]), (9, [0])])
+def test_the_lags_at_which_one_home_alone_has_pairs_are_left_out(server, reader, every, shown_lags):
+    stream = server.create_stream(alpha=4.0, kernel=KERNELS["range"], max_lag=8)
+    columns = fleet_reports(stream, 12, 3000)
+    send(server, stream, columns.take((columns.index % every == 0) | (columns.device == "meter-0")))
+
+    def ask(question, headers=reader):
+        return server.http.get(path(stream, question), headers=headers).json()
+
+    whole, shown = ask("/estimate", {}), ask("/estimate")
+    assert None not in whole["autocorrelation"]["value"]
+    assert f"{9 - len(shown_lags)} of the lags are left out" in shown["reason"]
+    assert ask("/tests/lag?lag=1")["estimate"] is None
+    assert ask("/tests/independence?max_lag=3")["p_value"] is None
+    if shown_lags == [0]:
+        assert shown["autocorrelation"] is shown["autocovariance"] is shown["spectrum"] is None
+    else:
+        for name in ("autocorrelation", "autocovariance"):
+            values = enumerate(whole[name]["value"])
+            assert shown[name]["value"] == [each if h in shown_lags else None for h, each in values]
+
+
+@pytest.mark.parametrize("max_lag", [40, 600])
+def test_the_withheld_lags_are_those_that_a_count_by_hand_finds(max_lag):
+    rng = np.random.default_rng(0)
+    lengths = (rng.random((300, 1)) ** 20 * 1.5 * max_lag).astype(int)
+    since_start = np.arange(5000) - rng.integers(0, 3000, (300, 1))
+    is_present = (since_start >= 0) & (since_start <= lengths) & (rng.random((300, 5000)) < 0.8)
+    device, index = is_present.nonzero()
+    stream, ones = make_load_stream(max_lag=max_lag), np.ones_like(index)
+    reports = ArrayReports(stream, ones, ones, index, device.astype(str).astype(object))
+    reports.least_devices = 20
+    by_hand = np.array(
+        [(is_present[:, h:] & is_present[:, : 5000 - h]).sum(axis=1) for h in range(max_lag + 1)]
+    )
+    pairs = by_hand.sum(axis=1)
+    is_shown = ((by_hand > 0).sum(axis=1) >= 20) & (2 * by_hand.max(axis=1) <= pairs)
+    assert 1 < is_shown.sum() < max_lag
+    shown = without_lags_of_few_devices(reports, Statistics(pairs, 300))
+    assert shown.pairs.tolist() == (pairs * is_shown).tolist()
 
 
 def test_a_small_stream_is_no_fleet(server, reader):
