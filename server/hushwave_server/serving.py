@@ -45,7 +45,8 @@ _THREAD_SWITCH_SECONDS = 0.0005
 # New objects between garbage collections. At Python's default, the objects of requests that wait
 # for a commit would be examined several times each.
 _ALLOCATIONS_PER_COLLECTION = 100_000
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -144,9 +145,16 @@ def _start_worker(settings: Settings, store: Store | None) -> ASGIApp:
 
 
 def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, whose freed memory no other thread can use."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    """Make glibc use freed memory again."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    # Otherwise each thread has a heap of its own, whose freed memory no other thread can use.
+    mallopt(_M_ARENA_MAX, 1)
+    # Otherwise each large array goes back to the system, and the next is faulted in page by page.
+    # That took a quarter of a fold's time.
+    mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+    mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
 
 
 def _listen(host: str, port: int) -> socket.socket:
