@@ -1,13 +1,11 @@
-"""The obvious build: FastAPI, one ORM row for each report, statsmodels at query time."""
+"""The obvious build: FastAPI, and one ORM row for each report."""
 
 import os
 
-import numpy as np
 from fastapi import FastAPI
 from pydantic import BaseModel
-from sqlalchemy import create_engine, event, select
+from sqlalchemy import create_engine, event
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
-from statsmodels.tsa.stattools import acf
 
 
 class Base(DeclarativeBase):
@@ -45,10 +43,3 @@ async def empty() -> None:
 def post_reports(reports: list[ReportIn]) -> None:
     with Session(engine) as session, session.begin():
         session.add_all(Report(**report.model_dump()) for report in reports)
-
-
-@app.get("/estimate")
-def get_estimate(max_lag: int) -> list[float]:
-    with Session(engine) as session:
-        z2 = np.array([row.z2 for row in session.scalars(select(Report).order_by(Report.index))])
-    return acf(z2, nlags=max_lag, fft=True).tolist()

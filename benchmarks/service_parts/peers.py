@@ -13,18 +13,22 @@ import numpy as np
 from statsmodels.tsa.stattools import acf
 
 from benchmarks.service_parts.load import request
-from benchmarks.service_parts.system import MAX_LAG, SystemUnderTest
+from benchmarks.service_parts.system import MAX_LAG, ReportSource, SystemUnderTest
 from benchmarks.service_parts.workloads import Post
 from hushwave_shared.durations import DAY
 from tests.support.server import free_port, wait_until
 
 # Recent enough for every retention rule, and early enough that no slot lies in the future.
-_FIRST_SECOND = int(time.time()) - 400 * DAY
+_FIRST_SECOND = int(time.time()) - 500 * DAY
 # The values in one JSON line for VictoriaMetrics.
 _SLOTS_PER_LINE = 2000
 
 
 class Peer(SystemUnderTest):
+    def __init__(self) -> None:
+        super().__init__()
+        self.reports_for = ReportSource().reports_for
+
     def run(self, *command: str | Path, health: str, **env: str) -> None:
         """Start the server, and wait until a GET of the path `health` succeeds."""
         log = self.resources.enter_context((self.folder / "log").open("w"))
@@ -88,14 +92,12 @@ class VictoriaMetrics(Peer):
     def settle(self) -> None:
         self.http.get("/internal/force_flush").raise_for_status()
 
-    def estimate_seconds(self, reports: int) -> float:
-        started = time.perf_counter()
+    def estimate(self, reports: int) -> None:
         lines = self.http.get("/api/v1/export", params={"match[]": "b"}).text.splitlines()
         blocks = [json.loads(line) for line in lines]
         times, z2 = (np.concatenate([b[key] for b in blocks]) for key in ("timestamps", "values"))
         acf(z2[np.argsort(times, kind="stable")], nlags=MAX_LAG, fft=True)
         assert z2.size == reports
-        return time.perf_counter() - started
 
     def disk_bytes(self) -> int:
         def metric(name: str) -> float:
@@ -166,11 +168,3 @@ class ObviousBuild(Peer):
         ]
         body = json.dumps(reports).encode()
         return request("POST", "/reports", body, Content_Type="application/json")
-
-    def estimate_seconds(self) -> float:
-        started = time.perf_counter()
-        self.http.get("/estimate", params={"max_lag": MAX_LAG}).raise_for_status()
-        return time.perf_counter() - started
-
-    def disk_bytes(self) -> int:
-        return (self.folder / "obvious.db").stat().st_size

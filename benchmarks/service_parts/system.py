@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +27,23 @@ KERNELS = {
 }
 # Reports are privatized once, this many for each kernel, and then sent over and over.
 _POOL_SIZE = 2**22
+_ROUNDS = 3
+
+
+class Run(NamedTuple):
+    """The command's options."""
+
+    kernel: str
+    scale: float
+
+    def scaled(self, size: int, at_least: int = 1) -> int:
+        return max(round(size * self.scale), at_least)
 
 
 def stream_for(kernel: str) -> Stream:
     fields = {"name": "bench", "alpha": 1.0, "kernel": KERNELS[kernel], "max_lag": MAX_LAG}
-    return Stream.model_validate(fields)
+    clock = {"interval_seconds": 1800, "origin": "1995-01-01T00:00Z", "timezone": "Europe/Zurich"}
+    return Stream.model_validate(fields | clock)
 
 
 @cache
@@ -39,15 +53,30 @@ def _report_pool(kernel: str) -> tuple[NDArray[Any], NDArray[Any]]:
     return stream_for(kernel).privatize(readings, random_bytes=rng.bytes)
 
 
+class ReportSource:
+    """Real reports of an AR(1) process. The same posts get the same reports from every source."""
+
+    def __init__(self, kernel: str = "range") -> None:
+        self._pool = _report_pool(kernel)
+        self._position = self.drawn = 0
+
+    def reports_for(self, post: Post) -> tuple[NDArray[Any], NDArray[Any]]:
+        """z1 and z2, device by device."""
+        start = self._position if self._position + post.reports <= _POOL_SIZE else 0
+        self._position = start + post.reports
+        self.drawn += post.reports
+        z1, z2 = self._pool
+        return z1[start : self._position], z2[start : self._position]
+
+
 class SystemUnderTest(ABC):
     """A server on loopback with an empty database, which runs for the length of a `with` block."""
 
     port: int
 
-    def __init__(self, kernel: str = "range") -> None:
-        self.kernel = kernel
+    def __init__(self) -> None:
         self.resources = ExitStack()
-        self._drawn = 0
+        self.reports_sent = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as on_failure:
@@ -71,24 +100,21 @@ class SystemUnderTest(ABC):
     def settle(self) -> None:
         """Return once all that was sent can be queried."""
 
-    def reports_for(self, post: Post) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Real reports of an AR(1) process, device by device."""
-        start = self._drawn if self._drawn + post.reports <= _POOL_SIZE else 0
-        self._drawn = start + post.reports
-        z1, z2 = _report_pool(self.kernel)
-        return z1[start : self._drawn], z2[start : self._drawn]
-
     def send(self, posts: Iterable[Post], connections: int = 1, as_json: bool = False) -> float:
         """Seconds from the first byte until all can be queried. Encoding is not timed."""
+        posts = list(posts)
+        self.reports_sent += sum(post.reports for post in posts)
         requests = [self.encode(post, as_json) for post in posts]
         started = time.perf_counter()
         send_all(self.port, requests, connections)
         self.settle()
         return time.perf_counter() - started
 
-    def rate(self, workload: Workload, at_most: int | None = None) -> float:
-        """Reports a second on the workload, or on about its first `at_most` reports."""
-        self.send(workload.history())
-        posts = workload.first_posts(at_most)
-        seconds = self.send(posts, workload.connections, workload.as_json)
-        return sum(post.reports for post in posts) / seconds
+    def rate(self, workload: Workload, posts_in_a_round: int) -> float:
+        """Reports a second: the median of rounds that follow each other into one database."""
+        posts, rates = workload.posts(), []
+        for _ in range(_ROUNDS):
+            some = list(islice(posts, posts_in_a_round))
+            seconds = self.send(some, workload.connections, workload.as_json)
+            rates.append(sum(post.reports for post in some) / seconds)
+        return median(rates)

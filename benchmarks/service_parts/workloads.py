@@ -2,10 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+
+# In slots of half an hour.
+DAY = 48
+YEAR = 365 * DAY
+_BULK_REPORTS = 1_000_000
 
 
 class Post(NamedTuple):
@@ -22,58 +27,48 @@ class Post(NamedTuple):
 
 @dataclass(frozen=True)
 class Workload:
-    posts: Callable[[], Iterator[Post]]
+    posts: Callable[[], Iterator[Post]]  # equally large, and without end
+    posts_in_a_round: int
     connections: int
-    # Sent beforehand and not timed, so that the database is not empty.
-    history: Callable[[], Iterator[Post]] = lambda: iter(())
     as_json: bool = False
-
-    def first_posts(self, reports: int | None) -> list[Post]:
-        """The posts that hold about the first `reports` reports, or all posts for None."""
-        size = next(self.posts()).reports
-        count = None if reports is None else max(reports // size, 1)
-        return list(islice(self.posts(), count))
 
 
 def device_names(size: int) -> list[str]:
     return [f"meter-{number:07}" for number in range(size)]
 
 
-def long_posts(reports: int, first: int = 0) -> Iterator[Post]:
-    """One device's slots from `first` up to `reports`, 100,000 to a post."""
-    return (Post(device_names(1), start, 100_000) for start in range(first, reports, 100_000))
+def history_posts(names: list[str], start: int, stop: int) -> Iterator[Post]:
+    """These slots of all the devices, in order of time, about a million reports to a post."""
+    step = _BULK_REPORTS // len(names)
+    return (Post(names, at, min(step, stop - at)) for at in range(start, stop, step))
 
 
 def bulk_posts(devices: int, slots: int) -> Iterator[Post]:
-    """The first `slots` slots of every device, about a million reports to a post."""
-    names, step = device_names(devices), 1_000_000 // slots
+    """The first `slots` slots, device by device, about a million reports to a post."""
+    names, step = device_names(devices), _BULK_REPORTS // slots
     return (Post(names[at : at + step], 0, slots) for at in range(0, devices, step))
 
 
-def _wide_posts(present: float = 1.0) -> Iterator[Post]:
-    """One post for each slot, from the share `present` of 10,000 devices."""
-    names, rng = device_names(10_000), np.random.default_rng(0)
-    for slot in range(1200):
-        chosen = np.flatnonzero(rng.random(len(names)) < present).tolist()
-        yield Post(names if present == 1 else [names[at] for at in chosen], slot, 1)
+def _in_step(devices: int, slots: int) -> Iterator[Post]:
+    """Each post has the next `slots` slots of all the devices."""
+    names = device_names(devices)
+    return (Post(names, start, slots) for start in count(0, slots))
 
 
-def _random_order(devices: int, rounds: range, slots: int) -> Iterator[Post]:
-    """In each round, every device posts its next `slots` slots, in a random order."""
+def _in_random_order(devices: int, slots: int, first: int = 0) -> Iterator[Post]:
+    """Again and again, every device posts its next `slots` slots, in a random order."""
     names, rng = device_names(devices), np.random.default_rng(0)
-    for number in rounds:
+    for start in count(first, slots):
         for at in rng.permutation(devices).tolist():
-            yield Post([names[at]], number * slots, slots)
+            yield Post([names[at]], start, slots)
+
+
+def daily(devices: int, first: int = 0) -> Workload:
+    return Workload(lambda: _in_random_order(devices, DAY, first), 40_000, connections=64)
 
 
 # docs/benchmarks.md describes each of these.
-LONG = Workload(lambda: long_posts(30_000_000), connections=4)
-WIDE = Workload(_wide_posts, connections=4)
-THIN = Workload(lambda: _wide_posts(0.1), connections=4)
-DAILY = Workload(lambda: _random_order(10_000, range(14), 48), connections=64)
-MILLION = Workload(
-    lambda: islice(_random_order(1_000_000, range(2, 3), 48), 250_000),
-    connections=64,
-    history=lambda: bulk_posts(1_000_000, 96),
-)
-SINGLE = Workload(lambda: _random_order(1000, range(100), 1), connections=64, as_json=True)
+LONG = Workload(lambda: _in_step(1, 100_000), 120, connections=4)
+WIDE = Workload(lambda: _in_step(10_000, 1), 600, connections=4)
+DAILY = daily(10_000)
+SINGLE = Workload(lambda: _in_random_order(1000, 1), 30_000, connections=64, as_json=True)

@@ -1,0 +1,53 @@
+"""DuckDB on the same rows: in this process, on all cores, from a table in order of time."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from benchmarks.service_parts.system import ReportSource
+from benchmarks.service_parts.tables import median_seconds
+from benchmarks.service_parts.workloads import Post
+
+
+class DuckDB:
+    """Every post must be from the same devices, whose positions serve as their numbers."""
+
+    def __init__(self, folder: Path, kernel: str, feeders: list[str]) -> None:
+        self._source = ReportSource(kernel)
+        self.connection = connection = duckdb.connect(folder / "reports.duckdb")
+        connection.execute("SET enable_progress_bar = false")
+        labels = pd.DataFrame(
+            {"device": np.arange(len(feeders), dtype=np.int32), "feeder": feeders}
+        )
+        connection.from_df(labels).create("labels")
+        connection.from_df(self._rows(Post([], 0, 0))).create("reports")
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def send(self, posts: Iterable[Post]) -> None:
+        for post in posts:
+            self.connection.append("reports", self._rows(post))
+        self.connection.execute("CHECKPOINT")
+
+    def mean_seconds(self, by: str, where: str) -> float:
+        """The time for the plain mean of z2 by an expression of `slot`, in the quicker way."""
+        by_slot = f"SELECT slot, sum(z2) AS total, count(*) AS n FROM reports WHERE {where}"
+        ways = (
+            f"SELECT {by}, avg(z2) FROM reports WHERE {where} GROUP BY 1",
+            f"SELECT {by}, sum(total) / sum(n) FROM ({by_slot} GROUP BY 1) GROUP BY 1",
+        )
+        return min(median_seconds(partial(self._fetch, query)) for query in ways)
+
+    def _fetch(self, query: str) -> None:
+        assert self.connection.execute(query).fetchnumpy()
+
+    def _rows(self, post: Post) -> pd.DataFrame:
+        shape = len(post.devices), post.slots
+        slot, device = np.indices(shape[::-1], dtype=np.int32).reshape(2, -1)
+        z1, z2 = (z.reshape(shape).T.ravel() for z in self._source.reports_for(post))
+        return pd.DataFrame({"device": device, "slot": slot + post.start, "z1": z1, "z2": z2})
