@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from hushwave_server.reports.blocks import ALL_TIME, PIECES, Blocks, count_at, cut_time
+from hushwave_server.reports.blocks import ALL_TIME, PIECES, Blocks, Range, count_at, cut_time
 from hushwave_server.reports.keys import DEVICE_GROUPS
 from hushwave_server.reports.pair_sums import strips_by_device
 from hushwave_server.reports.rows import ReportRows
@@ -41,6 +41,9 @@ class ScannedReports(ABC):
     def _add_stored(self, table: Integers, rows: Integers, columns: Integers | slice) -> None:
         """Add those columns of each block's stored sums to its row of `table`, unless it is -1."""
         assert (rows < 0).all(), "no sums are stored"
+
+    def _expect_scans(self, ranges: list[Range]) -> None:  # noqa: B027
+        """These ranges are about to be scanned several times, in parts."""
 
     def scan(self) -> Iterator[ReportRows]:
         return self._scan(0, ALL_TIME)
@@ -104,8 +107,12 @@ class ScannedReports(ABC):
 
     @lazy_property
     def _sums_by_time(self) -> Sums:
-        summary, pieces = self._summary, self._pieces()
+        summary = self._summary
         blocks, is_stored = self._stored_within(summary.max_lag)
+        is_halved = (blocks.counts > blocks.counts.sum() // PIECES) & (blocks.lengths > 1)
+        unusable = blocks.ranges(~is_stored | is_halved)
+        self._expect_scans([(start - summary.max_lag, stop) for start, stop in unusable])
+        pieces = self._pieces()
         rows = np.where(is_stored, pieces.holding(blocks), -1)
         table = np.zeros((len(pieces), summary.width), dtype=np.int64)
         self._add_stored(table, rows, slice(None))

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from sqlalchemy import Connection
 
-from hushwave_server.reports.blocks import ALL_TIME, Blocks
+from hushwave_server.reports.blocks import ALL_TIME, Blocks, Range
 from hushwave_server.reports.keys import ordinals_of, split_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scanned import ScannedReports
@@ -26,7 +26,7 @@ from hushwave_shared.queries import Selection
 
 # A scan over fewer reports than this is over too soon to need a turn.
 _LONG_SCAN_REPORTS = 2**20
-# An answer scans its selection several times, so one of up to this size is kept in memory.
+# An answer scans the same reports several times, so up to this much of them is kept unpacked.
 _KEPT_BYTES = 48 * 2**20
 
 
@@ -56,7 +56,7 @@ class StoredReports(ScannedReports):
         self._stop = selection.stop if selection.stop < stop else ALL_TIME
         self._extent = max(selection.start, first), min(selection.stop, stop)
         self._is_everything = self._devices is None and self._extent == (first, stop)
-        self._kept: list[ReportRows] | None = None
+        self._kept: dict[Range, list[ReportRows]] = {}
 
     def sums_by_device(self) -> Sums:
         if not (self._is_everything and self._outline.has_groups):
@@ -114,7 +114,7 @@ class StoredReports(ScannedReports):
             table[cover[key]] += sums[columns]
 
     def _total_devices(self, totals: DeviceTotals) -> None:
-        if self._devices is not None or self._kept is not None:
+        if self._devices is not None or self._extent in self._kept:
             super()._total_devices(totals)
             return
         for band in device_totals.BANDS:
@@ -135,24 +135,47 @@ class StoredReports(ScannedReports):
                         devices[is_covered], sum_rows(self._summary, patch.codes[is_covered])
                     )
 
+    def _expect_scans(self, ranges: list[Range]) -> None:
+        slot_bytes = self._reader.coding.dtype.itemsize
+        for bounds in (self._within_extent(*each) for each in ranges):
+            if self._find_kept(*bounds) is None and self._count(*bounds) * slot_bytes < _KEPT_BYTES:
+                for size in accumulate(rows.codes.nbytes for rows in self._read_and_keep(*bounds)):
+                    if size > _KEPT_BYTES:  # sparse rows take far more than their reports
+                        return
+
     def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
-        if self._kept is not None:
-            yield from filter(len, (rows.between(start, stop) for rows in self._kept))
-            return
-        is_whole = start <= self._extent[0] and stop >= self._extent[1]
+        bounds = self._within_extent(start, stop)
+        if (kept := self._find_kept(*bounds)) is not None:
+            return filter(len, (rows.between(*bounds) for rows in kept))
+        return self._read_and_keep(*bounds) if bounds == self._extent else self._read(*bounds)
+
+    def _find_kept(self, start: int, stop: int) -> list[ReportRows] | None:
+        holders = (kept for (a, b), kept in self._kept.items() if a <= start and stop <= b)
+        return next(holders, None)
+
+    def _read_and_keep(self, start: int, stop: int) -> Iterator[ReportRows]:
+        if (start, stop) == self._extent:
+            self._kept.clear()
         kept: list[ReportRows] = []
-        room = _KEPT_BYTES if is_whole else -1
+        room = _KEPT_BYTES - sum(rows.codes.nbytes for each in self._kept.values() for rows in each)
         for rows in self._read(start, stop):
             room -= rows.codes.nbytes
             kept = [*kept, rows] if room >= 0 else []
             yield rows
         if room >= 0:
-            self._kept = kept
+            self._kept[start, stop] = kept
 
     def _read(self, start: int, stop: int, ordinals: range | None = None) -> Iterator[ReportRows]:
-        start, stop = max(start, self._extent[0]), min(stop, self._extent[1])
-        leaves = self._outline.directory.leaves
-        reports = leaves.counts[leaves.overlapping(start, stop)].sum()
+        start, stop = self._within_extent(start, stop)
+        reports = self._count(start, stop)
         if reports >= _LONG_SCAN_REPORTS:
             self._before_long_scan()
         return self._reader.scan(start, stop, self._devices, ordinals) if reports else iter(())
+
+    def _within_extent(self, start: int, stop: int) -> Range:
+        return max(start, self._extent[0]), min(stop, self._extent[1])
+
+    def _count(self, start: int, stop: int) -> int:
+        """At least the stream's reports in this range."""
+        leaves = self._outline.directory.leaves
+        return int(leaves.counts[leaves.overlapping(start, stop)].sum())
