@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -39,8 +40,8 @@ SINGLE_READINGS = 20_000
 _state_numbers = itertools.count()
 
 
-def best_rate(count, work, repeats=3):
-    return count / min(seconds(work) for _ in range(repeats))
+def median_rate(count, work, repeats=3):
+    return count / median(seconds(work) for _ in range(repeats))
 
 
 def seconds(work):
@@ -60,20 +61,20 @@ def opendp_response_rate(count=1_000_000):
         domain, dp.discrete_distance(), f=2 / (1 + math.exp(ALPHA))
     )
     bits = bytes(count // 8)
-    return best_rate(count, lambda: respond(bits))
+    return median_rate(count, lambda: respond(bits))
 
 
 def opendp_laplace_pair_rate(count=50_000):
     space = dp.vector_domain(dp.atom_domain(T=int)), dp.l1_distance(T=int)
     add_noise = dp.m.make_laplace(*space, scale=16 * 3 / ALPHA)
     values = np.zeros(2 * count, dtype=np.int32)
-    return best_rate(count, lambda: add_noise(values))
+    return median_rate(count, lambda: add_noise(values))
 
 
 def opendp_single_pair_rate(count=3_000):
     space = dp.atom_domain(T=int), dp.absolute_distance(T=int)
     add_noise = dp.m.make_laplace(*space, scale=16 * 3 / ALPHA)
-    return best_rate(count, lambda: [(add_noise(16), add_noise(0)) for _ in range(count)])
+    return median_rate(count, lambda: [(add_noise(16), add_noise(0)) for _ in range(count)])
 
 
 def privatize(readings):
@@ -81,7 +82,7 @@ def privatize(readings):
     peers = {"laplace": ("integer Laplace pairs", opendp_laplace_pair_rate(), 100)}
     for name, kernel in KERNELS.items():
         stream = Stream(name="bulk", alpha=ALPHA, kernel=kernel)
-        rate = best_rate(readings.size, partial(stream.privatize, readings))
+        rate = median_rate(readings.size, partial(stream.privatize, readings))
         peer, peer_rate, target = peers.get(name, response)
         row(
             f"`privatize`, `{name}`",
@@ -116,7 +117,7 @@ def record(server, folder):
     ]
     for kernel, by, slots in cases:
         with open_reporter(server, folder, kernel) as reporter:
-            rate = best_rate(SINGLE_READINGS, partial(record_singly, reporter, iter(slots)))
+            rate = median_rate(SINGLE_READINGS, partial(record_singly, reporter, iter(slots)))
         row(
             f"`record`, `{kernel}`, by {by}",
             f"{1e6 / rate:.0f} µs",
@@ -146,10 +147,15 @@ def record_many(server, folder, readings):
             to.record_many(one_step, index=step) for step in steps
         ],
     }
-    for shape, give in shapes.items():
+
+    def rate_of(give):
         with open_reporter(server, folder) as reporter:
-            rate = table.size / seconds(lambda give=give: (give(reporter), reporter.flush()))
+            taken = seconds(lambda: (give(reporter), reporter.flush()))
         wait_until_counted(server, reporter.stream.name, table.size)
+        return table.size / taken
+
+    for shape, give in shapes.items():
+        rate = median(rate_of(give) for _ in range(3))
         work = f"`record_many` to acknowledged, {shape}"
         row(work, f"{rate / 1e6:.1f}M/s", "", "", "≥ 3M/s" if "mapping" in shape else "≥ 2M/s")
 
