@@ -77,6 +77,7 @@ def test_every_window_has_the_sums_of_a_scan_through_folds_and_erasures(
     if order == "shuffled":
         monkeypatch.setattr(tile_writer, "_UNSAVED_BYTES", 50_000)
         monkeypatch.setattr(tally, "_NUMBERS_AT_ONCE", 50_000)
+        monkeypatch.setattr(stored_reports, "_KEPT_BYTES", 100_000)
     rows = {
         "by time": np.argsort(reports.index, kind="stable"),
         "by device": np.arange(count),

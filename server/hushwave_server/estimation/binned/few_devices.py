@@ -14,8 +14,8 @@ from hushwave_shared.limits import STRETCH_SLOTS
 # A table has a column for each bin. Its rows are the bin's key, its reports, the most in one slot,
 # an upper bound on its slots, and its first and last slot. These combine two columns of one bin.
 _COMBINE = (np.minimum, np.add, np.maximum, np.add, np.minimum, np.maximum)
-# Tables are merged once this many columns wait, to keep memory flat.
-_MOST_WAITING = 2**17
+# Slots go into the table once this many wait, to keep memory flat.
+_MOST_WAITING = 2**20
 # Bins nearer than this are read in one scan, which is quicker than two.
 _LONGEST_GAP = 16 * STRETCH_SLOTS
 
@@ -29,23 +29,36 @@ class FewDevices:
 
     def __init__(self, reports: Reports, keys_of: Callable[[Integers], Integers]) -> None:
         self._reports, self._keys_of, self._least = reports, keys_of, reports.least_devices
-        self._tables = [np.zeros((len(_COMBINE), 0), dtype=np.int64)]
+        self._table = np.zeros((len(_COMBINE), 0), dtype=np.int64)
+        # Slots and their counts that are in no table yet. Most fleets never need one.
+        self._waiting: list[tuple[Integers, Integers]] = []
+        self._has_thin_slot = False
 
     def totals_by_slot(self) -> Iterator[SlotTotals]:
         waiting = 0
         for chunk in self._reports.totals_by_slot():
             yield chunk
             if self._least > 1:
-                slots, counts, _ = chunk
-                rows = [self._keys_of(slots), counts, counts, np.ones_like(counts), slots, slots]
-                self._tables.append(merged([np.stack(rows)], _COMBINE))
-                waiting += self._tables[-1].shape[1]
+                self._has_thin_slot |= bool((chunk.counts < self._least).any())
+                self._waiting.append((chunk.indices, chunk.counts))
+                waiting += chunk.indices.size
                 if waiting > _MOST_WAITING:
-                    self._tables, waiting = [merged(self._tables, _COMBINE)], 0
+                    self._tabulate()
+                    waiting = 0
+
+    def _tabulate(self) -> None:
+        tables = [self._table]
+        for slots, counts in self._waiting:
+            rows = [self._keys_of(slots), counts, counts, np.ones_like(counts), slots, slots]
+            tables.append(merged([np.stack(rows)], _COMBINE))
+        self._table, self._waiting = merged(tables, _COMBINE), []
 
     def withheld(self, noun: str) -> tuple[Integers, list[str]]:
         """The keys of the bins to leave out, and a reason if any. `noun` is the word for bins."""
-        keys, reports, fullest, slots, first, last = merged(self._tables, _COMBINE)
+        if not self._has_thin_slot:
+            return self._table[0, :0], []
+        self._tabulate()
+        keys, reports, fullest, slots, first, last = self._table
         # A device has at most one report in a slot.
         slots = np.minimum(slots, last - first + 1)
         is_shown = (np.maximum(fullest, reports // slots) >= self._least) & (reports >= 2 * slots)
