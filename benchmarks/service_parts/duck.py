@@ -1,7 +1,8 @@
-"""DuckDB on the same rows: in this process, on all cores, from a table in order of time."""
+"""DuckDB on the same rows: in this process, on all cores, from a table in a file."""
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -18,7 +19,7 @@ class DuckDB:
 
     def __init__(self, folder: Path, kernel: str, feeders: list[str]) -> None:
         self._source = ReportSource(kernel)
-        self.connection = connection = duckdb.connect(folder / "reports.duckdb")
+        self._connection = connection = duckdb.connect(folder / "reports.duckdb")
         connection.execute("SET enable_progress_bar = false")
         labels = pd.DataFrame(
             {"device": np.arange(len(feeders), dtype=np.int32), "feeder": feeders}
@@ -27,24 +28,30 @@ class DuckDB:
         connection.from_df(self._rows(Post([], 0, 0))).create("reports")
 
     def close(self) -> None:
-        self.connection.close()
+        self._connection.close()
 
-    def send(self, posts: Iterable[Post]) -> None:
+    def load(self, posts: Iterable[Post]) -> None:
+        """Store the rows in order of time, and a copy in order of device."""
         for post in posts:
-            self.connection.append("reports", self._rows(post))
-        self.connection.execute("CHECKPOINT")
+            self._connection.append("reports", self._rows(post))
+        self._connection.execute("CREATE TABLE by_device AS FROM reports ORDER BY device, slot")
+        self._connection.execute("CHECKPOINT")
 
     def mean_seconds(self, by: str, where: str) -> float:
-        """The time for the plain mean of z2 by an expression of `slot`, in the quicker way."""
-        by_slot = f"SELECT slot, sum(z2) AS total, count(*) AS n FROM reports WHERE {where}"
-        ways = (
-            f"SELECT {by}, avg(z2) FROM reports WHERE {where} GROUP BY 1",
-            f"SELECT {by}, sum(total) / sum(n) FROM ({by_slot} GROUP BY 1) GROUP BY 1",
+        """The time for the plain mean of z2 by an expression of `slot`, in the quickest way."""
+        tables = ["reports", "by_device"] if "device" in where else ["reports"]
+        forms = (
+            "SELECT {by}, avg(z2) FROM {table} WHERE {where} GROUP BY 1",
+            "SELECT {by}, sum(total) / sum(n) FROM (SELECT slot, sum(z2) AS total, count(*) AS n "
+            "FROM {table} WHERE {where} GROUP BY 1) GROUP BY 1",
         )
-        return min(median_seconds(partial(self._fetch, query)) for query in ways)
+        return min(
+            median_seconds(partial(self._fetch, form.format(by=by, table=table, where=where)))
+            for form, table in product(forms, tables)
+        )
 
     def _fetch(self, query: str) -> None:
-        assert self.connection.execute(query).fetchnumpy()
+        assert self._connection.execute(query).fetchnumpy()
 
     def _rows(self, post: Post) -> pd.DataFrame:
         shape = len(post.devices), post.slots

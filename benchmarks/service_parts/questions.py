@@ -69,7 +69,7 @@ def beside_duckdb(run: Run) -> None:
         TemporaryDirectory() as folder,
         closing(DuckDB(Path(folder), run.kernel, feeders)) as duck,
     ):
-        duck.send(history_posts(names, 0, HISTORY))
+        duck.load(history_posts(names, 0, HISTORY))
         theirs = [duck.mean_seconds(each.by, each.where) for each in QUESTIONS.values()]
     print_table(
         [f"{len(names) * HISTORY:,} reports", *DATABASES.values(), "DuckDB", "DuckDB / SQLite"],

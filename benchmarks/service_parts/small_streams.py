@@ -14,18 +14,19 @@ from benchmarks.service_parts.ours import BenchStream, Hushwave
 from benchmarks.service_parts.peers import ObviousBuild, VictoriaMetrics
 from benchmarks.service_parts.system import MAX_LAG, Run
 from benchmarks.service_parts.tables import duration, median_seconds, print_table, rate, ratio
-from benchmarks.service_parts.workloads import DAY, device_names, history_posts
+from benchmarks.service_parts.workloads import DAY, YEAR, device_names, history_posts
 from tests.support.server import clean_environment
 
 _COMMAND = Path(sys.executable).with_name("hushwave")
 _WORK = ("estimate", "window", "profile", "`within_device`", "export")
 _POLLS = 10_000
+_ENOUGH_SLOTS = 100_000  # for an autocorrelation
 
 
 def through_clients(run: Run) -> None:
-    long_slots = run.scaled(10**7)
+    long_slots = run.scaled(10**7, at_least=4 * _ENOUGH_SLOTS)
     shapes = {
-        "one device, 30 days": (1, 30 * DAY),
+        "one device, 5 years": (1, 5 * YEAR),
         "100 devices, 30 days": (100, 30 * DAY),
         f"one device, {long_slots:,} slots": (1, long_slots),
     }
@@ -71,7 +72,7 @@ def _beside(run: Run, server: Hushwave, long: BenchStream) -> Iterator[list[str]
     def row(work: str, ours: float, peer: str, theirs: float) -> list[str]:
         return [work, duration(ours), f"{peer} {duration(theirs)}", ratio(theirs / ours)]
 
-    slots = run.scaled(10**6)
+    slots = run.scaled(10**6, at_least=_ENOUGH_SLOTS)
     stream = server.new_stream("million", device_names(1))
     stream.grow_to(slots)
     ours = median_seconds(partial(stream.ask, "estimate"), stream.add_slot)
