@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select
 
+from hushwave_server.reports import summing
 from hushwave_server.reports.rows import join_rows
 from hushwave_server.storage import Store
 from hushwave_server.storage.db import schema
@@ -120,6 +121,22 @@ def test_a_whole_stream_is_answered_without_a_scan_from_few_blocks(store, monkey
         assert sum(part.counts.sum() for part in found.totals_by_slot()) == pieces.reports
     piece_of_leaf = np.searchsorted(pieces.starts, directory.leaves.starts, "right") - 1
     assert len(directory.cover(piece_of_leaf)) <= 2 * len(pieces.table) < len(directory.leaves) / 4
+
+
+@pytest.mark.parametrize("most_joined_slots", [2**19, 2**10])
+def test_a_few_devices_give_each_slot_once_however_long_their_history(
+    store, small_blocks, monkeypatch, most_joined_slots
+):
+    monkeypatch.setattr(summing, "_MOST_JOINED_SLOTS", most_joined_slots)
+    monkeypatch.setattr(summing, "_SLOTS_IN_CACHE", 512)
+    stored = create(store, max_lag=2)
+    reports = fleet_reports(stored.parameters, 6, 5000, first=700)
+    append(store, stored, reports)
+
+    with store.reports(stored) as found:
+        indices = np.concatenate([part.indices for part in found.totals_by_slot()])
+    assert indices.tolist() == list(range(700, 5700))
+    assert_same_sums(store, stored, reports, Selection(1000, 5000))
 
 
 def test_a_slot_of_a_fleet_is_appended_and_only_many_rewrite_its_tiles(store):

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from hushwave_server.reports.blocks import CountBefore, Range, count_at, count_both
+from hushwave_server.reports.blocks import Blocks, CountBefore, Range, count_at, count_both
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.pair_sums import strips
 from hushwave_server.reports.rows import ReportRows, count_reports, used_columns, with_history
 from hushwave_server.reports.summaries import Summary
 from hushwave_server.reports.sums import DEVICE_TOTALS, SlotTotals, add_up
-from hushwave_shared.arrays import Integers, distinct, run_edges
+from hushwave_shared.arrays import Integers, distinct, run_edges, run_slices
 from hushwave_shared.limits import STRETCH_SLOTS
 
 # The reports from one index up to another, in the order of `Reports.scan`.
@@ -19,7 +19,7 @@ ScanRange = Callable[[int, int], Iterable[ReportRows]]
 
 # The most slots whose scores are held at once, so that they stay in the processor's cache.
 _SLOTS_IN_CACHE = 2**16
-# Their totals take 12 MB, and cover 30 years of half hours.
+# Their totals take 12 MB.
 _MOST_JOINED_SLOTS = 2**19
 
 
@@ -96,14 +96,25 @@ def sum_slots(summary: Summary, rows: ReportRows) -> Iterator[SlotTotals]:
         yield SlotTotals(indices, counts, terms)
 
 
-def join_slot_totals(chunks: Iterable[SlotTotals], start: int, stop: int) -> Iterator[SlotTotals]:
-    """Add up chunks of the slots from `start` up to `stop`, unless those are too many to hold.
+def sum_range_slots(
+    summary: Summary, scan: ScanRange, blocks: Blocks, start: int, stop: int
+) -> Iterator[SlotTotals]:
+    """The totals of the slots from `start` up to `stop`, whose reports all lie in `blocks`.
 
-    A scan of many devices meets each slot again and again, and finding a slot's bin is slow.
+    A scan of many devices meets each slot again and again, and finding a slot's bin is slow. So
+    where there are more reports than slots, each slot is given once.
     """
-    if stop - start > _MOST_JOINED_SLOTS:
-        yield from chunks
-        return
+    blocks = blocks[blocks.overlapping(start, stop)]
+    is_long = stop - start > _MOST_JOINED_SLOTS
+    for run in run_slices(blocks.starts // _MOST_JOINED_SLOTS * is_long):
+        part = blocks[run]
+        first, end = max(start, int(part.starts[0])), min(stop, int(part.stops[-1]))
+        chunks = (totals for rows in scan(first, end) for totals in sum_slots(summary, rows))
+        is_joined = end - first <= _MOST_JOINED_SLOTS and part.counts.sum() > end - first
+        yield from _joined(chunks, first, end) if is_joined else chunks
+
+
+def _joined(chunks: Iterable[SlotTotals], start: int, stop: int) -> Iterator[SlotTotals]:
     table = None
     for indices, counts, terms in chunks:
         if table is None:

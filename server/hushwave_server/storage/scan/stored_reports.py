@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,7 +12,7 @@ from hushwave_server.reports.blocks import ALL_TIME, Blocks, Range
 from hushwave_server.reports.keys import ordinals_of, split_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.scanned import ScannedReports
-from hushwave_server.reports.summing import join_slot_totals, sum_rows, sum_slots
+from hushwave_server.reports.summing import sum_range_slots, sum_rows
 from hushwave_server.reports.sums import DeviceLevels, DeviceTotals, SlotTotals, Sums
 from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.streams import StoredStream
@@ -73,8 +74,9 @@ class StoredReports(ScannedReports):
         return super().device_levels()
 
     def _totals_by_index(self) -> Iterator[SlotTotals]:
+        scanned = partial(sum_range_slots, self._summary, self._scan, self._blocks()[0])
         if self._devices is not None:
-            yield from join_slot_totals(super()._totals_by_index(), *self._extent)
+            yield from scanned(*self._extent)
             return
         (start, stop), slots = self._extent, slot_totals.page_shape(self._summary)[1]
         keys = list_keys(
@@ -92,8 +94,7 @@ class StoredReports(ScannedReports):
         runs = pairwise(run_edges(np.array(keys), step=1).tolist())
         edges = [start, *(slots * end for a, b in runs for end in (keys[a], keys[b - 1] + 1)), stop]
         for gap in zip(edges[::2], edges[1::2], strict=True):
-            for rows in self._scan(*gap):
-                yield from sum_slots(self._summary, rows)
+            yield from scanned(*gap)
 
     @lazy_property
     def _outline(self) -> block_sums.Outline:
