@@ -269,7 +269,9 @@ class Reporter(Intake):
 
     def _raise_new_refusals(self) -> None:
         if refusals := self._outbox.refusals(only_new=True):
-            raise errors.BatchRefused(_describe_refusals(refusals))
+            error = errors.BatchRefused(_describe_refusals(refusals))
+            error.add_note("Reporter.retry_refused() sends them again.")
+            raise error
 
     def _close_and_log(self, timeout: float | None = None) -> None:
         try:
@@ -281,7 +283,7 @@ class Reporter(Intake):
 def _describe_refusals(refusals: list[SetAsideBatch]) -> str:
     return (
         f"{sum(each.reports for each in refusals)} reports were refused and set aside: "
-        f"{refusals[-1].reason}. Once the cause is mended, retry_refused() sends them"
+        f"{refusals[-1].reason}. They are kept, to be retried once the cause is mended"
     )
 
 
