@@ -164,8 +164,8 @@ def test_close_says_what_went_unreported_and_a_later_run_completes_it(reporter_f
 
 def test_no_value_decides_what_is_held_or_sent(reporter_for, mock):
     stories = []
-    for values in ([0.5], [0], [np.inf, -np.inf, 1e308, 5e-324], [1e39, 0.3]):
-        with reporter_for(state=MEMORY) as reporter:
+    for values in ([0.5], [0], [np.inf, -np.inf, 1e308, 5e-324], [1e-200, 1e39]):
+        with reporter_for(state=MEMORY) as reporter, np.errstate(all="raise"):
             table = np.resize(values, (40, 13))
             names = [f"m{number}" for number in range(40)]
             results = [reporter.record_many(table, device=names, index=range(13))]
@@ -174,6 +174,14 @@ def test_no_value_decides_what_is_held_or_sent(reporter_for, mock):
         stories[-1].append(sorted(mock.accepted()))
         mock.requests.clear()
     assert stories == [stories[0]] * 4
+
+
+@pytest.mark.parametrize("held", range(EPOCH))
+def test_a_constant_epoch_stays_constant_however_its_calls_are_cut(reporter_for, drawn, held):
+    reporter = reporter_for()
+    for part in (range(held), range(held, EPOCH)):
+        reporter.record_many([0.1] * len(part), index=part)
+    assert drawn == [[float(np.float32(0.1))] * EPOCH]
 
 
 def test_a_narrow_range_far_from_zero_keeps_its_digits(reporter_for, mock, drawn):

@@ -160,10 +160,12 @@ class EpochRecorder(Recorder):
         at_once = math.ceil(_READINGS_AT_ONCE / self._epoch)
         for first in range(0, chosen.size, at_once):
             part = chosen[first : first + at_once]
-            rows = as_readings(self._held[epochs.rows[part]])
+            rows = self._held[epochs.rows[part]]
             new = expand_runs(starts[part], epochs.offered[part])
-            rows[np.arange(part.size).repeat(epochs.offered[part]), positions[new]] = values[new]
-            yield epochs.keys[part], *self._mechanism.privatize(rows)
+            # Rounded as the held ones were, or a constant epoch would have a step between them.
+            cells = np.arange(part.size).repeat(epochs.offered[part]), positions[new]
+            rows[cells] = values[new].clip(-self._largest, self._largest)
+            yield epochs.keys[part], *self._mechanism.privatize(as_readings(rows))
 
     def _reserve(self, change: int) -> None:
         self._open.reserve(change)

@@ -27,7 +27,9 @@ def _forgets_readings(method: Callable[_Arguments, Recorded]) -> Callable[_Argum
     def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> Recorded:
         outer = sys.exception()
         try:
-            return method(*arguments, **options)
+            # Under the program's own `np.seterr`, a tiny reading could raise in place of a report.
+            with np.errstate(all="ignore"):
+                return method(*arguments, **options)
         except BaseException as error:
             del arguments, options
             link: BaseException | None = error
