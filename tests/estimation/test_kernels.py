@@ -51,9 +51,9 @@ def test_slot_terms_stay_as_stored_totals_know_them(kernel, checksum):
     for alpha in ALPHAS:
         stream = make_stream(kernel, alpha=alpha)
         codes, scoring = some_codes(stream.mechanism), scoring_for(stream)
-        terms = scoring.slot_terms(codes)
+        terms = np.stack(scoring.slot_terms(codes))
         assert (terms == np.rint(terms)).all() and (terms[0] == scoring.score(codes)).all()
-        assert not scoring.slot_terms(np.zeros(1, codes.dtype)).any()
+        assert not np.any(scoring.slot_terms(np.zeros(1, codes.dtype)))
         found = zlib.crc32(terms.astype("<i2").tobytes(), found)
     assert found == checksum
 

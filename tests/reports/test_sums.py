@@ -51,7 +51,7 @@ def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_
         assert (sums.counts.sum(axis=0) == categories).all()
 
     found = all_sums(reports)
-    by_slot = np.vstack([indices, mask.sum(axis=0), scoring.slot_terms(codes).sum(axis=1)]).T
+    by_slot = np.vstack([indices, mask.sum(axis=0), np.sum(scoring.slot_terms(codes), axis=1)]).T
     assert np.array_equal(found["by slot"], by_slot[mask.any(axis=0)])
     totals = np.stack([mask, scores, scores**2]).sum(axis=2).T
     assert np.array_equal(found["device totals"], totals[np.lexsort(totals.T)])

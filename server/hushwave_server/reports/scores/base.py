@@ -35,9 +35,9 @@ class Scoring:
         """Like `score`, but never negative, and larger for readings far from the middle."""
         return self._spreads.take(codes)
 
-    def slot_terms(self, codes: Codes) -> Floats:
+    def slot_terms(self, codes: Codes) -> tuple[Floats, Floats]:
         """What is summed by slot, for profiles and series: the score and the spread."""
-        return np.stack([self.score(codes), self.spread(codes)])
+        return self.score(codes), self.spread(codes)
 
     def category(self, codes: Codes) -> NDArray[np.intp]:
         """From 0 up to `category_count`, for each of a flat array of reports."""

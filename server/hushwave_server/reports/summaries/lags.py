@@ -26,8 +26,7 @@ class LagSummary(Summary):
         return sums
 
     def sum_columns(self, codes: Codes) -> Integers:
-        sums: Integers = self._scoring.slot_terms(codes).sum(axis=1).astype(np.int64)
-        return sums
+        return np.array([term.sum(axis=0) for term in self._scoring.slot_terms(codes)], np.int64)
 
     def score(self, codes: Codes) -> Floats:
         return self._scoring.score(codes)
@@ -42,7 +41,7 @@ class LagSummary(Summary):
         return np.concatenate([lag_zero, np.arange(self._pair_width, self.width)])
 
     def sum_marginals(self, codes: Codes) -> Integers:
-        codes, counts = _frequencies(reports_in(codes))
+        codes, counts = _frequencies(codes)
         scores = self.score(codes)
         lag_zero = counts.sum(), counts @ scores**2, 2 * counts @ scores
         return np.concatenate([lag_zero, self._count_categories(codes, counts)]).astype(np.int64)
@@ -55,9 +54,12 @@ class LagSummary(Summary):
 
 
 def _frequencies(codes: Codes) -> tuple[Codes, Floats]:
-    """Codes, and how often each counts. Short ones are tallied, so that each is looked up once."""
+    """Reports' codes, and how often each counts. Short ones are tallied, to look each up once."""
     if codes.itemsize > 2:
-        return codes, np.ones(codes.size)
-    counts = np.bincount(codes)
+        return (reports := reports_in(codes)), np.ones(reports.size)
+    # Where most slots have a report, tallying the empty ones is quicker than taking them out.
+    is_dense = 2 * np.count_nonzero(codes) > codes.size
+    counts = np.bincount(codes.ravel() if is_dense else reports_in(codes), minlength=1)
+    counts[0] = 0
     (seen,) = counts.nonzero()
     return seen.astype(codes.dtype), counts[seen].astype(np.float64)

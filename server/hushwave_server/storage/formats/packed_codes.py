@@ -6,6 +6,7 @@ sparse one has a bit for every slot, and codes for the reports alone.
 
 import struct
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,11 @@ class Layout(NamedTuple):
 
 
 def layout_of(body: memoryview) -> Layout:
-    return Layout(*_LAYOUT.unpack_from(body))
+    return _layout(*_LAYOUT.unpack_from(body))
+
+
+# A scan meets thousands of tiles with a few layouts, and making a named tuple is slow.
+_layout = lru_cache(maxsize=1024)(Layout)
 
 
 def pack_bodies(matrices: Iterable[Codes], coding: Coding, first_column: int = 0) -> list[bytes]:
