@@ -16,7 +16,8 @@ from hushwave_shared.names import check_device_names
 # By device, and then by label. None removes the label from the device.
 LabelsByDevice = Mapping[str, Mapping[str, str | None]]
 
-_NOT_TEXT = r"\x00-\x1f\x7f-\x9f\ud800-\udfff"
+# Also the line separators, and the controls that would turn the rest of a printed line around.
+_NOT_TEXT = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _LABEL = re.compile(rf"[^:{_NOT_TEXT}]{{1,{limits.MAX_LABEL_NAME_LENGTH}}}")
 _VALUE = re.compile(rf"[^{_NOT_TEXT}]{{1,{limits.MAX_LABEL_VALUE_LENGTH}}}")
 

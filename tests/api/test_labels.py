@@ -152,6 +152,7 @@ def test_a_wrong_condition_is_told_what_there_is(server, rest):
     assert "as in feeder:north" in refusal("feeder=north")
     assert "two values" in refusal("street:s01", "street:s02")
     assert "control character" in refusal("feeder:\0")
+    assert "control character" in refusal("feeder:a\u202eb")
 
 
 @pytest.mark.parametrize(
