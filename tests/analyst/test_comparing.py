@@ -80,12 +80,17 @@ def test_the_other_selection_is_guarded_as_the_first_is(server, analyst, labelle
     assert (refused.status_code, refused.json()["field"]) == (403, "other_where")
 
 
+def test_a_forbidden_selection_is_refused_by_its_option_s_name(hushwave, analyst, labelled):
+    line = f"profile {labelled} --where feeder:nowhere --token {analyst.create_token('read').token}"
+    assert "Error: --where: " in hushwave(line, status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("compare {} --to 336 --other-from 2024", "--other-from: 2024 looks like a year"),
         ("compare {} --to 336 --other-to 1704153600", "--other-to: 1704153600 looks like Unix"),
-        ("compare {} --to 9 --other-from 20 --other-to 10", "--other-from: is after other_to"),
+        ("compare {} --to 9 --other-from 20 --other-to 10", "--other-from: the window ends"),
         ("erase {} --before 2024 --yes", "--before: 2024 looks like a year"),
         ("estimate {} --days mon-fri", "--days: only a profile, a series or a comparison"),
         ("test independence {} --hours 17-20", "--hours: only a profile, a series or a comparison"),

@@ -10,7 +10,7 @@ import click
 
 from hushwave_client.analyst import Analyst
 from hushwave_client.cli.common import server_options, stacked
-from hushwave_client.errors import Rejected
+from hushwave_client.errors import Forbidden, Rejected
 from hushwave_shared.errors import InvalidInput
 from hushwave_shared.kernels import Kernel
 
@@ -63,11 +63,11 @@ def with_analyst(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with Analyst(url, token, allow_http=allow_http) as analyst:
                 command(analyst, **options)
-        except (InvalidInput, Rejected) as error:
+        except (InvalidInput, Rejected, Forbidden) as error:
             option = _option_for(error.field)
             if option is None:
                 raise
-            message = error.detail if isinstance(error, Rejected) else str(error)
+            message = str(error) if isinstance(error, InvalidInput) else error.detail
             raise click.ClickException(message.replace(str(error.field), option, 1)) from None
 
     return connected
