@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from hushwave_client.files.detect import words
 from hushwave_client.files.errors import FileError
-from hushwave_client.files.normalize.parse import _device_name as text_of
+from hushwave_client.files.normalize.parse import cell_as_name
 from hushwave_client.files.options import FileOptions
 from hushwave_client.files.read.archives import unpacked
 from hushwave_client.files.read.delimited import first_rows
@@ -51,7 +51,7 @@ def read_labels(
     text = _as_text(file, options)
     header = _find_header(text, options.device)
     device_column, columns = header.device_columns[0], _label_columns(header, only)
-    clean = cache(text_of)
+    clean = cache(cell_as_name)
 
     @cache
     def labels_of(*cells: str) -> dict[str, str | None]:
@@ -63,7 +63,7 @@ def read_labels(
     by_device: dict[str, dict[str, str | None]] = {}
     for line, cells in islice(_rows(text, header.separator), header.row + 1, None):
         cells += [""] * (device_column + 1 - len(cells))
-        name, cells[device_column] = text_of(cells[device_column]), ""
+        name, cells[device_column] = cell_as_name(cells[device_column]), ""
         if name == header.names[device_column]:
             continue  # the header again, where files were joined
         try:
@@ -118,7 +118,7 @@ def _find_header(text: str, device: str | None) -> _Header:
     found = []
     for separator in _SEPARATORS:
         for row, cells in enumerate(first_rows(text[:_HEAD_CHARACTERS], separator, _HEAD_ROWS)):
-            names = list(map(text_of, cells))
+            names = list(map(cell_as_name, cells))
             if sum(map(bool, names)) > 1 and (columns := _device_columns(names, device)):
                 found.append(_Header(separator, row, names, columns))
                 break

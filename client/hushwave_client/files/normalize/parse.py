@@ -274,7 +274,7 @@ class _RowParser:
         cells, cell_of_row = self._devices.finish()
         self._refuse_garbled(self._layout.device, cells)
         codes: dict[str, int] = {}
-        code_of_cell = [codes.setdefault(_device_name(cell), len(codes)) for cell in cells]
+        code_of_cell = [codes.setdefault(cell_as_name(cell), len(codes)) for cell in cells]
         names, device = list(codes), np.array(code_of_cell, np.int32)[cell_of_row]
         if names != [UNNAMED] and (problem := _problem_with_names(names)):
             first = next(at for at, name in enumerate(names) if _problem_with_names([name]))
@@ -290,7 +290,7 @@ def _problem_with_names(names: list[str]) -> str | None:
     return None
 
 
-def _device_name(cell: str) -> str:
+def cell_as_name(cell: str) -> str:
     # Exports write ="007" so that a spreadsheet keeps the zeros.
     name = cell.strip(PADDING).removeprefix('="')
     return unicodedata.normalize("NFC", unescape_formula(name))
