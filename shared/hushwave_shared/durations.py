@@ -4,6 +4,7 @@ import re
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 7 * 86400
 YEAR = 365 * DAY
+STEP_SECONDS = {"hour": HOUR, "day": DAY, "week": WEEK, "month": YEAR // 12}  # on average
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 # Longest first, so that the first unit that divides a duration is the largest.

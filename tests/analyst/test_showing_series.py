@@ -27,6 +27,16 @@ def test_a_series_shows_local_dates_and_its_peak(texts_of):
     assert peak["total"] == pytest.approx(960, rel=0.1)
 
 
+def test_a_series_shows_its_gaps_and_its_steps_that_are_cut_short(texts_of):
+    readings = np.full((20, 48 * 7), 0.4)
+    readings[:, :36] = readings[:, 96:144] = np.nan
+    days = answer(make_load_stream(), readings, "day")
+    assert ["2024-01-01", "240"] in [line.split()[:2] for line in str(days).splitlines()]
+    figure = days.plot()
+    assert np.isnan(figure.axes[0].lines[0].get_ydata()).nonzero()[0].tolist() == [2]
+    assert "Mean reading by day" in texts_of(figure)
+
+
 @pytest.mark.parametrize(("slots", "words"), [(3, "too few reports"), (50, "slot 49")])
 def test_a_series_needs_no_clock_and_no_curve_to_be_shown(texts_of, slots, words):
     stream = make_load_stream(interval_seconds=None, origin=None)

@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 
 from hushwave_client.analyst.render import formatting
 from hushwave_shared import results
-from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS, duration_in_prose
+from hushwave_shared.durations import (
+    DAY,
+    HOUR,
+    MINUTE,
+    STEP_SECONDS,
+    WEEK,
+    WEEKDAYS,
+    duration_in_prose,
+)
 
 _INK = "#1f6f8b"
 _ACCENT = "#b4541a"
@@ -186,7 +194,12 @@ def of_series(series: results.Series, title: str | None) -> Figure:
         return figure
     axes = figure.subplots()
     starts = formatting.local_starts(series)
-    _draw_band(axes, starts, band)
+    # A line across the steps that have no reports would make up their load.
+    after_gaps = _steps_after_gaps(series)
+    broken = results.Band(**{name: np.insert(each, after_gaps, np.nan) for name, each in band})
+    line = _draw_band(axes, np.insert(starts, after_gaps, starts[after_gaps]), broken)
+    if after_gaps.size or starts.size == 1:
+        line.set(marker=".", markersize=3)
     if series.start is not None:
         axes.tick_params("x", labelrotation=30)
     if (peak := series.peak) is not None:
@@ -195,6 +208,14 @@ def of_series(series: results.Series, title: str | None) -> Figure:
     x_label = f"Time in {series.timezone}" if series.timezone else "Slot"
     _label(axes, f"Mean reading by {series.step}", x_label, series.unit or "")
     return figure
+
+
+def _steps_after_gaps(series: results.Series) -> NDArray[np.intp]:
+    slots = 1.0
+    if series.step != "slot" and series.interval_seconds:
+        slots = STEP_SECONDS[series.step] / series.interval_seconds
+    # Months, and the days of a clock change, are a little longer than usual.
+    return np.flatnonzero(np.diff(series.index) > max(1.5 * slots, np.ceil(slots))) + 1
 
 
 def of_plan(plan: results.Plan, title: str | None) -> Figure:

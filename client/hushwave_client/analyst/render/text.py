@@ -120,7 +120,7 @@ def of_series(series: results.Series) -> str:
     means, totals = (formatting.band_cells(band, steps) for band in (series.mean, series.total))
     interval = f"{formatting.percent(series.level)} interval"
     rows = [
-        (labels[step], *mean, *total)
+        (labels[step], f"{series.reports[step]:,}", *mean, *total)
         for step, mean, total in zip(steps, means, totals, strict=True)
     ]
     title = f"{with_unit('Readings', series.unit)} by {series.step}"
@@ -128,7 +128,9 @@ def of_series(series: results.Series) -> str:
         title += f", {series.timezone}"
     if len(steps) < len(labels):
         title += f": the last {len(steps)} of {len(labels):,}"
-    listing = table([("", "mean", interval, "total", interval), *rows], "<>>>>")
+    # The count shows when a total is low only because its step is cut short, or has gaps.
+    heading = ("", "reports", "mean", interval, *(("total", interval) if series.total else ()))
+    listing = table([heading, *(row[: len(heading)] for row in rows)], "<>>>>>")
     peak = _extremes(series, {"highest": series.peak}, labels, " to ")
     return _summary(series, title, listing, *peak, _overall(series))
 

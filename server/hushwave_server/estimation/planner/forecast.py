@@ -8,14 +8,13 @@ from hushwave_server.estimation.binned.local_bins import LocalBins
 from hushwave_server.estimation.kernels import MODELS
 from hushwave_server.estimation.uncertainty.jackknife import critical_value
 from hushwave_shared import InvalidInput, Stream
-from hushwave_shared.durations import DAY, HOUR, WEEK, YEAR
+from hushwave_shared.durations import DAY, STEP_SECONDS
 from hushwave_shared.queries import PlanOptions
 
 # The intervals of ρ come from a jackknife of 16 groups.
 _DEGREES_OF_FREEDOM = 15
 # Unless told otherwise, the planner counts pairs a day apart, if that is no more lags than this.
 _LONGEST_DAILY_LAG = 2048
-_STEP_SECONDS = {"hour": HOUR, "day": DAY, "week": WEEK, "month": YEAR // 12}
 # Real load's own ρ changes with the weather, and an interval from single readings covers that. So
 # its standard error is this many times that of white noise, with a floor that more reports do not
 # lower. Both were tuned on the Swiss and the Australian homes at α = 2, over 2 to 182 days.
@@ -115,9 +114,9 @@ def _step_slots(options: PlanOptions) -> float:
     if options.step == "slot":
         return 1
     assert options.interval_seconds is not None
-    if options.interval_seconds > _STEP_SECONDS[options.step]:
+    if options.interval_seconds > STEP_SECONDS[options.step]:
         raise InvalidInput("step", "is shorter than a slot; use slot")
-    return _STEP_SECONDS[options.step] / options.interval_seconds
+    return STEP_SECONDS[options.step] / options.interval_seconds
 
 
 def _least(is_enough: Callable[[int], bool]) -> int | None:
