@@ -57,7 +57,7 @@ class Dashboard:
         errors, self.errors = self.errors, []
         requests, self.requests = self.requests, []
         self.expects_failed_requests = False
-        assert errors == []
+        assert errors == [], errors
         for url in requests:
             assert url.removeprefix("blob:").startswith(f"{self.url}/")
             assert self.server.admin_token not in url

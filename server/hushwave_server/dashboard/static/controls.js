@@ -11,6 +11,12 @@ import { changeView, encode } from "./view.js";
 const SEGMENT_FIELDS = Object.values(PREFIXES).map((prefix) => `${prefix}where`);
 /** The field that each of these findings is about. */
 const FIELDS_OF_FINDINGS = { "unknown-device": "device" };
+/** The values that each type of field takes. */
+const PICKED = {
+  number: /^\d+$/,
+  date: /^\d{4}-\d\d-\d\d$/,
+  "datetime-local": /^\d{4}-\d\d-\d\dT\d\d:\d\d$/,
+};
 
 const panel = find("#selection");
 const form = find("form", panel);
@@ -62,14 +68,12 @@ export function showOptions(asked) {
 function showBound(field, value, { interval_seconds: interval }) {
   // A date alone is quicker to enter, so only streams with short slots ask for a time too.
   const pickers = interval >= 5 * MINUTE ? ["date", "datetime-local"] : ["datetime-local", "date"];
-  // A link may hold a value that the pickers reject, such as a time with an offset. Fall back to
-  // a text field then.
-  for (const type of [...(interval ? pickers : ["number"]), "text"]) {
-    field.value = "";
-    field.type = type;
-    field.value = value;
-    if (field.value === value) return;
-  }
+  const type = (interval ? pickers : ["number"]).find((each) => !value || PICKED[each].test(value));
+  // A link may hold a value that no picker takes, such as a time with an offset, or 30 February.
+  // Fall back to a text field then.
+  field.value = "";
+  Object.assign(field, { type: type ?? "text", value });
+  if (field.value !== value) Object.assign(field, { type: "text", value });
 }
 
 /** Show at its field whatever the server blames on one. Returns the messages that it shows. */

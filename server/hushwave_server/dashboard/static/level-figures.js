@@ -15,12 +15,10 @@ function extremeInWords(word, extreme, labelOf, unit) {
   const { bins, likeliest } = extreme;
   const firsts = bins.filter((bin, position) => bins[position - 1] !== bin - 1);
   const lasts = bins.filter((bin, position) => bins[position + 1] !== bin + 1);
-  const runs = firsts.map((bin, run) =>
-    bin === lasts[run] ? labelOf(bin) : `any from ${labelOf(bin)} to ${labelOf(lasts[run])}`,
-  );
+  const runs = firsts.map((bin, run) => [...new Set([bin, lasts[run]])].map(labelOf).join(" to "));
   const rivals = runs.length > MOST_RUNS ? `any of ${bins.length} times` : runs.join(", or ");
-  const doubt = bins.length > 1 ? `, though it may be ${rivals}` : "";
-  return `${word}: ${labelOf(likeliest)}, at ${withInterval(extreme, unit)}${doubt}.`;
+  const doubt = bins.length > 1 ? ` The noise allows ${rivals}.` : "";
+  return `${word}: ${labelOf(likeliest)}, at ${withInterval(extreme, unit)}.${doubt}`;
 }
 
 const showsTotals = ({ answer, section }) => section === answer.total;

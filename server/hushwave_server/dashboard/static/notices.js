@@ -9,6 +9,7 @@ const FINDINGS = {
   "not-gaussian": "Readings are not bell-shaped",
   "assumed-gaussian": "Bell-shaped readings are assumed",
   conflicts: "Some reports were ignored",
+  "dominant-device": "One device dominates",
   "regular-gaps": "Slots are missing in a pattern",
   "within-epoch": "Dependence within an epoch",
   "these-readings": "What is compared",

@@ -8,6 +8,8 @@ import { changeView, encode } from "./view.js";
 
 const { MINUTE, count, kernelParameters, percent, plural, rounded, sentence, span } = format;
 
+// A plan is quick, so a longer silence means that the link has dropped.
+const PATIENCE_MS = 20_000;
 const DEFAULT_GOALS = { margin: 0.05, days: 28, reports: 1_000_000 };
 const MODELS = { gaussian: "bell-shaped readings", none: "any readings" };
 /** The form's field for each of the API's, where their names differ. */
@@ -41,8 +43,9 @@ async function plan(signal) {
   const counts = { [given]: goal, devices, interval_seconds: interval };
   for (const [name, number] of Object.entries(counts)) options[name] = `${Number(number)}`;
   showFaults(form, new Map());
+  const signalOrTimeout = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]);
   try {
-    const { body } = await get(`plan?${encode(options)}`, signal);
+    const { body } = await get(`plan?${encode(options)}`, signalOrTimeout);
     fill(find("#plan"), ...results(body, given, interval));
   } catch (problem) {
     if (signal.aborted) return;

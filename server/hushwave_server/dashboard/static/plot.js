@@ -6,7 +6,7 @@ import { watchGestures } from "./gestures.js";
 import { layoutOf } from "./layout.js";
 import { tracesOf, valueInWords } from "./traces.js";
 
-const PIXELS_PER_MARK = 28;
+const PIXELS_PER_MARK = 38;
 const RETRY_MS = 2000;
 const CONFIG = {
   displayModeBar: false,
