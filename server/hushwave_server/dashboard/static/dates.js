@@ -39,11 +39,14 @@ export function stepFor(stream, selections, history) {
   const slotStart = (index) => instantOf(stream.origin) + index * interval;
   const boundOf = (text) => (/^\d+$/.test(text) ? slotStart(Number(text)) : instantOf(text));
   const { first, last } = bulkOf(history);
-  const starts = [instantOf(history.start[first]), slotStart(stream.first_index)];
-  const ends = [instantOf(history.start[last]) + DAY, slotStart(stream.last_index + 1)];
+  // The history goes by days. Within its only day, the stream's first and last slot tell more.
+  const isWithinDay = history.start.length === 1 && stream.reports && !stream.pending;
+  const [start, end] = isWithinDay
+    ? [stream.first_index, stream.last_index + 1].map(slotStart)
+    : [instantOf(history.start[first]), instantOf(history.start[last]) + DAY];
   const spanOf = ({ fields }) =>
-    Math.min(...ends, boundOf(fields.to) || Infinity) -
-    Math.max(...starts, boundOf(fields.from) || -Infinity);
+    Math.min(end, boundOf(fields.to) || Infinity) -
+    Math.max(start, boundOf(fields.from) || -Infinity);
   const span = Math.max(...selections.map(spanOf));
   if (span <= Math.max(MOST_SLOTS * interval, 6 * HOUR) && interval !== DAY) return "slot";
   if (span <= 2 * WEEK && interval <= HOUR) return "hour";
