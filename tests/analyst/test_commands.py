@@ -79,7 +79,7 @@ def test_show_gives_the_first_and_last_slots_in_local_time(hushwave, homes):
         ("streams create s --alpha 1 --kernel quantile --interval 1y", 2, "such as 30m"),
         ("streams create s --alpha 1 --kernel quantile --interval 400d", 1, "--interval: "),
         ("streams create ../s --alpha 1 --kernel quantile", 1, "name: "),
-        ("estimate {homes} --from 9 --to 3", 1, "--from: is after to"),
+        ("estimate {homes} --from 9 --to 3", 1, "--from: the window ends"),
         ("estimate {homes} --from 20240101", 1, "--from: write the date as 2024-01-01"),
         ("estimate {homes} --max-lag 4000", 1, "--max-lag: "),
         ("estimate {homes} --method paper", 1, "--method: "),
