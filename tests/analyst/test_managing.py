@@ -36,8 +36,8 @@ def test_a_stream_is_created_from_models(analyst):
 
 
 def test_a_misspelt_field_is_named(analyst):
-    with pytest.raises(InvalidInput, match="interval: unknown field"):
-        analyst.create_stream("s", alpha=1, kernel={"name": "quantile"}, interval=60)
+    with pytest.raises(InvalidInput, match="intervall: unknown field"):
+        analyst.create_stream("s", alpha=1, kernel={"name": "quantile"}, intervall=60)
 
 
 @pytest.mark.parametrize("kernel", [{"name": "laplace", "c0": 2}, {"name": "quantile"}])

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 import httpx
+import numpy as np
 import pytest
 from anyio.from_thread import start_blocking_portal
 from sqlalchemy import update
@@ -15,8 +16,8 @@ from hushwave_server.api.app import create_app
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store, Unavailable
 from hushwave_server.storage.db import schema
-from hushwave_shared import limits
-from tests.api.calls import REPORT, assert_problem, bearer
+from hushwave_shared import encode_batch, limits
+from tests.api.calls import BINARY, REPORT, assert_problem, bearer
 from tests.support.postgres import Cluster
 from tests.support.reports import append, create, fleet_reports
 
@@ -74,13 +75,20 @@ def test_a_full_backlog_gives_429(sqlite_url, open_app, monkeypatch):
 
 def test_running_scans_turn_away_another_scan_but_no_report_or_poll(sqlite_url, open_app):
     store, call = open_app(sqlite_url)
+    # Only a scan of over a million reports takes a turn.
+    long_series = encode_batch(
+        store.stream("meters").parameters, "long", np.arange(1_500_000), 7, 1
+    )
+    accepted = call("POST", f"{STREAM}/reports", content=long_series, headers=BINARY).json()[
+        "accepted"
+    ]
     with ExitStack() as scans:
         for _ in range(limits.MAX_CONCURRENT_SCANS):
-            scans.enter_context(store.reports(store.stream("meters"))).scan()
-        assert_problem(call("GET", f"{STREAM}/estimate?from=1"), 429, "busy")
+            list(scans.enter_context(store.reports(store.stream("meters"))).scan())
+        assert_problem(call("GET", f"{STREAM}/estimate?device=long"), 429, "busy")
         assert call("POST", f"{STREAM}/reports", json=REPORT).status_code == 202
-        assert call("GET", f"{STREAM}/estimate").json()["reports"] == 10_001
-    assert call("GET", f"{STREAM}/estimate?from=1").status_code == 200
+        assert call("GET", f"{STREAM}/estimate").json()["reports"] == accepted + 10_001
+    assert call("GET", f"{STREAM}/estimate?device=long").status_code == 200
 
 
 def test_a_long_computation_holds_up_no_report_and_no_other_poll(sqlite_url, open_app, monkeypatch):
@@ -120,7 +128,8 @@ def test_an_export_that_fails_midway_does_not_end_as_if_whole(sqlite_url, open_a
 def test_damage_is_reported_with_its_remedy(sqlite_url, open_app):
     store, call = open_app(sqlite_url)
     with store.database.write() as connection:
-        connection.execute(update(schema.tiles).values(blob=b"rotten"))
+        for table in (schema.tiles, schema.patches):
+            connection.execute(update(table).values(blob=b"rotten"))
     for rest in ("/reports", "/estimate?from=1"):
         assert_problem(response := call("GET", STREAM + rest), 500, "damaged")
         assert "verify --repair" in response.text
