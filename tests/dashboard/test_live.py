@@ -62,6 +62,20 @@ def test_signing_out_reaches_every_tab_and_leaves_no_device_in_an_address(dashbo
     expect(page).to_have_url(f"{dashboard.url}/")
 
 
+def test_signing_out_reaches_a_tab_that_is_on_another_page(dashboard, server, homes):
+    page = dashboard.open(stream=homes.name, device="home-1")
+    dashboard.expect_reports(SLOTS)
+    page.goto("about:blank")
+    with page.context.new_page() as tab:
+        tab.goto(f"{dashboard.url}/#token={server.admin_token}")
+        with tab.expect_event("load"):
+            tab.get_by_role("button", name="Sign out").click()
+    page.go_back(wait_until="commit")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
+    assert page.url == f"{dashboard.url}/"
+    assert server.admin_token not in page.evaluate(STORED)
+
+
 def test_another_token_replaces_the_stored_one(dashboard, server, homes):
     page = dashboard.open(token=None, stream=homes.name)
     page.get_by_label("Stay signed in").check()
@@ -140,9 +154,9 @@ def test_polls_use_the_etag_and_pause_while_the_page_is_hidden(
 def test_the_first_steps_stay_until_they_are_done_and_work_as_shown(
     new_dashboard, sqlite_url, tmp_path
 ):
-    def run(script):
+    def run(script, admin_token=""):
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.defpath])
-        environment = os.environ | {"PATH": path}
+        environment = os.environ | {"PATH": path, "HUSHWAVE_ADMIN_TOKEN": admin_token}
         subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, check=True)
 
     with RunningServer(sqlite_url) as server:
@@ -154,7 +168,8 @@ def test_the_first_steps_stay_until_they_are_done_and_work_as_shown(
         run(f"{settings}\n{create}")
         expect(dashboard.page.get_by_role("heading", level=1)).to_contain_text("no reports yet")
         assert steps.all_inner_texts() == [settings, send_sample]
-        run(f"{settings}\n{send_sample}")
+        (tmp_path / "hushwave.token").unlink()
+        run(f"{settings}\n{send_sample}", server.admin_token)
         dashboard.expect_reports(201_600)
         # The server stops before the tab closes.
         dashboard.expects_failed_requests = True

@@ -6,13 +6,7 @@ import { compact, sentence } from "./format.js";
 import { showPlanner } from "./planner.js";
 import { poll } from "./poll.js";
 import { closeStream, showStream } from "./stream.js";
-import {
-  currentToken,
-  dropViewOfEndedSession,
-  keepToken,
-  signOut,
-  takeTokenFromAddress,
-} from "./token.js";
+import { currentToken, followSignOut, keepToken, signOut, takeTokenFromAddress } from "./token.js";
 import { amendView, linkTo, readView } from "./view.js";
 import { showFirstSteps } from "./welcome.js";
 
@@ -98,7 +92,7 @@ function showList(streams, current) {
 }
 
 function followAddress() {
-  dropViewOfEndedSession();
+  followSignOut();
   takeTokenFromAddress();
   if (currentToken() === session.token) render();
   else startSession();

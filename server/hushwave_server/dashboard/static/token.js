@@ -5,10 +5,9 @@ import { amendView, readView } from "./view.js";
 
 // Servers behind one proxy share an origin, and so its storage.
 const KEY = `hushwave-token:${location.pathname}`;
-const SIGN_OUTS_KEY = `hushwave-sign-outs:${location.pathname}`;
-
-const otherTabs = new BroadcastChannel(SIGN_OUTS_KEY);
-otherTabs.addEventListener("message", leave);
+// The time of the last sign-out: the browser's in localStorage, and the last that this tab has
+// followed in sessionStorage. It is stored, not announced, to reach a tab that is on another page.
+const SIGN_OUT_KEY = `hushwave-signed-out:${location.pathname}`;
 
 export const currentToken = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
 
@@ -25,27 +24,23 @@ function forgetToken() {
 
 /** Sign out of every tab of this server. */
 export function signOut() {
-  otherTabs.postMessage("signed out");
-  leave();
-}
-
-/** Loading the page afresh drops all that it has shown. */
-function leave() {
   forgetToken();
-  sessionStorage.setItem(SIGN_OUTS_KEY, signOuts() + 1);
-  dropViewOfEndedSession();
-  location.reload();
+  localStorage.setItem(SIGN_OUT_KEY, Date.now());
+  followSignOut();
 }
 
-const signOuts = () => Number(sessionStorage.getItem(SIGN_OUTS_KEY));
-
-/**
- * A view may name a device, and a page cannot delete its tab's history. So each entry is stamped
- * with the count of sign-outs, and is emptied when it is met again after another.
- */
-export function dropViewOfEndedSession() {
-  const hasEnded = history.state !== null && history.state < signOuts();
-  history.replaceState(signOuts(), "", hasEnded ? location.pathname : location.href);
+/** If any tab has signed out since this one last looked, drop its token and all that it shows. */
+export function followSignOut() {
+  const signedOut = Number(localStorage.getItem(SIGN_OUT_KEY));
+  const isEarlier = (stamp) => stamp !== null && Number(stamp) !== signedOut;
+  const hasEnded = isEarlier(sessionStorage.getItem(SIGN_OUT_KEY));
+  sessionStorage.setItem(SIGN_OUT_KEY, signedOut);
+  // A view may name a device, and a page cannot delete its tab's history. So each entry is stamped
+  // too, and is emptied when it is met again after a sign-out.
+  history.replaceState(signedOut, "", isEarlier(history.state) ? location.pathname : location.href);
+  if (!hasEnded) return;
+  sessionStorage.removeItem(KEY);
+  location.reload();
 }
 
 export function takeTokenFromAddress() {
