@@ -160,6 +160,18 @@ def test_a_dragged_window_follows_a_change_of_the_clocks(dashboard, server):
     assert window == ("2024-10-27T01:00:00Z", "2024-10-27T12:00")
 
 
+def test_a_dragged_window_of_a_sketch_stream_holds_the_dragged_dates(dashboard, server):
+    weeks = household_readings(homes=200).reshape(200, 4, WEEK)
+    kernel = {"name": "sketch", "low": 0, "high": 2, "epoch": WEEK}
+    stream = homes_stream(server, weeks, alpha=6.0, kernel=kernel)
+    dashboard.open(stream=stream.name)
+    dashboard.expect_reports(800)
+    dashboard.plot("day-profile")
+    dashboard.drag("dates", 8.5 / 27, 11.5 / 27)
+    dashboard.expect_reports(200)
+    assert dashboard.view == {"stream": stream.name, "from": "2024-01-08", "to": "2024-01-15"}
+
+
 def test_a_checkbox_keeps_what_is_typed_and_not_yet_applied(dashboard, homes):
     page = dashboard.open(stream=homes.name)
     dashboard.field("From").fill("2024-01-08")
@@ -181,6 +193,9 @@ def test_the_planner_recommends_a_kernel_and_blames_a_field_in_few_words(dashboa
     plan = server.http.get("/v1/plan", params=asked | {"low": 0, "high": 2}).json()
     expect(page.locator("#plan .verdict")).to_have_text(plan["why"])
     expect(page.locator(".recommended h2")).to_contain_text(plan["recommended"])
+    boxes = [card.bounding_box() for card in page.locator(".kernels .card").all()]
+    first = min(boxes, key=lambda box: (box["y"], box["x"]))
+    assert page.locator(".recommended").bounding_box() == first
     expect(page.locator(".kernels dl")).to_contain_text(
         [each["privacy"] for each in plan["kernels"]]
     )
@@ -194,3 +209,8 @@ def test_the_planner_recommends_a_kernel_and_blames_a_field_in_few_words(dashboa
     mean.fill("1e60")
     mean.press("Enter")
     expect(mean).to_have_accessible_description("Mean must be at most 1e+49.")
+    mean.clear()
+    devices = page.get_by_role("spinbutton", name="Devices")
+    devices.fill("1e30")
+    devices.press("Enter")
+    expect(devices).to_have_accessible_description(re.compile("^Devices must be at most"))

@@ -1,11 +1,13 @@
 """What the page shows of a stream, and how its charts are read."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from hushwave_server.demo.simulators import GaussianArma
 from tests.dashboard.browser import numbers_in
 from tests.dashboard.fleets import (
     HOMES,
@@ -271,6 +273,35 @@ def test_a_flat_profile_is_given_no_peak_hour(dashboard, server):
     dashboard.plot("day-profile")
     expect(page.locator("#spectrum")).to_contain_text("No cycle is named")
     expect(page.locator("#headline")).to_be_empty()
+
+
+def test_the_headline_is_not_sure_of_one_of_two_equal_peaks(dashboard, server):
+    day = np.full(48, 0.8)
+    day[[16, 38]], day[[47, 0]] = 1.8, 0.1
+    stream = homes_stream(server, np.tile(day, (HOMES, 7)))
+    expect(dashboard.open(stream=stream.name).locator("#headline")).to_contain_text(
+        re.compile(r"are perhaps highest around (08|19):00 and lowest around (23:30|00:00)")
+    )
+
+
+def test_a_lone_day_is_named_once_and_drawn_with_its_interval(dashboard, server):
+    stream = homes_stream(server, household_readings(slots=48))
+    page = dashboard.open(stream=stream.name, step="day")
+    expect(page.locator("#stream-facts")).to_have_text(re.compile("· 1 Jan 2024$"))
+    expect(dashboard.plot("dates").locator(".yerror")).to_have_count(1)
+
+
+def test_the_labels_of_a_logarithmic_axis_stay_apart(dashboard, server):
+    # This spectrum spans between one and two decades.
+    readings = GaussianArma(np.random.default_rng(4), ar=[0.6]).advance(50_000)
+    stream = server.create_stream(alpha=8.0, kernel={"name": "range", "low": -4, "high": 4})
+    send(server, stream, readings)
+    dashboard.open(stream=stream.name)
+    labels = dashboard.plot("spectrum").locator(".ytick text")
+    boxes = labels.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    boxes.sort(key=lambda box: box["top"])
+    assert len(boxes) > 2
+    assert all(upper["bottom"] <= lower["top"] for upper, lower in pairwise(boxes))
 
 
 def test_gaps_in_a_profile_stay_gaps(dashboard, server):

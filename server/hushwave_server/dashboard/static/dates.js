@@ -53,6 +53,14 @@ export function stepFor(stream, selections, history) {
   return span > 3 * YEAR && interval <= WEEK ? "week" : dailyStep(stream);
 }
 
+/** Widen a window of instants to whole epochs, or the server would show other dates than these. */
+export function wholeEpochs(start, end, { kernel, interval_seconds: interval, origin }) {
+  if (!kernel.epoch) return [start, end];
+  const [zero, length] = [instantOf(origin), kernel.epoch * interval];
+  const snapped = (instant, round) => zero + round((instant - zero) / length) * length;
+  return [snapped(start, Math.floor), snapped(end, Math.ceil)];
+}
+
 /** Each step's `start` and `end`, as instants, and its `label`. */
 export function stepsOf({ start, step }, stream) {
   const clock = new Clock(stream);

@@ -42,8 +42,12 @@ function dates(stream, history) {
   const dayOf = (step) => inWords(clock.wall(instantOf(history.start[step])), "day");
   const { first, last, strays } = bulkOf(history);
   const others = strays ? `, and ${plural(strays, "report")} dated far outside` : "";
-  return `${dayOf(first)} to ${dayOf(last)}${others}`;
+  return [...new Set([first, last].map(dayOf))].join(" to ") + others;
 }
+
+/** Whether the bins that the noise allows adjoin, on a day that wraps round at midnight. */
+const isOneStretch = (bins, binsPerDay) =>
+  bins.filter((bin) => !bins.includes((bin + 1) % binsPerDay)).length === 1;
 
 function headline(estimate, profile) {
   const [first, second] = estimate?.spectrum?.peaks ?? [];
@@ -52,7 +56,10 @@ function headline(estimate, profile) {
     : first && `The main cycle is ${first.label}.`;
   const extremes = Object.entries({ highest: profile?.peak, lowest: profile?.trough })
     .filter(([, extreme]) => extreme)
-    .map(([word, { likeliest }]) => `${word} around ${profile.mean.label[likeliest]}`);
+    .map(([word, { likeliest, bins }]) => {
+      const { label } = profile.mean;
+      return `${isOneStretch(bins, label.length) ? "" : "perhaps "}${word} around ${label[likeliest]}`;
+    });
   const day = extremes.length && `Readings are ${extremes.join(" and ")}.`;
   return [cycles, day].filter(Boolean).join(" ");
 }

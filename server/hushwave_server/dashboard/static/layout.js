@@ -1,13 +1,15 @@
 // A chart's axes, as Plotly's layout. Ranges on a logarithmic axis are in log10, as Plotly has them.
 
+import { logNumberTicks } from "./axes.js";
 import { color, escapeForPlotly } from "./traces.js";
 
 const PIXELS_PER_TICK = 56;
+const PIXELS_PER_Y_TICK = 36;
 
 export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
 
 /** `cursor` is the x of the point that is being read out, or null. */
-export function layoutOf({ x, y }, node, range, cursor) {
+export function layoutOf({ x, y }, traces, node, range, cursor) {
   const { clientWidth: width, clientHeight: height } = node;
   const [low, high] = x.log ? range.map((decades) => 10 ** decades) : range;
   const ticks = x.ticks?.(low, high, width / PIXELS_PER_TICK - 1);
@@ -31,10 +33,7 @@ export function layoutOf({ x, y }, node, range, cursor) {
     xaxis: {
       ...axisOf(x),
       range: [...range],
-      ...(ticks?.length && {
-        tickvals: ticks.map(([position]) => position),
-        ticktext: ticks.map(([, label]) => label),
-      }),
+      ...placed(ticks),
       tickangle: 0,
       zeroline: false,
     },
@@ -44,8 +43,24 @@ export function layoutOf({ x, y }, node, range, cursor) {
       rangemode: y.fromZero ? "tozero" : "normal",
       tickformat: (y.log && ",.8~g") || (y.isShare && ".1~%") || "",
       nticks: 7,
+      ...placed(y.log && logTicksFor(traces, height / PIXELS_PER_Y_TICK)),
     },
   };
+}
+
+/** Without any ticks, Plotly chooses its own. */
+const placed = (ticks) =>
+  ticks?.length && {
+    tickvals: ticks.map(([position]) => position),
+    ticktext: ticks.map(([, label]) => label),
+  };
+
+/** Over one or two decades Plotly would label every digit, and the labels would overlap. */
+function logTicksFor(traces, maxTicks) {
+  const values = traces.flatMap(({ y }) => y).filter((value) => value > 0);
+  values.sort((a, b) => a - b);
+  const [low, high] = [values[0], values.at(-1)];
+  return high > 5 * low ? logNumberTicks(low, high, maxTicks) : null;
 }
 
 function axisOf({ title, log }) {

@@ -2,7 +2,7 @@
 
 import { dateTicks, dayTicks, titled, weekTicks } from "./axes.js";
 import { Clock } from "./clock.js";
-import { bulkOf, stepsOf } from "./dates.js";
+import { bulkOf, stepsOf, wholeEpochs } from "./dates.js";
 import * as format from "./format.js";
 import { changeView } from "./view.js";
 
@@ -62,6 +62,7 @@ export const dates = {
   }),
   about: (line) =>
     `The ${showsTotals(line) ? "total of the readings" : "mean reading"} in each ${line.answer.step}. ` +
+    (showsTotals(line) ? "Missing readings lower it. " : "") +
     "Drag across the chart to choose the window.",
   caption: ({ answer }, stream) => {
     const labelOf = (step) => stepsOf({ ...answer, start: [answer.start[step]] }, stream)[0].label;
@@ -82,7 +83,8 @@ function chooseWindow([low, high], stream, lines) {
     .sort((a, b) => a.start - b.start);
   if (steps.length === 0) return;
   const clock = new Clock(stream);
-  changeView({ from: clock.bound(steps[0].start), to: clock.bound(steps.at(-1).end) });
+  const [start, end] = wholeEpochs(steps[0].start, steps.at(-1).end, stream);
+  changeView({ from: clock.bound(start), to: clock.bound(end) });
 }
 
 const profile = (period, title, ticks) => ({

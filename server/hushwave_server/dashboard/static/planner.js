@@ -39,9 +39,11 @@ async function plan(signal) {
   shown.isWorthRetrying = false;
   const { given, goal, devices, minutes, ...options } = Object.fromEntries(new FormData(form));
   const interval = Math.round(minutes * MINUTE);
-  // Number() turns "1e6" into 1000000, which the API accepts as a count.
+  // The API takes a count only in plain digits, not as "1e6".
   const counts = { [given]: goal, devices, interval_seconds: interval };
-  for (const [name, number] of Object.entries(counts)) options[name] = `${Number(number)}`;
+  for (const [name, number] of Object.entries(counts)) {
+    options[name] = `${Number.isInteger(Number(number)) ? BigInt(Number(number)) : number}`;
+  }
   showFaults(form, new Map());
   const signalOrTimeout = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]);
   try {

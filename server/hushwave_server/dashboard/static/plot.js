@@ -189,8 +189,8 @@ export class Plot {
     const isFirst = !node.data;
     const range = this.#range;
     const markGap = ((range[1] - range[0]) * PIXELS_PER_MARK) / node.clientWidth;
-    const layout = layoutOf(this.#chart, node, range, this.#cursor);
-    Plotly.react(node, tracesOf(this.#chart, markGap), layout, CONFIG);
+    const traces = tracesOf(this.#chart, markGap);
+    Plotly.react(node, traces, layoutOf(this.#chart, traces, node, range, this.#cursor), CONFIG);
     if (isFirst) {
       node.on("plotly_relayout", (change) => {
         if (change["xaxis.autorange"]) this.#zoomTo(null);

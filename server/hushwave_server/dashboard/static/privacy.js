@@ -55,7 +55,8 @@ function reading({ kernel, unit }, { level, spectrum }) {
     : "";
   const intervals = [
     `Bands and intervals are at ${percent(level)},`,
-    `each point on its own. They speak of these devices, not of a wider population.${smoothing}`,
+    `each point on its own. Unless a notice above says otherwise, they speak of these devices, ` +
+      `not of a wider population.${smoothing}`,
   ];
   if (kernel.low === undefined) return [intervals];
   const range = withUnit(`${rounded(kernel.low, 9)} and ${rounded(kernel.high, 9)}`, unit);

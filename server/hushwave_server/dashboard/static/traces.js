@@ -72,15 +72,18 @@ function baseTrace({ label, role, points }) {
 
 function curveOf(line) {
   const { points, role, smoothed } = line;
-  // A value between two gaps has no line to show it.
+  // A value between two gaps has no line to show it, and no band to show its interval.
   const isAlone = (row) =>
     (points[row - 1]?.y ?? null) === null && (points[row + 1]?.y ?? null) === null;
-  const hasDots =
-    points.length <= MOST_DOTS || points.some(({ y }, row) => y !== null && isAlone(row));
+  const hasLonePoints = points.some(({ y }, row) => y !== null && isAlone(row));
+  const hasDots = points.length <= MOST_DOTS || hasLonePoints;
+  const lonePoints = points.map((point, row) => (isAlone(row) ? point : { y: null }));
   return {
     ...baseTrace(line),
     mode: hasDots ? "lines+markers" : "lines",
     marker: { size: 4 },
+    cliponaxis: false,
+    ...(hasLonePoints && role !== "paper" && { error_y: errorBars(lonePoints, color(role)) }),
     line: {
       color: color(role),
       width: role === "paper" || smoothed || points.length > MOST_BOLD_POINTS ? 1.2 : 2,
@@ -127,13 +130,17 @@ function barsOf(line) {
     type: "bar",
     textposition: "none",
     marker: { color: `${color(line.role)}b0` },
-    error_y: {
-      array: line.points.map(({ y, high }) => (high ?? y) - y),
-      arrayminus: line.points.map(({ y, low }) => y - (low ?? y)),
-      color: color("muted"),
-      thickness: 1,
-      width: 2,
-    },
+    error_y: errorBars(line.points, color("muted")),
+  };
+}
+
+function errorBars(points, color) {
+  return {
+    array: points.map(({ y, high }) => (y === null ? null : (high ?? y) - y)),
+    arrayminus: points.map(({ y, low }) => (y === null ? null : y - (low ?? y))),
+    color,
+    thickness: 1,
+    width: 2,
   };
 }
 
