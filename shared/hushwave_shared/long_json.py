@@ -9,10 +9,10 @@ from collections.abc import Iterator
 # About a megabyte, and a few milliseconds, to parse.
 VALUES_PER_PIECE = 2**14
 
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_UP_TO_A_LIST = re.compile(rb'(?:[^"[]++|%b)*+\[' % _STRING)
-_VALUE = rb'(?:[^",\]]++|%b)*+' % _STRING
-_PIECE = re.compile(rb"%b(?:,%b){0,%d}+" % (_VALUE, _VALUE, VALUES_PER_PIECE - 1))
+_STRING = rb'"(?>[^"\\]++|\\.)*+"'
+_UP_TO_A_LIST = re.compile(rb'(?>[^"[]++|%b)*+\[' % _STRING)
+_VALUE = rb'(?>[^",\]]++|%b)*+' % _STRING
+_PIECE = re.compile(rb"%b(?>,%b){0,%d}+" % (_VALUE, _VALUE, VALUES_PER_PIECE - 1))
 
 
 def take_out_lists(body: bytes) -> tuple[bytes, list[list[slice]]]:

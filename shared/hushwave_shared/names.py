@@ -10,7 +10,9 @@ _STREAM_NAME = re.compile(rf"[^\W_][\w.-]{{0,{MAX_STREAM_NAME_LENGTH - 1}}}")
 _DEVICE_NAME = (
     rf"(?!\.\.?(?:\n|\Z))[^\x00-\x1f\x7f-\x9f\ud800-\udfff/\\]{{1,{MAX_DEVICE_NAME_LENGTH}}}+"
 )
-_DEVICE_NAME_LINES = re.compile(rf"{_DEVICE_NAME}(?:\n{_DEVICE_NAME})*+")
+# Before Python 3.11.5 a possessive repeat keeps what its last, failed round had consumed, unless
+# its group is atomic. So every such group in Hushwave is written (?>...).
+_DEVICE_NAME_LINES = re.compile(rf"{_DEVICE_NAME}(?>\n{_DEVICE_NAME})*+")
 
 
 def check_stream_name(name: str) -> str:

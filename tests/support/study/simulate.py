@@ -58,6 +58,7 @@ def without_scan(reports: ArrayReports):
         stream=reports.stream,
         conflicts=reports.conflicts,
         stream_reports=reports.stream_reports,
+        least_devices=reports.least_devices,
         sums_by_time=lambda: by_time,
         device_levels=lambda: levels,
         device_totals=lambda: totals,

@@ -33,7 +33,7 @@ def more_marks_than(most: int, marks: bytes) -> re.Pattern[bytes]:
     marks = re.escape(marks)
     # Skips plain text and whole strings up to a mark, once more often than is allowed.
     return re.compile(
-        rb'(?:(?:[^"%b]++|"(?:[^"\\]++|\\.)*+")*+[%b]){%d}+' % (marks, marks, most + 1)
+        rb'(?>(?>[^"%b]++|"(?>[^"\\]++|\\.)*+")*+[%b]){%d}+' % (marks, marks, most + 1)
     )
 
 
