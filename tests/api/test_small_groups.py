@@ -233,3 +233,17 @@ def test_the_withheld_bins_are_those_that_a_count_by_hand_finds(keys_of):
     expected = [key for key, n in counts.items() if n.size < 20 or 2 * n.max() > n.sum()]
     assert 0 < len(expected) < len(counts)
     assert few_devices.withheld("bins")[0].tolist() == expected
+
+
+@pytest.mark.parametrize(("long_runs", "last_shown"), [(12, 39), (9, 29)])
+def test_a_window_shorter_than_the_longest_lag_keeps_the_lags_that_enough_homes_reach(
+    long_runs, last_shown
+):
+    is_present = np.arange(40) < np.where(np.arange(30) < long_runs, 40, 30)[:, None]
+    device, index = is_present.nonzero()
+    stream, ones = make_load_stream(max_lag=48), np.ones_like(index)
+    reports = ArrayReports(stream, ones, ones, index + 1001, device.astype(str).astype(object))
+    reports.least_devices = 10
+    pairs = reports.sums_by_time().pairs.sum(axis=0)
+    shown = without_lags_of_few_devices(reports, Statistics(pairs, 30))
+    assert shown.pairs.nonzero()[0].tolist() == list(range(last_shown + 1))

@@ -57,6 +57,11 @@ def _shown_lags(reports: Reports, pairs: Integers) -> NDArray[np.bool_]:
     slots = np.minimum(pieces.stops - pieces.starts, pieces.pairs[:, 0]).sum()
     if fewest >= least * slots or fewest > (least - 1) * reports.device_totals()[1][:, 0].max():
         return np.ones(pairs.size, dtype=np.bool_)
+    # Nor has it more than the selection's length less the lag, which settles a fleet's week.
+    ends = [part.indices[[0, -1]] for part in reports.totals_by_slot() if part.indices.size]
+    length = np.max(ends) - np.min(ends) + 1
+    if (is_safe | (pairs >= least * (length - np.arange(pairs.size)))).all():
+        return np.ones(pairs.size, dtype=np.bool_)
     devices, most = np.zeros((2, pairs.size), dtype=np.int64)
     for table in _pairs_by_device(reports, pairs.size - 1):
         devices += np.count_nonzero(table, axis=0)
