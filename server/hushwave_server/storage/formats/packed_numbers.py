@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from hushwave_server.storage.formats.blobs import payload_of, seal
 from hushwave_shared.arrays import Integers, expand_runs
 
-# A segment is this many consecutive numbers of one column.
-_SEGMENT = 32
+# A frame is this many consecutive numbers of one column.
+_FRAME = 32
 _RECORD_COUNT = struct.Struct("<I")
 _BASE = np.dtype("<i8")
 _EXCESS = np.dtype("<u8")
@@ -26,23 +26,23 @@ def pack_tables(columns: Integers, sizes: Integers) -> list[bytes]:
     if not sizes.size:
         return []
     padded_sizes, stops = _padded(sizes), np.cumsum(sizes)
-    # The last record is repeated to fill its segments, which costs no spread.
+    # The last record is repeated to fill its frames, which costs no spread.
     picks = np.minimum(expand_runs(stops - sizes, padded_sizes), np.repeat(stops - 1, padded_sizes))
-    by_column = columns.take(picks, axis=1).reshape(len(columns), -1, _SEGMENT)
-    segments = by_column.transpose(1, 0, 2).reshape(-1, _SEGMENT)
-    bases = segments.min(axis=1).astype(_BASE)
-    excess = (segments - bases[:, None]).astype(_EXCESS, order="C")
+    by_column = columns.take(picks, axis=1).reshape(len(columns), -1, _FRAME)
+    frames = by_column.transpose(1, 0, 2).reshape(-1, _FRAME)
+    bases = frames.min(axis=1).astype(_BASE)
+    excess = (frames - bases[:, None]).astype(_EXCESS, order="C")
     is_needed = excess.max(axis=1, keepdims=True) >> 8 * _BYTE_PLACES != 0
     widths = is_needed.sum(axis=1, dtype=np.uint8)
     planes = _byte_planes(excess)[is_needed]
-    segment_edges = np.append(0, np.cumsum(padded_sizes // _SEGMENT * len(columns)))
-    plane_edges = np.append(0, np.cumsum(widths, dtype=np.int64))[segment_edges]
+    frame_edges = np.append(0, np.cumsum(padded_sizes // _FRAME * len(columns)))
+    plane_edges = np.append(0, np.cumsum(widths, dtype=np.int64))[frame_edges]
     return [
         b"".join(
             [_RECORD_COUNT.pack(size), widths[a:b].data, bases[a:b].data, planes[c:d].tobytes()]
         )
         for size, (a, b), (c, d) in zip(
-            sizes.tolist(), pairwise(segment_edges), pairwise(plane_edges), strict=True
+            sizes.tolist(), pairwise(frame_edges), pairwise(plane_edges), strict=True
         )
     ]
 
@@ -52,24 +52,22 @@ def unpack_tables(payloads: Collection[memoryview], column_count: int) -> tuple[
     counts, widths, bases, planes = [], [], [], []
     for payload in payloads:
         (size,) = _RECORD_COUNT.unpack_from(payload)
-        segment_count = -(-size // _SEGMENT) * column_count
-        bases_at = _RECORD_COUNT.size + segment_count
-        planes_at = bases_at + segment_count * _BASE.itemsize
+        frame_count = -(-size // _FRAME) * column_count
+        bases_at = _RECORD_COUNT.size + frame_count
+        planes_at = bases_at + frame_count * _BASE.itemsize
         counts.append(size)
         widths.append(payload[_RECORD_COUNT.size : bases_at])
         bases.append(payload[bases_at:planes_at])
         planes.append(payload[planes_at:])
     is_needed = np.frombuffer(b"".join(widths), np.uint8)[:, None] > _BYTE_PLACES
-    excess = np.zeros((len(is_needed), _SEGMENT), dtype=_EXCESS)
-    _byte_planes(excess)[is_needed] = np.frombuffer(b"".join(planes), np.uint8).reshape(
-        -1, _SEGMENT
-    )
-    segments = excess.view(_BASE)
-    segments += np.frombuffer(b"".join(bases), _BASE)[:, None]
-    by_column = segments.reshape(-1, column_count, _SEGMENT).transpose(1, 0, 2)
+    excess = np.zeros((len(is_needed), _FRAME), dtype=_EXCESS)
+    _byte_planes(excess)[is_needed] = np.frombuffer(b"".join(planes), np.uint8).reshape(-1, _FRAME)
+    frames = excess.view(_BASE)
+    frames += np.frombuffer(b"".join(bases), _BASE)[:, None]
+    by_column = frames.reshape(-1, column_count, _FRAME).transpose(1, 0, 2)
     columns: Integers = by_column.reshape(column_count, -1)
     sizes = np.array(counts, dtype=np.int64)
-    if (sizes % _SEGMENT).any():
+    if (sizes % _FRAME).any():
         padded_sizes = _padded(sizes)
         columns = columns.take(expand_runs(np.cumsum(padded_sizes) - padded_sizes, sizes), axis=1)
     return columns, sizes
@@ -91,9 +89,9 @@ def open_vectors(blobs: Collection[bytes], width: int) -> Integers:
 
 
 def _padded(sizes: Integers) -> Integers:
-    return -(-sizes // _SEGMENT) * _SEGMENT
+    return -(-sizes // _FRAME) * _FRAME
 
 
 def _byte_planes(excess: NDArray[np.uint64]) -> NDArray[np.uint8]:
-    """A view by segment, place of the byte and number."""
-    return excess.view(np.uint8).reshape(-1, _SEGMENT, _EXCESS.itemsize).transpose(0, 2, 1)
+    """A view by frame, place of the byte and number."""
+    return excess.view(np.uint8).reshape(-1, _FRAME, _EXCESS.itemsize).transpose(0, 2, 1)
