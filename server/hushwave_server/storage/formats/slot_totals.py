@@ -3,16 +3,19 @@
 A page that is stored is complete, and the slots of any other are scanned.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 from sqlalchemy import Connection
 
+from hushwave_server.reports.blocks import Range
 from hushwave_server.reports.summaries import Summary
+from hushwave_server.reports.sums import SlotTotals
 from hushwave_server.storage.db import schema
-from hushwave_server.storage.formats.blobs import read_blobs
+from hushwave_server.storage.formats.blobs import list_keys, read_blobs
 from hushwave_server.storage.formats.packed_numbers import open_vectors
-from hushwave_shared.arrays import Integers
+from hushwave_shared.arrays import Integers, run_edges
 
 # A page has at most this many numbers, unless that leaves fewer slots. Part of the stored format.
 _PAGE_NUMBERS, _FEWEST_PAGE_SLOTS = 4096, 32
@@ -38,3 +41,26 @@ def read_pages(
         found = sorted(blobs)
         pages = open_vectors([blobs[key] for key in found], rows * slots)
         yield np.array(found, dtype=np.int64), pages.reshape(-1, rows, slots)
+
+
+def read_totals(
+    connection: Connection,
+    stream: int,
+    summary: Summary,
+    bounds: Range,
+    scanned: Callable[[int, int], Iterator[SlotTotals]],
+) -> Iterator[SlotTotals]:
+    """The totals of a range of slots. `scanned` gives those of a range that has no page."""
+    (start, stop), slots = bounds, page_shape(summary)[1]
+    keys = list_keys(connection, schema.slot_totals, stream, start // slots, (stop - 1) // slots)
+    for found, pages in read_pages(connection, stream, keys, summary):
+        indices = (found[:, None] * slots + np.arange(slots)).ravel()
+        totals = pages.transpose(1, 0, 2).reshape(-1, indices.size)
+        if not (is_kept := (totals[0] > 0) & (indices >= start) & (indices < stop)).all():
+            indices, totals = indices[is_kept], totals.compress(is_kept, axis=1)
+        if indices.size:
+            yield SlotTotals(indices, totals[0], totals[1:])
+    runs = pairwise(run_edges(np.array(keys), step=1).tolist())
+    edges = [start, *(slots * end for a, b in runs for end in (keys[a], keys[b - 1] + 1)), stop]
+    for gap in zip(edges[::2], edges[1::2], strict=True):
+        yield from scanned(*gap)

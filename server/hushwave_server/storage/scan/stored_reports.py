@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import numpy as np
 from sqlalchemy import Connection
@@ -20,7 +20,7 @@ from hushwave_server.storage.db import schema
 from hushwave_server.storage.formats import block_sums, device_totals, slot_totals
 from hushwave_server.storage.formats.blobs import list_keys
 from hushwave_server.storage.scan.tile_reader import TileReader, selected_devices
-from hushwave_shared.arrays import Integers, run_edges
+from hushwave_shared.arrays import Integers
 from hushwave_shared.lazy import lazy_property
 from hushwave_shared.limits import STRETCH_SLOTS
 from hushwave_shared.queries import Selection
@@ -78,23 +78,9 @@ class StoredReports(ScannedReports):
         if self._devices is not None:
             yield from scanned(*self._extent)
             return
-        (start, stop), slots = self._extent, slot_totals.page_shape(self._summary)[1]
-        keys = list_keys(
-            self._connection, schema.slot_totals, self._key, start // slots, (stop - 1) // slots
+        yield from slot_totals.read_totals(
+            self._connection, self._key, self._summary, self._extent, scanned
         )
-        for found, pages in slot_totals.read_pages(
-            self._connection, self._key, keys, self._summary
-        ):
-            indices = (found[:, None] * slots + np.arange(slots)).ravel()
-            totals = pages.transpose(1, 0, 2).reshape(-1, indices.size)
-            if not (is_kept := (totals[0] > 0) & (indices >= start) & (indices < stop)).all():
-                indices, totals = indices[is_kept], totals.compress(is_kept, axis=1)
-            if indices.size:
-                yield SlotTotals(indices, totals[0], totals[1:])
-        runs = pairwise(run_edges(np.array(keys), step=1).tolist())
-        edges = [start, *(slots * end for a, b in runs for end in (keys[a], keys[b - 1] + 1)), stop]
-        for gap in zip(edges[::2], edges[1::2], strict=True):
-            yield from scanned(*gap)
 
     @lazy_property
     def _outline(self) -> block_sums.Outline:
