@@ -11,7 +11,7 @@ revision = "0002"
 down_revision = "0001"
 
 
-_BLOB_TABLES = ("tiles", "patches", "sums", "slot_totals", "device_totals")
+_BLOB_TABLES = ("tiles", "patches", "sums", "slot_totals", "device_totals", "segment_sums")
 
 
 def upgrade() -> None:

@@ -52,6 +52,13 @@ class Blocks:
         first = int(np.searchsorted(self.stops, start, "right"))
         return slice(first, int(np.searchsorted(self.starts, stop)) if start < stop else first)
 
+    def count_overlapping(self, starts: Integers, stops: Integers) -> Integers:
+        """For each range, the reports of the blocks that overlap it."""
+        running = np.append(0, np.cumsum(self.counts))
+        firsts = np.searchsorted(self.stops, starts, "right")
+        counts: Integers = running[np.searchsorted(self.starts, stops)] - running[firsts]
+        return counts
+
     def ranges(self, chosen: Any) -> list[Range]:
         """A range for each run of blocks that the mask chooses, from its start to its stop."""
         (positions,) = chosen.nonzero()

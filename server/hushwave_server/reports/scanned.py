@@ -34,9 +34,13 @@ class ScannedReports(ABC):
     def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
         """The selected reports from `start` up to `stop`."""
 
-    def _blocks(self) -> tuple[Blocks, bool]:
-        """Blocks that hold all the selected reports, and whether their sums are stored."""
-        return Blocks(*np.array([[0], [ALL_TIME], [0]])), False
+    @lazy_property
+    def _blocks(self) -> tuple[Blocks, NDArray[np.bool_]]:
+        """Blocks that hold all the selected reports, and whether each one's sums are stored.
+
+        Only the counts of those that are stored need be right.
+        """
+        return Blocks(*np.array([[0], [ALL_TIME], [0]])), np.array([False])
 
     def _add_stored(self, table: Integers, rows: Integers, columns: Integers | slice) -> None:
         """Add those columns of each block's stored sums to its row of `table`, unless it is -1."""
@@ -122,7 +126,7 @@ class ScannedReports(ABC):
 
     def _stored_within(self, max_lag: int) -> tuple[Blocks, NDArray[np.bool_]]:
         """The blocks, and those whose stored sums have no pair reaching out of the selection."""
-        blocks, are_stored = self._blocks()
+        blocks, are_stored = self._blocks
         start = self._start + max_lag if self._start else 0
         return blocks, are_stored & (blocks.starts >= start) & (blocks.stops <= self._stop)
 

@@ -16,6 +16,7 @@ from hushwave_server.storage.maintenance import deletion, erasure, labelling
 from hushwave_server.storage.maintenance.export import export
 from hushwave_server.storage.maintenance.readiness import Readiness
 from hushwave_server.storage.maintenance.room import Room
+from hushwave_server.storage.maintenance.segment_scheduler import SegmentScheduler
 from hushwave_server.storage.maintenance.unnamed import verify_names
 from hushwave_server.storage.maintenance.upgrade import upgrade
 from hushwave_server.storage.maintenance.verify import verify
@@ -49,6 +50,8 @@ class Store:
             self._readiness = Readiness(self.database)
             self._scheduler = FoldScheduler(self.database, self._note_fold)
             resources.callback(self._scheduler.close)
+            segments = SegmentScheduler(self.database, self._room.has_to_spare)
+            resources.callback(segments.close)
             self._commits = GroupCommit(self.database, self._scheduler.note_appended)
             resources.callback(self._commits.close)
             self._resources = resources.pop_all()

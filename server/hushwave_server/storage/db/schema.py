@@ -88,6 +88,8 @@ sums = _blobs("sums")
 slot_totals = _blobs("slot_totals")
 device_totals = _blobs("device_totals")
 SUM_TABLES = (sums, slot_totals, device_totals)
+# The same for large segments. No fold writes these, and any may be missing or out of date.
+segment_sums = _blobs("segment_sums")
 # The tiles of schema 0001. The table exists only until an upgrade has stored them anew.
 old_tiles = _blobs("old_tiles", MetaData())
 

@@ -13,6 +13,7 @@ from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database, insert_for
 from hushwave_server.storage.fold.tile_writer import TileWriter
+from hushwave_server.storage.maintenance import segment_writer
 from hushwave_server.storage.scan import scan
 from hushwave_shared.queries import EVERYTHING, Selection
 
@@ -45,6 +46,7 @@ def erase(
     only: Iterable[ReportRows] | None = None,
 ) -> None:
     """Remove a locked stream's selected reports, or `only` those of them. It can be run again."""
+    segment_writer.delete_others(database, stream, kept=[])
     row = streams.read_row(connection, stream)
     tile_writer = TileWriter(database, connection, stream, row)
     for rows in only or scan(lambda: nullcontext(connection), stream, selection):

@@ -31,6 +31,7 @@ from hushwave_server.storage.formats.blobs import (
     payload_of,
     write_blobs,
 )
+from hushwave_server.storage.formats.fingerprints import fingerprint, weights
 from hushwave_server.storage.formats.packed_numbers import unpack_tables
 from hushwave_server.storage.formats.patches import Patch
 from hushwave_server.storage.scan.tile_reader import TileReader
@@ -45,8 +46,7 @@ _MODULUS = 2**64
 class Recount:
     """What a stream's reports add up to, beside what is stored.
 
-    Each row is known by a fingerprint: its numbers times fixed, random-looking weights, summed
-    modulo 2^64. Fingerprints add up as the rows do, so memory stays flat however many there are.
+    Each row is known by its fingerprint, so memory stays flat however many there are.
     """
 
     def __init__(self, connection: Connection, stream: StoredStream, reader: TileReader) -> None:
@@ -101,12 +101,12 @@ class Recount:
 
     def _take(self, tally: Tally) -> None:
         for leaf, sums in tally.by_leaf.items():
-            self._by_leaf[leaf] += _fingerprint(sums)
+            self._by_leaf[leaf] += fingerprint(sums)
             self._leaf_counts[leaf] += sums[0]
         for group, sums in tally.by_group.items():
-            self._true[schema.sums][block_sums.GROUP_KEYS[group]] += _fingerprint(sums)
+            self._true[schema.sums][block_sums.GROUP_KEYS[group]] += fingerprint(sums)
         for key, page in tally.by_page.items():
-            self._true[schema.slot_totals][key] += _fingerprint(page.ravel())
+            self._true[schema.slot_totals][key] += fingerprint(page.ravel())
         tally.clear()
 
     def _add_to_device_pages(self, row_keys: Integers, codes: Codes, sign: int) -> Integers:
@@ -132,7 +132,7 @@ class Recount:
                     _, devices, totals = device_totals.decode_pages({key: blob})
                     yield key, int(_device_fingerprints(devices, totals).sum()) % _MODULUS
                 else:
-                    yield key, _fingerprint(unpack_tables([payload_of(blob)], 1)[0][0]) % _MODULUS
+                    yield key, fingerprint(unpack_tables([payload_of(blob)], 1)[0][0]) % _MODULUS
 
 
 def rebuild_sums(database: Database, connection: Connection, stream: StoredStream) -> None:
@@ -177,19 +177,7 @@ def _changes(reader: TileReader, tally: Tally, max_lag: int) -> Iterator[Change]
         )
 
 
-def _weights(positions: Integers) -> Integers:
-    """An odd, random-looking number for each position, by the mixing steps of SplitMix64."""
-    mixed = (positions + 1).astype(np.uint64) * 0x9E3779B97F4A7C15
-    mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9
-    mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB
-    return (mixed | 1).astype(np.int64)
-
-
-def _fingerprint(numbers: Integers) -> int:
-    return int((numbers * _weights(np.arange(numbers.size))).sum())
-
-
 def _device_fingerprints(devices: Integers, totals: Integers) -> Integers:
-    weights = _weights(devices[:, None] * DEVICE_TOTALS + np.arange(DEVICE_TOTALS))
-    fingerprints: Integers = (totals * weights).sum(axis=1)
+    positions = devices[:, None] * DEVICE_TOTALS + np.arange(DEVICE_TOTALS)
+    fingerprints: Integers = (totals * weights(positions)).sum(axis=1)
     return fingerprints

@@ -28,6 +28,9 @@ class Room:
         self.is_reserve_in_use = False
         self._keep_reserve()
 
+    def has_to_spare(self) -> bool:
+        return not (self.is_reserve_in_use or self._database.was_full)
+
     def note_folded(self, reports: int) -> None:
         self._reports_until_check -= reports
         if self._reports_until_check <= 0 or time.monotonic() > self._next_check:

@@ -11,6 +11,7 @@ from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.formats.blobs import fetch_blobs, is_intact, write_blobs
 from hushwave_server.storage.ingest import inbox
+from hushwave_server.storage.maintenance import segment_writer
 from hushwave_server.storage.maintenance.recount import Recount, rebuild_sums
 from hushwave_server.storage.scan.tile_reader import TileReader
 
@@ -39,9 +40,11 @@ def verify(
     differences += [
         f"row {key} of inbox is damaged: its {count} reports are lost" for key, count in lost
     ]
+    differing = recount.differing_rows()
+    differing[schema.segment_sums] = segment_writer.count_differing_rows(connection, stream)
     differences += [
         f"{count} row(s) of {table.name} differ from what the tiles give"
-        for table, count in recount.differing_rows().items()
+        for table, count in differing.items()
         if count
     ]
     # Halfway through a large fold, the first and last index run ahead of the tiles.
@@ -61,7 +64,7 @@ def verify(
             inbox.remove(writer, [key for key, _ in lost])
             for table, keys in reader.damaged.items():
                 write_blobs(writer, table, stream.key, dict.fromkeys(keys, b""))
-            for table in schema.SUM_TABLES:
+            for table in (*schema.SUM_TABLES, schema.segment_sums):
                 writer.execute(delete(table).where(table.c.stream == stream.key))
         rebuild_sums(database, connection, stream)
     return differences

@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from hushwave_server.storage.catalog import devices, labels, streams
 from hushwave_server.storage.catalog.streams import StoredStream
+from hushwave_server.storage.scan.segment_reports import SegmentReports
 from hushwave_server.storage.scan.stored_reports import StoredReports
 from hushwave_shared.labels import Condition
 from hushwave_shared.queries import Selection
@@ -22,7 +23,8 @@ class Snapshot:
         self._connection, self._before_long_scan = connection, before_long_scan
 
     def reports(self, selection: Selection) -> StoredReports:
-        return StoredReports(self._connection, self.stream, selection, self._before_long_scan)
+        kind = SegmentReports if selection.where or selection.device is not None else StoredReports
+        return kind(self._connection, self.stream, selection, self._before_long_scan)
 
     def has_device(self, name: str) -> bool:
         return bool(devices.find_numbers(self._connection, self.stream.key, [name.encode()]))

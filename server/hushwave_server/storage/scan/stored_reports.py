@@ -6,6 +6,7 @@ from functools import partial
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from hushwave_server.reports.blocks import ALL_TIME, Blocks, Range
@@ -74,11 +75,8 @@ class StoredReports(ScannedReports):
         return super().device_levels()
 
     def _totals_by_index(self) -> Iterator[SlotTotals]:
-        scanned = partial(sum_range_slots, self._summary, self._scan, self._blocks()[0])
-        if self._devices is not None:
-            yield from scanned(*self._extent)
-            return
-        yield from slot_totals.read_totals(
+        scanned = partial(sum_range_slots, self._summary, self._scan, self._blocks[0])
+        return slot_totals.read_totals(
             self._connection, self._key, self._summary, self._extent, scanned
         )
 
@@ -86,9 +84,11 @@ class StoredReports(ScannedReports):
     def _outline(self) -> block_sums.Outline:
         return block_sums.read_outline(self._connection, self._key, self.stream_reports)
 
-    def _blocks(self) -> tuple[Blocks, bool]:
+    @lazy_property
+    def _blocks(self) -> tuple[Blocks, NDArray[np.bool_]]:
         leaves = self._outline.directory.leaves
-        return leaves[leaves.overlapping(*self._extent)], self._devices is None
+        leaves = leaves[leaves.overlapping(*self._extent)]
+        return leaves, np.ones(len(leaves), dtype=np.bool_)
 
     def _add_stored(self, table: Integers, rows: Integers, columns: Integers | slice) -> None:
         directory = self._outline.directory
@@ -101,7 +101,7 @@ class StoredReports(ScannedReports):
             table[cover[key]] += sums[columns]
 
     def _total_devices(self, totals: DeviceTotals) -> None:
-        if self._devices is not None or self._extent in self._kept:
+        if self._extent in self._kept:
             super()._total_devices(totals)
             return
         for band in device_totals.BANDS:
