@@ -17,14 +17,12 @@ from benchmarks.service_parts.workloads import Post
 class DuckDB:
     """Every post must be from the same devices, whose positions serve as their numbers."""
 
-    def __init__(self, folder: Path, kernel: str, feeders: list[str]) -> None:
+    def __init__(self, folder: Path, kernel: str, labels: list[dict[str, str]]) -> None:
         self._source = ReportSource(kernel)
         self._connection = connection = duckdb.connect(folder / "reports.duckdb")
         connection.execute("SET enable_progress_bar = false")
-        labels = pd.DataFrame(
-            {"device": np.arange(len(feeders), dtype=np.int32), "feeder": feeders}
-        )
-        connection.from_df(labels).create("labels")
+        table = pd.DataFrame(labels).assign(device=np.arange(len(labels), dtype=np.int32))
+        connection.from_df(table).create("labels")
         connection.from_df(self._rows(Post([], 0, 0))).create("reports")
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+import time
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,8 @@ from tests.support.server import RunningServer
 DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 # Posts of a long history that are encoded at a time.
 _POSTS_AT_ONCE = 128
+# Longer than the server's pause of two rounds before it sums a segment.
+_SEGMENTS_IDLE_SECONDS = 15
 
 
 class BenchStream:
@@ -119,7 +122,20 @@ class Hushwave(SystemUnderTest):
         self._stream.settle()
 
     def sql(self, statement: str) -> Any:
-        return run_sql(self.url, statement)
+        if self._database == "postgres":
+            return run_sql(self.url, statement)
+        with closing(sqlite3.connect(f"file:{self.folder}/bench.db?mode=ro", uri=True)) as file:
+            return file.execute(statement).fetchall()
+
+    def wait_for_segment_sums(self) -> tuple[float, int]:
+        """The seconds until the background thread stored its last, and the bytes of them all."""
+        started = changed = time.monotonic()
+        size = 0
+        while time.monotonic() < changed + _SEGMENTS_IDLE_SECONDS:
+            time.sleep(0.5)
+            if size != (size := self.sql("SELECT sum(length(blob)) FROM segment_sums")[0][0] or 0):
+                changed = time.monotonic()
+        return changed - started, size
 
     def table_bytes(self) -> int:
         """PostgreSQL's tables and indexes, without the reserve for a full disk."""
@@ -134,11 +150,10 @@ class Hushwave(SystemUnderTest):
         if self._database == "postgres":
             self.sql("VACUUM FULL")
             return self.table_bytes()
-        with closing(sqlite3.connect(f"file:{self.folder}/bench.db?mode=ro", uri=True)) as file:
-            page_count, free, size = (
-                file.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("page_count", "freelist_count", "page_size")
-            )
+        page_count, free, size = (
+            self.sql(f"PRAGMA {name}")[0][0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
         return (page_count - free) * size
 
     def peak_memory(self) -> int:

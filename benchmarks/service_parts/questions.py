@@ -18,7 +18,8 @@ from benchmarks.service_parts.workloads import DAY, YEAR, device_names, history_
 
 HOMES = 2000
 HISTORY = 3 * YEAR
-FEEDERS = 10
+# Each label, with its number of values. Every segment is spread over all the tiles.
+LABELS = {"region": 2, "feeder": 10, "street": 100}
 # On no edge of a stored block, as an analyst's dates are not.
 _WINDOW_START = 101 * DAY + 7
 
@@ -37,8 +38,13 @@ def _window(slots: int, start: int = _WINDOW_START) -> Question:
     return Question("estimate", {"from": start, "to": stop}, where=where)
 
 
-_TENTH = {"where": "feeder:0"}
-_IN_TENTH = "device IN (SELECT device FROM labels WHERE feeder = '0')"
+def _segment(path: str, *labels: str) -> Question:
+    condition = " AND ".join(f"{label} = '0'" for label in labels)
+    by = {"profile": f"slot % {DAY}", "series": f"slot // {DAY}", "estimate": "slot"}[path]
+    query = {"where": [f"{label}:0" for label in labels]}
+    return Question(path, query, by, f"device IN (SELECT device FROM labels WHERE {condition})")
+
+
 QUESTIONS = {
     "profile": Question("profile", {}, f"slot % {DAY}"),
     "series by day": Question("series", {"step": "day"}, f"slot // {DAY}"),
@@ -48,26 +54,33 @@ QUESTIONS = {
     "estimate of a year": _window(YEAR),
     "estimate of 30 days": _window(30 * DAY),
     "estimate of a week": _window(7 * DAY),
-    "profile of a tenth, by label": Question("profile", _TENTH, f"slot % {DAY}", _IN_TENTH),
-    "estimate of a tenth, by label": Question("estimate", _TENTH, where=_IN_TENTH),
+    "profile of a tenth, by label": _segment("profile", "feeder"),
+    "series of a tenth": _segment("series", "feeder"),
+    "estimate of a tenth": _segment("estimate", "feeder"),
+    "estimate of a half": _segment("estimate", "region"),
+    "profile of a hundredth (scanned)": _segment("profile", "street"),
+    "estimate of a hundredth (scanned)": _segment("estimate", "street"),
+    "profile of a tenth, by two labels (scanned)": _segment("profile", "feeder", "region"),
+    "estimate of a tenth, by two labels (scanned)": _segment("estimate", "feeder", "region"),
 }
 
 
 def beside_duckdb(run: Run) -> None:
-    names = device_names(run.scaled(HOMES, at_least=10 * FEEDERS))
-    feeders = [str(number % FEEDERS) for number in range(len(names))]
-    ours, neighbours = [], []
+    names = device_names(run.scaled(HOMES, at_least=10 * max(LABELS.values())))
+    labels = [{label: str(at % size) for label, size in LABELS.items()} for at in range(len(names))]
+    ours, neighbours, labelling = [], [], []
     for database, title in DATABASES.items():
         with Hushwave(database, run.kernel) as server:
             fleet = server.new_stream("fleet", names)
             fleet.grow_to(HISTORY)
-            labels = {name: {"feeder": each} for name, each in zip(names, feeders, strict=True)}
-            server.analyst.set_labels(fleet.name, labels)
+            server.analyst.set_labels(fleet.name, dict(zip(names, labels, strict=True)))
+            seconds, size = server.wait_for_segment_sums()
+            labelling.append([title, duration(seconds), f"{size / (len(names) * HISTORY):.2f}"])
             ours.append([_seconds(fleet, question) for question in QUESTIONS.values()])
             neighbours.append([title, *map(duration, _neighbour_seconds(server, fleet))])
     with (
         TemporaryDirectory() as folder,
-        closing(DuckDB(Path(folder), run.kernel, feeders)) as duck,
+        closing(DuckDB(Path(folder), run.kernel, labels)) as duck,
     ):
         duck.load(history_posts(names, 0, HISTORY))
         theirs = [duck.mean_seconds(each.by, each.where) for each in QUESTIONS.values()]
@@ -78,6 +91,7 @@ def beside_duckdb(run: Run) -> None:
             for name, *times in zip(QUESTIONS, *ours, theirs, strict=True)
         ),
     )
+    print_table(["summing the segments", "time", "bytes a report"], labelling)
     print_table(["a small stream's estimate", "alone", "beside the fleet's windows"], neighbours)
 
 

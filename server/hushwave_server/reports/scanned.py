@@ -88,7 +88,9 @@ class ScannedReports(ABC):
     def _device_totals(self) -> tuple[Integers, Integers]:
         totals = DeviceTotals()
         self._total_devices(totals)
-        return totals.result()
+        devices, sums = totals.result()
+        has_reports = sums[:, 0] > 0
+        return devices[has_reports], sums[has_reports]
 
     @lazy_property
     def _marginal_sums(self) -> Sums:

@@ -101,26 +101,38 @@ class StoredReports(ScannedReports):
             table[cover[key]] += sums[columns]
 
     def _total_devices(self, totals: DeviceTotals) -> None:
-        if self._extent in self._kept:
+        if self._extent in self._kept or self._extent[0] >= self._extent[1]:
             super()._total_devices(totals)
             return
         for band in device_totals.BANDS:
-            start, stop = device_totals.covered_range(band, self._start, self._stop)
-            for edge_start, edge_stop in ((self._start, start), (stop, self._stop)):
-                for rows in self._read(edge_start, edge_stop, band.ordinals):
-                    totals.add(rows.devices, sum_rows(self._summary, rows.codes))
-            for key_range in device_totals.key_ranges(band, start, stop):
-                keys = list_keys(self._connection, schema.device_totals, self._key, *key_range)
-                for entries in device_totals.read_entries(self._connection, self._key, keys):
-                    totals.add(entries.devices, entries.totals)
-            for patch in self._reader.patches:
-                devices, stretches = split_keys(patch.keys)
-                indices, ordinals = stretches * STRETCH_SLOTS, ordinals_of(devices)
-                in_band = (ordinals >= band.ordinals.start) & (ordinals < band.ordinals.stop)
-                if (is_covered := in_band & (indices >= start) & (indices < stop)).any():
-                    totals.add(
-                        devices[is_covered], sum_rows(self._summary, patch.codes[is_covered])
-                    )
+            # Take the nearest whole blocks, and scan only the difference at each end.
+            length = band.lengths[0]
+            start, stop = (
+                (at + length // 2) // length * length for at in (self._start, self._stop)
+            )
+            if start < stop:
+                self._add_device_pages(totals, band, start, stop)
+            else:
+                start = stop = self._stop
+            for first, end in ((self._start, start), (stop, self._stop)):
+                for rows in self._read(min(first, end), max(first, end), band.ordinals):
+                    sums = sum_rows(self._summary, rows.codes)
+                    totals.add(rows.devices, sums if first < end else -sums)
+
+    def _add_device_pages(
+        self, totals: DeviceTotals, band: device_totals.Band, start: int, stop: int
+    ) -> None:
+        """Add the totals of whole blocks: their pages, and the patches that those leave out."""
+        for key_range in device_totals.key_ranges(band, start, stop):
+            keys = list_keys(self._connection, schema.device_totals, self._key, *key_range)
+            for entries in device_totals.read_entries(self._connection, self._key, keys):
+                totals.add(entries.devices, entries.totals)
+        for patch in self._reader.patches:
+            devices, stretches = split_keys(patch.keys)
+            indices, ordinals = stretches * STRETCH_SLOTS, ordinals_of(devices)
+            in_band = (ordinals >= band.ordinals.start) & (ordinals < band.ordinals.stop)
+            if (is_covered := in_band & (indices >= start) & (indices < stop)).any():
+                totals.add(devices[is_covered], sum_rows(self._summary, patch.codes[is_covered]))
 
     def _expect_scans(self, ranges: list[Range]) -> None:
         slot_bytes = self._reader.coding.dtype.itemsize
@@ -153,7 +165,6 @@ class StoredReports(ScannedReports):
             self._kept[start, stop] = kept
 
     def _read(self, start: int, stop: int, ordinals: range | None = None) -> Iterator[ReportRows]:
-        start, stop = self._within_extent(start, stop)
         reports = self._count(start, stop)
         if reports >= _LONG_SCAN_REPORTS:
             self._before_long_scan()
