@@ -6,7 +6,12 @@ from numpy.testing import assert_array_equal
 
 from hushwave_server.reports.codes import Coding
 from hushwave_server.storage.formats.packed_codes import layout_of, pack_bodies, unpack_bodies
-from hushwave_server.storage.formats.packed_numbers import pack_tables, unpack_tables
+from hushwave_server.storage.formats.packed_numbers import (
+    open_matrices,
+    pack_tables,
+    seal_vectors,
+    unpack_tables,
+)
 from hushwave_shared.kernels import Axis
 
 AXES = {
@@ -58,3 +63,11 @@ def test_tables_of_numbers_come_back_and_take_the_bytes_of_their_spread(spread_b
     assert_array_equal(found, columns)
     assert_array_equal(found_sizes, sizes)
     assert len(payloads[1]) == 4 + 3 * (9 + 32 * -(-spread_bits // 8))
+
+
+def test_matrices_come_back_by_row_whatever_the_spread_of_each_frame():
+    rng = np.random.default_rng(0)
+    spreads = 2 ** rng.integers(0, [[1], [20], [63]], (5, 3, 4)).repeat(32, axis=2)
+    matrices = rng.integers(spreads) - 7
+    blobs = seal_vectors(dict(enumerate(matrices.reshape(5, -1))))
+    assert_array_equal(open_matrices(blobs.values(), 3, 128), matrices.transpose(1, 0, 2))

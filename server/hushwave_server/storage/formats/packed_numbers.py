@@ -4,7 +4,7 @@ A fold or an answer handles many small tables, so each function works on all of 
 """
 
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,8 @@ _RECORD_COUNT = struct.Struct("<I")
 _BASE = np.dtype("<i8")
 _EXCESS = np.dtype("<u8")
 _BYTE_PLACES = np.arange(_EXCESS.itemsize, dtype=np.uint8)
+# Few frames need more bytes than this for a number.
+_USUAL_WIDTH = 4
 
 
 def pack_tables(columns: Integers, sizes: Integers) -> list[bytes]:
@@ -47,26 +49,55 @@ def pack_tables(columns: Integers, sizes: Integers) -> list[bytes]:
     ]
 
 
+class _Frames:
+    """The frames of some tables, end to end and still packed."""
+
+    def __init__(self, payloads: Iterable[memoryview], column_count: int) -> None:
+        sizes, widths, bases, planes = [], [], [], []
+        for payload in payloads:
+            (size,) = _RECORD_COUNT.unpack_from(payload)
+            frame_count = -(-size // _FRAME) * column_count
+            bases_at = _RECORD_COUNT.size + frame_count
+            planes_at = bases_at + frame_count * _BASE.itemsize
+            sizes.append(size)
+            widths.append(payload[_RECORD_COUNT.size : bases_at])
+            bases.append(payload[bases_at:planes_at])
+            planes.append(payload[planes_at:])
+        self.sizes = np.array(sizes, dtype=np.int64)
+        self._widths = np.frombuffer(b"".join(widths), np.uint8)
+        self._bases = np.frombuffer(b"".join(bases), _BASE)
+        self._planes = np.frombuffer(b"".join(planes), np.uint8).reshape(-1, _FRAME)
+        self._first_planes = np.cumsum(self._widths, dtype=np.intp) - self._widths
+
+    def __len__(self) -> int:
+        return self._widths.size
+
+    def unpack(self, which: Integers | slice, out: Integers) -> None:
+        """Fill `out` with a row of numbers for each of these frames."""
+        widths, firsts = self._widths[which], self._first_planes[which]
+        widest = int(widths.max(initial=0))
+        # The low bytes of all frames are put together in the narrowest type that holds them.
+        low = min(widest, _USUAL_WIDTH)
+        excess = np.zeros(out.shape, np.min_scalar_type(256**low - 1))
+        for place in reversed(range(low)):
+            plane = self._planes.take(firsts + place, axis=0, mode="clip")
+            plane[widths <= place] = 0
+            excess <<= 8
+            excess |= plane
+        out[:] = self._bases[which, None]
+        out += excess
+        for place in range(low, widest):
+            (wide,) = (widths > place).nonzero()
+            out[wide] += self._planes[firsts[wide] + place].astype(np.int64) << 8 * place
+
+
 def unpack_tables(payloads: Collection[memoryview], column_count: int) -> tuple[Integers, Integers]:
     """Undo `pack_tables`: the columns, and the size of each table."""
-    counts, widths, bases, planes = [], [], [], []
-    for payload in payloads:
-        (size,) = _RECORD_COUNT.unpack_from(payload)
-        frame_count = -(-size // _FRAME) * column_count
-        bases_at = _RECORD_COUNT.size + frame_count
-        planes_at = bases_at + frame_count * _BASE.itemsize
-        counts.append(size)
-        widths.append(payload[_RECORD_COUNT.size : bases_at])
-        bases.append(payload[bases_at:planes_at])
-        planes.append(payload[planes_at:])
-    is_needed = np.frombuffer(b"".join(widths), np.uint8)[:, None] > _BYTE_PLACES
-    excess = np.zeros((len(is_needed), _FRAME), dtype=_EXCESS)
-    _byte_planes(excess)[is_needed] = np.frombuffer(b"".join(planes), np.uint8).reshape(-1, _FRAME)
-    frames = excess.view(_BASE)
-    frames += np.frombuffer(b"".join(bases), _BASE)[:, None]
+    packed = _Frames(payloads, column_count)
+    frames, sizes = np.empty((len(packed), _FRAME), dtype=np.int64), packed.sizes
+    packed.unpack(slice(None), frames)
     by_column = frames.reshape(-1, column_count, _FRAME).transpose(1, 0, 2)
     columns: Integers = by_column.reshape(column_count, -1)
-    sizes = np.array(counts, dtype=np.int64)
     if (sizes % _FRAME).any():
         padded_sizes = _padded(sizes)
         columns = columns.take(expand_runs(np.cumsum(padded_sizes) - padded_sizes, sizes), axis=1)
@@ -86,6 +117,19 @@ def seal_vectors(vectors: dict[int, Integers]) -> dict[int, bytes]:
 def open_vectors(blobs: Collection[bytes], width: int) -> Integers:
     """A row for each of these intact blobs from `seal_vectors`."""
     return unpack_tables([payload_of(blob) for blob in blobs], 1)[0].reshape(-1, width)
+
+
+def open_matrices(blobs: Collection[bytes], rows: int, columns: int) -> Integers:
+    """The same for vectors that are matrices, row after row: an array of rows by blobs by columns.
+
+    `columns` is a multiple of 32. A row is unpacked by itself, so one of small numbers is quick.
+    """
+    packed = _Frames(map(payload_of, blobs), 1)
+    matrices = np.empty((rows, len(blobs), columns), dtype=np.int64)
+    positions = np.arange(len(packed)).reshape(-1, rows, columns // _FRAME)
+    for row, numbers in enumerate(matrices):
+        packed.unpack(positions[:, row].ravel(), numbers.reshape(-1, _FRAME))
+    return matrices
 
 
 def _padded(sizes: Integers) -> Integers:

@@ -14,12 +14,12 @@ from hushwave_server.reports.summaries import Summary
 from hushwave_server.reports.sums import SlotTotals
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.formats.blobs import list_keys, read_blobs
-from hushwave_server.storage.formats.packed_numbers import open_vectors
+from hushwave_server.storage.formats.packed_numbers import open_matrices
 from hushwave_shared.arrays import Integers, run_edges
 
 # A page has at most this many numbers, unless that leaves fewer slots. Part of the stored format.
 _PAGE_NUMBERS, _FEWEST_PAGE_SLOTS = 4096, 32
-_PAGES_AT_ONCE = 32
+_PAGES_AT_ONCE = 128
 
 
 def page_shape(summary: Summary) -> tuple[int, int]:
@@ -39,8 +39,8 @@ def read_pages(
     for at in range(0, len(keys), _PAGES_AT_ONCE):
         blobs = read_blobs(connection, schema.slot_totals, stream, keys[at : at + _PAGES_AT_ONCE])
         found = sorted(blobs)
-        pages = open_vectors([blobs[key] for key in found], rows * slots)
-        yield np.array(found, dtype=np.int64), pages.reshape(-1, rows, slots)
+        by_row = open_matrices([blobs[key] for key in found], rows, slots)
+        yield np.array(found, dtype=np.int64), by_row.transpose(1, 0, 2)
 
 
 def read_totals(
@@ -56,8 +56,10 @@ def read_totals(
     for found, pages in read_pages(connection, stream, keys, summary):
         indices = (found[:, None] * slots + np.arange(slots)).ravel()
         totals = pages.transpose(1, 0, 2).reshape(-1, indices.size)
-        if not (is_kept := (totals[0] > 0) & (indices >= start) & (indices < stop)).all():
-            indices, totals = indices[is_kept], totals.compress(is_kept, axis=1)
+        first, end = np.searchsorted(indices, bounds)
+        indices, totals = indices[first:end], totals[:, first:end]
+        if not (has_reports := totals[0] > 0).all():
+            indices, totals = indices[has_reports], totals.compress(has_reports, axis=1)
         if indices.size:
             yield SlotTotals(indices, totals[0], totals[1:])
     runs = pairwise(run_edges(np.array(keys), step=1).tolist())
