@@ -7,8 +7,9 @@ import numpy as np
 
 from hushwave_server.estimation.binned.wall_clock import FIRST_MONDAY, WallClock
 from hushwave_server.estimation.kernels.bins import Mask
+from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared import InvalidInput, Stream
-from hushwave_shared.arrays import Integers
+from hushwave_shared.arrays import Integers, distinct
 from hushwave_shared.durations import DAY, HOUR, MINUTE, WEEK, WEEKDAYS
 
 
@@ -24,6 +25,9 @@ _PERIODS = {
     "day": _Period(DAY, narrowest_bin=5 * MINUTE, longest_slot=DAY // 2),
     "week": _Period(WEEK, narrowest_bin=15 * MINUTE, longest_slot=DAY),
 }
+# Slots are added up cycle by cycle if they are at least this many for each that is left, and fill
+# at least this share of their time.
+_LEAST_SAVING, _LEAST_FILLED = 8, 1 / 4
 
 
 def fits_period(stream: Stream, period: str) -> bool:
@@ -49,10 +53,42 @@ class LocalBins:
             width for width in widths if width >= max(interval, narrowest) and DAY % width == 0
         )
         self.count = self._period // self._width
+        # At one offset from UTC, slots this far apart fall in the same bin.
+        self._cycle = self._period // math.gcd(self._period, interval)
 
     def bins(self, indices: Integers) -> Integers:
         """The bin of each slot index. Bin 0 starts at local midnight, on Monday for a week."""
         return (self._local_seconds(indices) - FIRST_MONDAY) // self._width % self.count
+
+    def condensed(self, chunk: SlotTotals) -> SlotTotals:
+        """Fewer slots with the same totals in each bin, since finding a slot's bin is slow."""
+        indices, counts, terms = chunk
+        length = indices[-1] + 1 - indices[0]
+        if indices.size >= max(_LEAST_SAVING * self._cycle, _LEAST_FILLED * length):
+            indices, sums = self._sums_by_cycle(indices, [counts, *terms])
+        elif self._width >= _LEAST_SAVING * self._clock.interval:
+            firsts = self._clock.unit_edges(indices, self._width)[:-1]
+            indices, sums = indices[firsts], [np.add.reduceat(r, firsts) for r in (counts, *terms)]
+        else:
+            return chunk
+        return SlotTotals(indices, sums[0], np.array(sums[1:]))
+
+    def _sums_by_cycle(
+        self, indices: Integers, rows: list[Integers]
+    ) -> tuple[Integers, list[Integers]]:
+        """Lays the slots out with a line for each cycle, and adds up the lines of one offset."""
+        first, cycle = indices[0], self._cycle
+        slots = np.arange(first, indices[-1] + cycle - (indices[-1] - first) % cycle)
+        # A line in which the offset changes stays by itself.
+        lines = self._clock.offset_edges(slots) // cycle
+        cuts = distinct(np.append(lines, lines + 1))[:-2]
+        is_run = indices[-1] - first < indices.size
+        columns = slice(indices.size) if is_run else indices - first
+        laid_out, sums = np.zeros_like(slots), []
+        for row in rows:
+            laid_out[columns] = row
+            sums.append(np.add.reduceat(laid_out.reshape(-1, cycle), cuts).ravel())
+        return slots.reshape(-1, cycle)[cuts].ravel(), sums
 
     def starts(self, index: int) -> Integers:
         """When each bin starts, in seconds into the period.

@@ -10,10 +10,7 @@ from hushwave_shared.arrays import Integers, run_edges
 def merged(tables: list[Integers], combine: Sequence[np.ufunc]) -> Integers:
     """One column for each key, ascending. `combine` has the function that merges each row."""
     table = np.hstack(tables)
-    return combine_runs(list(table[:, np.argsort(table[0], kind="stable")]), combine)
-
-
-def combine_runs(rows: list[Integers], combine: Sequence[np.ufunc]) -> Integers:
-    """One column for each run of neighbours with the same key."""
-    firsts = run_edges(rows[0])[:-1]
-    return np.stack([how.reduceat(row, firsts) for how, row in zip(combine, rows, strict=True)])
+    if (table[0, 1:] < table[0, :-1]).any():
+        table = table.take(np.argsort(table[0], kind="stable"), axis=1)
+    firsts = run_edges(table[0])[:-1]
+    return np.stack([how.reduceat(row, firsts) for how, row in zip(combine, table, strict=True)])

@@ -1,6 +1,6 @@
 """The load profile: the mean reading by time of day or of week."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import TOO_FEW, BinMeans, BinTotals
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals
-from hushwave_shared.arrays import Integers
 from hushwave_shared.part_of_week import PartOfWeek
 from hushwave_shared.queries import ProfileOptions
 from hushwave_shared.results import Profile, ProfileCurve
@@ -64,9 +63,8 @@ class ProfileMeans:
 
     def __init__(self, reports: Reports, local_bins: LocalBins | None, part: PartOfWeek) -> None:
         self._local_bins = local_bins
-        bins_of, count = (local_bins.bins, local_bins.count) if local_bins else (np.zeros_like, 1)
-        few_devices = FewDevices(reports, bins_of)
-        totals, self._last_index = _totals_in_bins(few_devices.totals_by_slot(), bins_of, count)
+        few_devices = FewDevices(reports, local_bins.bins if local_bins else np.zeros_like)
+        totals, self._last_index = _totals_in_bins(few_devices.totals_by_slot(), local_bins)
         withheld, few_reasons = few_devices.withheld("bins")
         for column in totals:
             column[withheld] = 0
@@ -86,12 +84,15 @@ class ProfileMeans:
 
 
 def _totals_in_bins(
-    chunks: Iterable[SlotTotals], bins_of: Callable[[Integers], Integers], count: int
+    chunks: Iterable[SlotTotals], local_bins: LocalBins | None
 ) -> tuple[BinTotals, int]:
     """Each bin's totals, and the last slot that has a report."""
+    count = local_bins.count if local_bins else 1
     table, last_index = np.zeros((3, count)), 0
-    for indices, counts, terms in chunks:
-        bins = bins_of(indices)
-        table += [np.bincount(bins, column, count) for column in (counts, *terms)]
-        last_index = int(indices.max(initial=last_index))
+    for chunk in chunks:
+        if chunk.indices.size:
+            indices, counts, terms = local_bins.condensed(chunk) if local_bins else chunk
+            bins = local_bins.bins(indices) if local_bins else np.zeros_like(indices)
+            table += [np.bincount(bins, column, count) for column in (counts, *terms)]
+            last_index = max(int(chunk.indices[-1]), last_index)
     return BinTotals(table[0].astype(np.int64), table[1], table[2]), last_index

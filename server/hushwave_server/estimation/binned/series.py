@@ -14,14 +14,16 @@ from hushwave_server.estimation.binned.curves import (
 )
 from hushwave_server.estimation.binned.extremes import extreme
 from hushwave_server.estimation.binned.few_devices import FewDevices
-from hushwave_server.estimation.binned.merging import combine_runs, merged
+from hushwave_server.estimation.binned.merging import merged
 from hushwave_server.estimation.binned.narrowing import narrowed
 from hushwave_server.estimation.binned.steps import Steps, steps_of
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import BinTotals, Mask
+from hushwave_server.estimation.uncertainty.moments import weighted_median
 from hushwave_server.reports.source import Reports
 from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared.arrays import Integers
+from hushwave_shared.durations import DAY, HOUR, MINUTE
 from hushwave_shared.errors import LimitExceeded
 from hushwave_shared.limits import MAX_SERIES_STEPS
 from hushwave_shared.queries import SeriesOptions
@@ -34,6 +36,7 @@ _LEAST_SHARE_FOR_PEAK = 0.5
 # A table has a column for each step. Its rows are the step's key, its count of reports, its two
 # sums of terms, and its first and last slot. These combine two columns of one step.
 _COMBINE = (np.minimum, np.add, np.add, np.add, np.minimum, np.maximum)
+_TWO_DIGITS = np.array([b"%02d" % number for number in range(100)])
 
 
 def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
@@ -53,7 +56,9 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
     few_devices = FewDevices(reports, lambda slots: steps.keys(slots.clip(max=steps.last_index)))
     table, undated = _table_of_steps(few_devices.totals_by_slot(), steps)
     withheld, few_reasons = few_devices.withheld("steps")
-    keys, counts, scores, spreads, first, last = table[:, ~np.isin(table[0], withheld)]
+    if withheld.size:
+        table = table[:, ~np.isin(table[0], withheld)]
+    keys, counts, scores, spreads, first, last = table
     totals = BinTotals(counts, scores.astype(np.float64), spreads.astype(np.float64))
     indices, instants = steps.starts(keys)
     means = bin_means(reports, totals)
@@ -86,10 +91,13 @@ def _table_of_steps(chunks: Iterable[SlotTotals], steps: Steps) -> tuple[Integer
     for indices, counts, terms in chunks:
         dated = np.searchsorted(indices, steps.last_index, "right")
         undated += int(counts[dated:].sum())
-        slots = indices[:dated]
-        rows = [steps.keys(slots), counts[:dated], *terms[:, :dated], slots, slots]
-        tables.append(combine_runs(rows, _COMBINE))
-        columns += tables[-1].shape[1]
+        if not dated:
+            continue
+        edges = steps.edges(indices[:dated])
+        first, last = indices[edges[:-1]], indices[edges[1:] - 1]
+        sums = (np.add.reduceat(row[:dated], edges[:-1]) for row in (counts, *terms))
+        tables.append(np.stack([steps.keys(first), *sums, first, last]))
+        columns += first.size
         # Merge now and then, so that memory stays flat and too many steps are refused early.
         if columns > MAX_SERIES_STEPS:
             tables, columns = [_merged_within_limit(tables)], 0
@@ -115,12 +123,21 @@ def _may_be_peak(counts: Integers, spans: Integers) -> Mask:
 
     def is_usual(sizes: Integers) -> Mask:
         # The usual step is that of the median report, so that many stray ones do not change it.
-        usual = np.quantile(sizes, 0.5, weights=counts, method="inverted_cdf")
-        return np.asarray(sizes >= _LEAST_SHARE_FOR_PEAK * usual)
+        return np.asarray(sizes >= _LEAST_SHARE_FOR_PEAK * weighted_median(sizes, counts))
 
     return is_usual(counts) | (is_usual(spans) & (counts >= LEAST_REPORTS))
 
 
 def _iso_8601(instants: Integers) -> list[str]:
-    times: list[str] = np.datetime_as_string(instants.astype("M8[s]"), timezone="UTC").tolist()
-    return times
+    """The same as `np.datetime_as_string` in UTC, which takes over twice as long."""
+    times = instants.astype("M8[s]")
+    months = times.astype("M8[M]")
+    year, month = np.divmod(months.astype(np.int64) + 12 * 1970, 12)
+    seconds = (times - months).astype(np.int64)
+    text = np.full(times.size, b"YYYY-MM-DDThh:mm:ssZ ")
+    characters = text.view(np.uint8).reshape(times.size, text.itemsize)
+    date = year // 100, year % 100, month + 1, seconds // DAY + 1
+    time = seconds // HOUR % 24, seconds // MINUTE % 60, seconds % 60
+    for at, numbers in zip((0, 2, 5, 8, 11, 14, 17), (*date, *time), strict=True):
+        characters[:, at : at + 2].view("S2")[:, 0] = _TWO_DIGITS.take(numbers)
+    return text.tobytes().decode().split()

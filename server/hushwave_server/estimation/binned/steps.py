@@ -22,6 +22,9 @@ class Steps(Protocol):
     def keys(self, indices: Integers) -> Integers:
         """For each slot, a number that its whole step shares, and that is larger for later ones."""
 
+    def edges(self, indices: Integers) -> Integers:
+        """Cuts ascending slots into runs that each lie within one step, as `run_edges` does."""
+
     def starts(self, keys: Integers) -> tuple[Integers, Integers | None]:
         """Each step's first slot, and its start in Unix time if the stream has a clock."""
 
@@ -46,6 +49,9 @@ class _Slots:
 
     def keys(self, indices: Integers) -> Integers:
         return indices
+
+    def edges(self, indices: Integers) -> Integers:
+        return np.arange(indices.size + 1)
 
     def starts(self, keys: Integers) -> tuple[Integers, Integers | None]:
         clock = self._clock
@@ -76,6 +82,9 @@ class _CalendarSteps:
         edges = run_edges(days)
         months = days[edges[:-1]].astype("M8[D]").astype("M8[M]")
         return months.astype("M8[s]").astype(np.int64).repeat(np.diff(edges))
+
+    def edges(self, indices: Integers) -> Integers:
+        return self._clock.unit_edges(indices, HOUR if self._step == "hour" else DAY)
 
     def starts(self, keys: Integers) -> tuple[Integers, Integers]:
         instants = keys if self._step == "hour" else self._clock.first_instants(keys)

@@ -24,6 +24,7 @@ from hushwave_server.estimation.uncertainty.moments import (
     Marginals,
     level_covariance,
     mean_scores,
+    weighted_median,
     whole_covariances,
 )
 from hushwave_server.estimation.uncertainty.slow_dependence import slow_margin
@@ -129,8 +130,7 @@ def _history(pieces: Sums) -> float:
     """How many slots the reports would fill at their usual density. Stray clocks do not count."""
     sizes = pieces.pairs[:, 0]
     slots_per_report = (pieces.stops - pieces.starts) / sizes
-    median = np.quantile(slots_per_report, 0.5, weights=sizes, method="inverted_cdf")
-    return float(median * sizes.sum())
+    return float(weighted_median(slots_per_report, sizes) * sizes.sum())
 
 
 def _shortest_history(stream: Stream) -> float:

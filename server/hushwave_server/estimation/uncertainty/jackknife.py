@@ -40,9 +40,12 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
 
 def critical_value(degrees_of_freedom: Floats | float, level: float) -> Floats:
     """Student's two-sided quantile: `critical_value(31, 0.95)` is about 2.04."""
+    degrees, tail = np.round(degrees_of_freedom, 1), (1 - level) / 2
+    if not degrees.ndim:
+        return np.asarray(-stdtrit(degrees, tail))
     # The quantile is slow and most lags share their degrees of freedom, so compute each once.
-    distinct, positions = np.unique(np.round(degrees_of_freedom, 1), return_inverse=True)
-    return np.asarray(-stdtrit(distinct, (1 - level) / 2)[positions])
+    distinct, positions = np.unique(degrees, return_inverse=True)
+    return np.asarray(-stdtrit(distinct, tail)[positions])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.estimation.uncertainty.jackknife import Jackknife, ratio, replicates
@@ -42,6 +43,13 @@ class Marginals:
         return bool(
             replicated[0] > CLEAR_OF_ZERO * self.jackknife.quantity(replicated).standard_error
         )
+
+
+def weighted_median(values: NDArray[Any], weights: Integers) -> float:
+    """The least value with half of the weight at or below it. `np.quantile` is far slower."""
+    order = np.argsort(values, kind="stable")
+    below = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(2 * below, below[-1])]])
 
 
 def level_covariance(levels: DeviceLevels) -> float:
