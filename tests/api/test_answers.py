@@ -1,10 +1,13 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from hushwave_server import estimation
+from hushwave_server.api.http.formats import FORMATS
 from hushwave_shared import queries
+from hushwave_shared.results import Band
 from tests.api.calls import CLOCK, assert_problem, filled_stream, get, path, report
 
 QUESTIONS = [
@@ -24,6 +27,16 @@ def computed(function, stream, columns, options):
 
 def rounded(text):
     return json.loads(text, parse_float=lambda digits: pytest.approx(float(digits), abs=1e-9))
+
+
+def test_unknown_numbers_are_sent_as_null_and_any_array_as_a_list():
+    numbers = np.array([np.nan, 0.1 + 0.2, -np.inf, 1e-7])
+    band = Band(value=numbers, low=numbers[::-1], high=np.broadcast_to(2.0, 4))
+    assert json.loads(FORMATS["json"].encode(band)) == {
+        "value": [None, 0.1 + 0.2, None, 1e-7],
+        "low": [1e-7, None, 0.1 + 0.2, None],
+        "high": [2, 2, 2, 2],
+    }
 
 
 @pytest.mark.parametrize(("route", "function", "options"), QUESTIONS)
