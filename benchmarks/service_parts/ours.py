@@ -15,6 +15,7 @@ from benchmarks.service_parts.load import request, send_all
 from benchmarks.service_parts.system import ReportSource, SystemUnderTest, stream_for
 from benchmarks.service_parts.workloads import Post, history_posts
 from hushwave_client import Analyst
+from hushwave_client.analyst import Estimate, Profile, Series
 from hushwave_shared import BATCH_MEDIA_TYPE
 from hushwave_shared.batch import batch_of_runs
 from hushwave_shared.wire import pack_batch
@@ -26,6 +27,7 @@ DATABASES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
 _POSTS_AT_ONCE = 128
 # Longer than the server's pause of two rounds before it sums a segment.
 _SEGMENTS_IDLE_SECONDS = 15
+_ANSWERS = {"estimate": Estimate, "profile": Profile, "series": Series}
 
 
 class BenchStream:
@@ -82,12 +84,13 @@ class BenchStream:
         response = self._server.http.get(
             f"{self._path}/{question}", params=query, headers={"Authorization": self._read_token}
         )
-        answer = response.raise_for_status().json()
-        assert answer["status"] in ("ok", "partial"), answer["reason"]
-        assert not answer["pending"]
+        # As `Analyst` reads it, which is three times as fast as the standard library's parser.
+        answer = _ANSWERS[question].model_validate_json(response.raise_for_status().content)
+        assert answer.status in ("ok", "partial"), answer.reason
+        assert not answer.pending
         if "where" not in query:
             slots = query.get("to", self.slots) - query.get("from", 0)
-            assert np.sum(answer["reports"]) == slots * len(self._devices)
+            assert np.sum(answer.reports) == slots * len(self._devices)
 
     def poll_request(self) -> bytes:
         """A request for the estimate that the server answers with 304, as nothing has changed."""
