@@ -18,6 +18,7 @@ from tests.support.reports import all_sums, make_stream
         (90, 40, 1, 512),
         (90, 50, 0.7, 7),
         (2, 9000, 0.01, 700),
+        (5, 6000, 0.9999, 130),
     ],
 )
 def test_sums_equal_a_plain_loop_over_lags(kernel, devices, slots, present, max_lag, monkeypatch):

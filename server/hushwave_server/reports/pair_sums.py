@@ -6,11 +6,11 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import DEVICE_GROUPS, device_groups, stretches_within
+from hushwave_server.reports.keys import DEVICE_GROUPS, device_groups, split_keys, stretches_within
+from hushwave_server.reports.products import columns_before, products_by_piece
 from hushwave_server.reports.rows import ReportRows, used_columns, with_history
 from hushwave_shared.arrays import Floats, Integers, distinct, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
@@ -20,14 +20,12 @@ Score = Callable[[Codes], Floats]
 # The `starts` of a single piece that has all time.
 ONE_PIECE = np.zeros(1, dtype=np.int64)
 
-# The slots in one strip, over all its rows. With this many its scores stay near the processor, and
-# the FFT's rounding error stays small enough for sums of 11-bit scores to be exact.
+# The slots in one strip, over all its rows, of which it therefore has at most 1,024. With this many
+# its scores stay near the processor, and `products_by_piece` is exact for them.
 _STRIP_SLOTS = 2**18
-# The rest choose between methods with the same result, so they affect speed alone.
-# A matrix product takes this many columns at a time. For pieces wider than that, the FFT is quicker
-# if there are fewer rows or more lags than these.
-_PRODUCT_COLUMNS = 64
-_FEWEST_PRODUCT_ROWS, _MOST_PRODUCT_LAGS = 32, 768
+# The rest affect speed alone. A row of a strip has up to this many consecutive stretches, which
+# then share their past.
+_STRETCHES_IN_A_ROW = 8
 # Rows that start at the same slot get a strip of their own if there are at least this many.
 _FEWEST_ALIGNED_ROWS = 24
 
@@ -62,25 +60,28 @@ def strips(
     if not len(later) or not len(earlier):
         return
     reach = stretches_within(max_lag)
-    sources, found = earlier.find(later.keys[:, None] + np.arange(-reach, 1))
-    devices, first_indices = later.devices, later.first_indices
-    # Rows may share a strip if they lie within the same piece, or in the same stretch.
-    pieces = np.searchsorted(
-        starts[1:], first_indices + np.array([[0], [STRETCH_SLOTS - 1]]), "right"
-    )
-    kinds = pieces.sum(axis=0) * DEVICE_GROUPS + (device_groups(devices) if by_device else 0)
-    order, run_starts = _sort_by_kind_and_start(later, kinds)
-    height = max(_STRIP_SLOTS // (STRETCH_SLOTS + max_lag), 1)
-    for first_row, end_row in pairwise(run_starts):
+    firsts, lengths = _runs_of_stretches(later.keys)
+    devices, first_indices = later.devices[firsts], later.first_indices[firsts]
+    # Equally long runs may share a strip if they lie within one piece, or in the same stretches.
+    ends = first_indices, first_indices + lengths * STRETCH_SLOTS - 1
+    kinds = np.searchsorted(starts[1:], ends, "right").sum(axis=0) * _STRETCHES_IN_A_ROW + lengths
+    kinds = kinds * DEVICE_GROUPS + (device_groups(devices) if by_device else 0)
+    first_reports = first_indices + (later.codes != 0).argmax(axis=1)[firsts]
+    order, cuts = _sort_by_kind_and_start(kinds, first_reports)
+    for first_row, end_row in pairwise(cuts):
+        length = int(lengths[order[first_row]])
+        height = max(_STRIP_SLOTS // (length * STRETCH_SLOTS + max_lag), 1)
         for start in range(first_row, end_row, height):
             rows = order[start : min(start + height, end_row)]
-            codes = later.codes[rows]
+            codes = later.codes.take(firsts[rows, None] + np.arange(length), axis=0)
+            codes = codes.reshape(rows.size, -1)
             used = used_columns(codes)
             if used.start == used.stop:
                 continue
-            is_found = found[rows]
-            skipped = int(is_found.any(axis=0).argmax())
-            history = earlier.codes.take(sources[rows, skipped:], axis=0)
+            wanted = later.keys[firsts[rows], None] + np.arange(-reach, length)
+            sources, is_found = earlier.find(wanted)
+            skipped = min(int(is_found.any(axis=0).argmax()), reach)
+            history = earlier.codes.take(sources[:, skipped:], axis=0)
             history[~is_found[:, skipped:]] = 0
             offset = (reach - skipped) * STRETCH_SLOTS
             history = history.reshape(rows.size, -1)
@@ -104,7 +105,7 @@ def strips_by_time(scan: Iterable[ReportRows], max_lag: int, starts: Integers) -
     for rows, history in with_history(scan, max_lag):
         for strip in strips(rows, history, max_lag, starts):
             for piece, (first, stop) in enumerate(pairwise(strip.edges), strip.group):
-                earlier = strip.earlier[:, _columns_before(strip[2:4], first, stop, max_lag)]
+                earlier = strip.earlier[:, columns_before(*strip[2:4], first, stop, max_lag)]
                 later = strip.later[:, first:stop]
                 yield Strip(piece, strip.devices, later, earlier, [0, stop - first])
 
@@ -116,28 +117,34 @@ def strips_by_device(scan: Iterable[ReportRows], max_lag: int) -> Iterator[Strip
             yield strip._replace(group=int(device_groups(strip.devices[0])))
 
 
+def _runs_of_stretches(keys: Integers) -> tuple[Integers, Integers]:
+    """The first of the keys that each row of a strip takes, and how many it takes.
+
+    Time is cut every _STRETCHES_IN_A_ROW stretches. A device with all those between two cuts gets
+    one row for them. Other stretches go singly, since runs of every length would share few strips.
+    """
+    edges = run_edges(keys, keys // _STRETCHES_IN_A_ROW, step=1)
+    stretches, lengths = split_keys(keys)[1], np.diff(edges)
+    cuts = stretches[edges[:-1]] // _STRETCHES_IN_A_ROW * _STRETCHES_IN_A_ROW
+    stops = np.minimum(cuts + _STRETCHES_IN_A_ROW, stretches.max() + 1)
+    is_first = np.repeat(lengths < stops - np.maximum(cuts, stretches.min()), lengths)
+    is_first[edges[:-1]] = True
+    (firsts,) = is_first.nonzero()
+    return firsts, np.diff(firsts, append=keys.size)
+
+
 def _sort_by_kind_and_start(
-    rows: ReportRows, kinds: Integers
+    kinds: Integers, starts: Integers
 ) -> tuple[NDArray[np.intp], list[int]]:
     """An order of the rows, and where to cut it: between kinds, and around aligned rows.
 
     Rows that start at the same slot mostly have the same gaps, and `pair_sums` is faster on those.
     """
-    starts = rows.first_indices + (rows.codes != 0).argmax(axis=1)
     order = np.lexsort((starts, kinds))
     edges = run_edges(starts[order], kinds[order])
     is_aligned = np.diff(edges) >= _FEWEST_ALIGNED_ROWS
     cuts = [run_edges(kinds[order]), edges[:-1][is_aligned], edges[1:][is_aligned]]
     return order, distinct(np.concatenate(cuts)).tolist()
-
-
-def _columns_before(
-    both: tuple[Floats, Floats] | tuple[Codes, Codes], first: int, stop: int, max_lag: int
-) -> slice:
-    """Given (later, earlier), the columns of `earlier` that pair with `later[:, first:stop]`."""
-    later, earlier = both
-    lead = earlier.shape[1] - later.shape[1]
-    return slice(max(lead + first - max_lag, 0), lead + stop)
 
 
 def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
@@ -146,60 +153,7 @@ def lagged_products(later: Floats, earlier: Floats, max_lag: int) -> Floats:
     The last columns of both arrays are the same slot. For `later` [[3, 4]], `earlier` [[2, 3, 4]]
     and `max_lag` 1, the result is [3·3 + 4·4, 3·2 + 4·3].
     """
-    products: Floats = _products_by_piece(later, earlier, max_lag, [0, later.shape[1]])[0]
-    return products
-
-
-def _products_by_piece(later: Floats, earlier: Floats, max_lag: int, edges: list[int]) -> Floats:
-    """`lagged_products` for each piece of the columns of `later`, from one edge to the next."""
-    rows, width = later.shape
-    sums = np.zeros((len(edges) - 1, max_lag + 1))
-
-    def columns(first: int, stop: int) -> tuple[Floats, Floats, int]:
-        paired = earlier[:, _columns_before((later, earlier), first, stop, max_lag)]
-        return later[:, first:stop], paired, min(max_lag + 1, paired.shape[1])
-
-    if max_lag == 0:
-        sums[:, 0] = np.add.reduceat(
-            np.einsum("ij,ij->j", *columns(0, width)[:2], dtype=np.float64), edges[:-1]
-        )
-    elif width > _PRODUCT_COLUMNS * len(sums) and (
-        rows < _FEWEST_PRODUCT_ROWS or max_lag > _MOST_PRODUCT_LAGS
-    ):
-        for piece, ends in enumerate(pairwise(edges)):
-            products = _products_by_fft(*columns(*ends))
-            sums[piece, : products.size] = products
-    else:
-        piece_of_column = np.repeat(np.arange(len(sums)), np.diff(edges))
-        for first in range(0, width, _PRODUCT_COLUMNS):
-            pieces = piece_of_column[first : first + _PRODUCT_COLUMNS]
-            by_column = _products_by_column(*columns(first, first + pieces.size))
-            membership = np.arange(pieces[0], pieces[-1] + 1)[:, None] == pieces
-            by_piece = membership.astype(np.float64) @ by_column
-            sums[pieces[0] : pieces[-1] + 1, : by_piece.shape[1]] += by_piece[:, ::-1]
-    return sums
-
-
-def _products_by_column(later: Floats, earlier: Floats, lags: int) -> Floats:
-    """The sums over rows, for each column of `later` and each lag, the longest lag first."""
-    width = later.shape[1]
-    product = np.empty((width, width + lags - 1), dtype=later.dtype)
-    product[:, : -earlier.shape[1]] = 0
-    np.matmul(later.T, earlier, out=product[:, -earlier.shape[1] :])
-    # Each lag is a diagonal. Rows that start one element further on turn diagonals into columns.
-    row_bytes, item_bytes = product.strides
-    return np.ndarray(
-        (width, lags), product.dtype, buffer=product, strides=(row_bytes + item_bytes, item_bytes)
-    )
-
-
-def _products_by_fft(later: Floats, earlier: Floats, lags: int) -> Floats:
-    width, span = later.shape[1], earlier.shape[1]
-    size = scipy.fft.next_fast_len(max(span, width + lags - 1), real=True)
-    spectra = scipy.fft.rfft(np.asarray(later, np.float64), size)
-    np.conjugate(spectra, out=spectra)
-    spectra *= scipy.fft.rfft(np.asarray(earlier, np.float64), size)
-    products: Floats = scipy.fft.irfft(spectra.sum(axis=0), size)[span - width - np.arange(lags)]
+    products: Floats = products_by_piece(later, earlier, max_lag, [0, later.shape[1]])[0]
     return products
 
 
@@ -208,8 +162,9 @@ def pair_sums(strip: Strip, score: Score, max_lag: int) -> Integers:
 
     It has their count by lag, then Σab by lag, then Σ(a + b) by lag.
     """
-    products = partial(_products_by_piece, max_lag=max_lag, edges=strip.edges)
-    later, earlier = score(strip.later), score(strip.earlier)
+    products = partial(products_by_piece, max_lag=max_lag, edges=strip.edges)
+    earlier, own = score(strip.earlier), np.s_[:, -strip.later.shape[1] :]
+    later = earlier[own] if np.array_equal(strip.later, strip.earlier[own]) else score(strip.later)
     score_products = products(later, earlier)
     is_full = (strip.later.min(axis=1) > 0) & (strip.earlier.min(axis=1) > 0)
     pairs, ends = np.zeros((2, *score_products.shape))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.keys import split_keys, stretches_within
-from hushwave_shared.arrays import Integers, distinct, run_edges
+from hushwave_shared.arrays import Integers, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
 # A scan goes tile by tile, and a tile has up to this many devices. So a chunk of a scan may return
@@ -62,21 +62,18 @@ class ReportRows:
 
     def occupied(self) -> "ReportRows":
         """The rows that have at least one report."""
-        has_reports = self.codes.max(axis=1, initial=0) != 0
-        return self if has_reports.all() else self[has_reports]
+        is_occupied = has_reports(self.codes)
+        return self if is_occupied.all() else self[is_occupied]
 
     def between(self, start: int, stop: int) -> "ReportRows":
         """The reports with an index from `start` up to but not including `stop`."""
         first = self.first_indices
-        is_cut = (first < start) | (first + STRETCH_SLOTS > stop)
-        if not is_cut.any():
+        if ((first >= start) & (first + STRETCH_SLOTS <= stop)).all():
             return self
-        overlaps = (first < stop) & (first + STRETCH_SLOTS > start)
-        rows, (cut,) = self[overlaps], is_cut[overlaps].nonzero()
-        for edge in distinct(first[overlaps][cut]).tolist():
-            of_stretch = rows.first_indices == edge
-            rows.codes[of_stretch, : max(start - edge, 0)] = 0
-            rows.codes[of_stretch, stop - edge :] = 0
+        rows = self[(first < stop) & (first + STRETCH_SLOTS > start)]
+        first = rows.first_indices
+        rows.codes[first < start, : start % STRETCH_SLOTS] = 0
+        rows.codes[first + STRETCH_SLOTS > stop, stop % STRETCH_SLOTS :] = 0
         return rows.occupied()
 
     def following(self, changed: "ReportRows", max_lag: int) -> "ReportRows":
@@ -94,6 +91,13 @@ class ReportRows:
         columns = np.arange(STRETCH_SLOTS, dtype=np.uint8)
         follows[same] = (present & (columns > first_changed.astype(np.uint8)[:, None])).any(axis=1)
         return self[follows].occupied()
+
+
+def has_reports(codes: Codes) -> NDArray[np.bool_]:
+    """Whether each row has any. On rows this short, argmax is several times quicker than any."""
+    present = codes != 0
+    found: NDArray[np.bool_] = present[np.arange(len(codes)), present.argmax(axis=1)]
+    return found
 
 
 def used_columns(codes: Codes) -> slice:

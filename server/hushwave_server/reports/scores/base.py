@@ -1,7 +1,7 @@
 """What every kernel's scoring provides."""
 
 from decimal import Context, Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from hushwave_shared.kernels import Mechanism
 # Scores are scaled to this size and rounded: fine enough to lose next to nothing, and small enough
 # for sums of their products to be exact. Part of the stored format.
 LARGEST_SCORE = 1024
+
+_Number = TypeVar("_Number", bound=np.generic)
 
 
 class Scoring:
@@ -29,19 +31,24 @@ class Scoring:
 
     def score(self, codes: Codes) -> Floats:
         """Whole numbers within ±LARGEST_SCORE, in the shape of `codes`; 0 for no report."""
-        return self._scores.take(codes)
+        return look_up(self._scores, codes)
 
     def spread(self, codes: Codes) -> Floats:
         """Like `score`, but never negative, and larger for readings far from the middle."""
-        return self._spreads.take(codes)
+        return look_up(self._spreads, codes)
 
     def slot_terms(self, codes: Codes) -> tuple[Floats, Floats]:
         """What is summed by slot, for profiles and series: the score and the spread."""
         return self.score(codes), self.spread(codes)
 
     def category(self, codes: Codes) -> NDArray[np.intp]:
-        """From 0 up to `category_count`, for each of a flat array of reports."""
-        return self._categories.take(codes)
+        """From 0 up to `category_count`, in the shape of `codes`; 0 for no report too."""
+        return look_up(self._categories, codes)
+
+
+def look_up(table: NDArray[_Number], positions: NDArray[np.integer]) -> NDArray[_Number]:
+    # Every position is in the table. Wrapping is just the quickest of numpy's ways to make sure.
+    return table.take(positions, mode="wrap")
 
 
 def by_code(mechanism: Mechanism, table: NDArray[Any]) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes, Coding
-from hushwave_server.reports.scores.base import LARGEST_SCORE, Scoring, portable_exp
+from hushwave_server.reports.scores.base import LARGEST_SCORE, Scoring, look_up, portable_exp
 from hushwave_shared.arrays import Floats
 from hushwave_shared.kernels.laplace import STEPS_PER_UNIT, LaplaceMechanism
 
@@ -35,11 +35,11 @@ class LaplaceScoring(Scoring):
         self._scores = np.concatenate([[0], self.score_by_step])
 
     def score(self, codes: Codes) -> Floats:
-        scores: Floats = self._scores.take(codes & self._coding.low_mask)
+        scores: Floats = look_up(self._scores, codes & self._coding.low_mask)
         return scores
 
     def spread(self, codes: Codes) -> Floats:
         return self.category(codes).astype(np.float64)
 
     def category(self, codes: Codes) -> NDArray[np.intp]:
-        return self.category_by_step.take(codes >> self._coding.low_bits)
+        return look_up(self.category_by_step, codes >> self._coding.low_bits)

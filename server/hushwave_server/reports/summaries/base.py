@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes
 from hushwave_server.reports.pair_sums import Strip
-from hushwave_server.reports.rows import ReportRows, reports_in
+from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.sums import SlotTotals
 from hushwave_shared.arrays import Floats, Integers
 from hushwave_shared.limits import STRETCH_SLOTS
@@ -28,8 +27,12 @@ class Summary(ABC):
     max_lag = 0
 
     @abstractmethod
-    def sum_reports(self, codes: Codes) -> Integers:
-        """What a flat array of reports adds to a row of sums, apart from their pairs."""
+    def sum_strip(self, strip: Strip) -> Integers:
+        """A row of sums for each piece, of the `later` reports and their pairs."""
+
+    @abstractmethod
+    def sum_marginals(self, codes: Codes) -> Integers:
+        """The sums in the `marginal_columns`, of rows of slots."""
 
     @abstractmethod
     def sum_columns(self, codes: Codes) -> Integers:
@@ -64,14 +67,3 @@ class Summary(ABC):
     def marginal_columns(self) -> Integers:
         """The positions in a row of sums of the sums of single readings, which a profile needs."""
         return np.arange(self.width)
-
-    def sum_marginals(self, codes: Codes) -> Integers:
-        """Those sums, of rows of slots."""
-        return self.sum_reports(reports_in(codes))
-
-    def sum_strip(self, strip: Strip) -> Integers:
-        """A row of sums for each piece, of the `later` reports and their pairs."""
-        sums = self.sum_pairs(strip)
-        for row, (first, stop) in zip(sums, pairwise(strip.edges), strict=True):
-            row += self.sum_reports(reports_in(strip.later[:, first:stop]))
-        return sums

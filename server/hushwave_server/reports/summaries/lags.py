@@ -20,11 +20,6 @@ class LagSummary(Summary):
         self.width = self._pair_width + scoring.category_count
         self.slot_term_count = scoring.slot_term_count
 
-    def sum_reports(self, codes: Codes) -> Integers:
-        sums = np.zeros(self.width, dtype=np.int64)
-        sums[self._pair_width :] = self._count_categories(*_frequencies(codes))
-        return sums
-
     def sum_columns(self, codes: Codes) -> Integers:
         return np.array([term.sum(axis=0) for term in self._scoring.slot_terms(codes)], np.int64)
 
@@ -36,6 +31,16 @@ class LagSummary(Summary):
         sums[:, : self._pair_width] = pair_sums(strip, self._scoring.score, self.max_lag)
         return sums
 
+    def sum_strip(self, strip: Strip) -> Integers:
+        sums, categories = self.sum_pairs(strip), self._scoring.category(strip.later)
+        widths = np.diff(strip.edges)
+        row_starts = np.arange(len(sums)) * self.width + self._pair_width
+        categories += np.repeat(row_starts, widths)
+        np.add.at(sums.reshape(-1), categories.reshape(-1), 1)
+        # The empty slots went into the first category.
+        sums[:, self._pair_width] -= widths * len(strip.later) - sums[:, 0]
+        return sums
+
     def marginal_columns(self) -> Integers:
         lag_zero = np.arange(0, self._pair_width, self.max_lag + 1)
         return np.concatenate([lag_zero, np.arange(self._pair_width, self.width)])
@@ -44,13 +49,9 @@ class LagSummary(Summary):
         codes, counts = _frequencies(codes)
         scores = self.score(codes)
         lag_zero = counts.sum(), counts @ scores**2, 2 * counts @ scores
-        return np.concatenate([lag_zero, self._count_categories(codes, counts)]).astype(np.int64)
-
-    def _count_categories(self, codes: Codes, counts: Floats) -> Floats:
         scoring = self._scoring
-        return np.asarray(
-            np.bincount(scoring.category(codes), counts, scoring.category_count), np.float64
-        )
+        categories = np.bincount(scoring.category(codes), counts, scoring.category_count)
+        return np.concatenate([lag_zero, categories]).astype(np.int64)
 
 
 def _frequencies(codes: Codes) -> tuple[Codes, Floats]:
@@ -59,7 +60,10 @@ def _frequencies(codes: Codes) -> tuple[Codes, Floats]:
         return (reports := reports_in(codes)), np.ones(reports.size)
     # Where most slots have a report, tallying the empty ones is quicker than taking them out.
     is_dense = 2 * np.count_nonzero(codes) > codes.size
-    counts = np.bincount(codes.ravel() if is_dense else reports_in(codes), minlength=1)
+    flat = codes.ravel() if is_dense else reports_in(codes)
+    counts = np.zeros(int(flat.max(initial=0)) + 1, dtype=np.int64)
+    # Unlike np.bincount, this does not first copy all the codes into a wider type.
+    np.add.at(counts, flat, 1)
     counts[0] = 0
     (seen,) = counts.nonzero()
     return seen.astype(codes.dtype), counts[seen].astype(np.float64)

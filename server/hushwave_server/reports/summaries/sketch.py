@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes, Coding
-from hushwave_server.reports.rows import ReportRows, used_columns
+from hushwave_server.reports.pair_sums import Strip
+from hushwave_server.reports.rows import ReportRows, reports_in, used_columns
 from hushwave_server.reports.scores import Scoring
 from hushwave_server.reports.summaries.base import Summary
 from hushwave_server.reports.sums import SlotTotals, add_up
@@ -40,7 +41,15 @@ class SampledReadings(Summary):
         self._coding, self._range_coding = Coding(mechanism), Coding(mechanism.reading)
         self.width = 3 + scoring.category_count
 
+    def sum_strip(self, strip: Strip) -> Integers:
+        pieces = np.split(strip.later, strip.edges[1:-1], axis=1)
+        return np.array([self.sum_reports(reports_in(codes)) for codes in pieces])
+
+    def sum_marginals(self, codes: Codes) -> Integers:
+        return self.sum_reports(reports_in(codes))
+
     def sum_reports(self, codes: Codes) -> Integers:
+        """What a flat array of reports adds to a row of sums."""
         _, range_codes = self._answers(codes, Question.READING)
         scores = self._scoring.score(range_codes)
         counts = np.bincount(self._scoring.category(range_codes), minlength=self.width - 3)
