@@ -12,25 +12,31 @@ from hushwave_server.storage.formats.packed_numbers import (
     seal_vectors,
     unpack_tables,
 )
+from hushwave_server.storage.formats.planes import GROUP
 from hushwave_shared.kernels import Axis
 
-AXES = {
-    2: (Axis(0, 0), Axis(0, 1)),
-    8: (Axis(0, 63), Axis(0, 2)),
-    10: (Axis(0, 255), Axis(0, 2)),
-    16: (Axis(-100, 100), Axis(-100, 100)),
-    23: (Axis(-2000, 2000), Axis(-1000, 1000)),
-    41: (Axis(0, 2**32 - 1), Axis(0, 255)),
-}
+# The axes, the bits of a code, and the bits that it takes where every slot has a report.
+CODINGS = [
+    (Axis(0, 0), Axis(0, 1), 2, 1),
+    (Axis(0, 0), Axis(0, 255), 9, 8),
+    (Axis(0, 63), Axis(0, 2), 8, 7.625),
+    (Axis(0, 255), Axis(0, 1), 10, 9),
+    (Axis(0, 255), Axis(0, 2), 10, 9.625),
+    (Axis(0, 255), Axis(0, 3), 11, 10),
+    (Axis(-100, 100), Axis(-100, 100), 16, 16),
+    (Axis(-2000, 2000), Axis(-1000, 1000), 23, 23),
+    (Axis(0, 2**32 - 1), Axis(0, 255), 41, 40),
+]
 
 
-@pytest.mark.parametrize("bits", AXES)
+@pytest.mark.parametrize(("z1", "z2", "bits", "full_bits"), CODINGS)
 @pytest.mark.parametrize(
     ("width", "present"), [(256, 1), (256, 0.05), (1, 1), (101, 0.99), (13, 0.1)]
 )
-def test_any_rows_of_any_kernels_reports_come_back_as_they_were_packed(bits, width, present):
-    rng, (z1, z2) = np.random.default_rng(bits), AXES[bits]
-    coding = Coding(SimpleNamespace(z1=z1, z2=z2))
+def test_any_rows_of_any_kernels_reports_come_back_as_they_were_packed(
+    z1, z2, bits, full_bits, width, present
+):
+    rng, coding = np.random.default_rng(bits), Coding(SimpleNamespace(z1=z1, z2=z2))
     steps = [
         rng.integers(axis.lowest, axis.highest, (70, width), endpoint=True) for axis in (z1, z2)
     ]
@@ -50,7 +56,8 @@ def test_any_rows_of_any_kernels_reports_come_back_as_they_were_packed(bits, wid
         assert_array_equal(
             unpack_bodies(bodies, np.array([35, 35]), coding, wanted), rows[wanted, columns]
         )
-    assert sum(map(len, bodies)) <= 70 * width * bits / 8 + 2 * (3 + 8 * bits)
+    stored_bits = full_bits if present == 1 else bits
+    assert sum(map(len, bodies)) <= (70 * width + 2 * GROUP) * stored_bits / 8 + 2 * 3
 
 
 @pytest.mark.parametrize("spread_bits", [0, 1, 8, 9, 33, 64])

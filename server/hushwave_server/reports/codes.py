@@ -21,9 +21,10 @@ class Coding:
 
     def __init__(self, mechanism: Mechanism) -> None:
         self._z1, self._z2 = z1, z2 = mechanism.z1, mechanism.z2
-        self.low_bits = (z2.highest - z2.lowest + 1).bit_length()
+        self.z1_values, self.z2_values = (axis.highest - axis.lowest + 1 for axis in (z1, z2))
+        self.low_bits = self.z2_values.bit_length()
         self.low_mask = 2**self.low_bits - 1
-        self.bits = (z1.highest - z1.lowest).bit_length() + self.low_bits
+        self.bits = (self.z1_values - 1).bit_length() + self.low_bits
         self.dtype: np.dtype[Any] = np.min_scalar_type(2**self.bits - 1)
 
     def pack(self, z1: Steps, z2: Steps) -> Codes:

@@ -1,12 +1,11 @@
 """Rows of codes in just the bits that they use. A tile and a patch each end in such a *body*.
 
-A body covers its rows from a first to a last column. A dense one has a code for every slot. A
-sparse one has a bit for every slot, and codes for the reports alone.
+A body covers its rows from a first to a last column, in one of the ways that `Kind` lists.
 """
 
 import struct
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Collection, Iterable
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -15,56 +14,70 @@ from numpy.typing import NDArray
 
 from hushwave_server.reports.codes import Codes, Coding
 from hushwave_server.reports.rows import used_columns
+from hushwave_server.storage.formats.planes import GROUP, Bytes, Planes
 from hushwave_shared.arrays import Integers, expand_runs
 
-# Codes are packed in groups of this many, so each of their bits fills one word.
-_GROUP = 64
-_WORD = np.dtype("<u8")
-_LAYOUT = struct.Struct("<BB?")
+_LAYOUT = struct.Struct("<BBB")
+LAYOUT_BYTES = _LAYOUT.size
+
+
+class Kind(IntEnum):
+    FULL = 0  # a report in every slot
+    SPARSE = 1  # a bit for every slot, and codes for the reports alone
+    GAPPED = 2  # a code for every slot, some of which are 0
 
 
 class Layout(NamedTuple):
     first: int
     last: int
-    is_sparse: bool
+    kind: int
 
     @property
     def columns(self) -> slice:
         return slice(self.first, self.last + 1)
 
 
-def layout_of(body: memoryview) -> Layout:
-    return _layout(*_LAYOUT.unpack_from(body))
-
-
-# A scan meets thousands of tiles with a few layouts, and making a named tuple is slow.
-_layout = lru_cache(maxsize=1024)(Layout)
+def layout_of(body: bytes | memoryview) -> Layout:
+    return Layout(*_LAYOUT.unpack_from(body))
 
 
 def pack_bodies(matrices: Iterable[Codes], coding: Coding, first_column: int = 0) -> list[bytes]:
-    """A body for each matrix of codes, whichever way is smaller. None may be all zeros."""
-    heads, parts, group_counts = [], [], []
-    padding = np.zeros(_GROUP, dtype=coding.dtype)
+    """A body for each matrix of codes. None may be all zeros."""
+    bodies: list[bytes] = []
+    plain, gapped = Planes(coding, has_gaps=False), Planes(coding, has_gaps=True)
+    # The codes of all the bodies with the same planes are packed at once, each by its position.
+    waiting: dict[Planes, dict[int, Codes]] = {plain: {}, gapped: {}}
     for matrix in matrices:
         used = used_columns(matrix)
         codes = matrix[:, used].ravel()
         first, last = first_column + used.start, first_column + used.stop - 1
         # A bitmap takes whole bytes for each row.
-        sparse = Layout(first & ~7, last | 7, is_sparse=True)
-        slots = len(matrix), sparse.last + 1 - sparse.first
-        if (codes.size - np.count_nonzero(codes)) * coding.bits > slots[0] * slots[1]:
+        sparse = Layout(first & ~7, last | 7, Kind.SPARSE)
+        slots, reports = (len(matrix), sparse.last + 1 - sparse.first), np.count_nonzero(codes)
+        if reports == codes.size:
+            planes, head = plain, _LAYOUT.pack(first, last, Kind.FULL)
+        elif (codes.size - reports) * coding.bits > slots[0] * slots[1]:
             present = np.zeros(slots, dtype=np.bool_)
             present[:, first - sparse.first : last + 1 - sparse.first] = matrix[:, used] != 0
-            heads.append(_LAYOUT.pack(*sparse) + np.packbits(present, bitorder="little").tobytes())
-            codes = codes[codes != 0]
+            head = _LAYOUT.pack(*sparse) + np.packbits(present, bitorder="little").tobytes()
+            planes, codes = plain, codes[codes != 0]
         else:
-            heads.append(_LAYOUT.pack(first, last, False))
-        parts += [codes, padding[: -codes.size % _GROUP]]
-        group_counts.append(-(-codes.size // _GROUP))
-    if not heads:
-        return []
-    words = np.split(_pack(np.concatenate(parts), coding), np.cumsum(group_counts)[:-1])
-    return [head + groups.tobytes() for head, groups in zip(heads, words, strict=True)]
+            planes, head = gapped, _LAYOUT.pack(first, last, Kind.GAPPED)
+        waiting[planes][len(bodies)] = codes
+        bodies.append(head)
+    for planes, codes_by_body in waiting.items():
+        if codes_by_body:
+            packed = _pack_each(codes_by_body.values(), planes)
+            for position, groups in zip(codes_by_body, packed, strict=True):
+                bodies[position] += groups.tobytes()
+    return bodies
+
+
+def _pack_each(parts: Collection[Codes], planes: Planes) -> list[Bytes]:
+    """The groups of each flat array. The last of each is filled up with digits of 0."""
+    padding = np.full(GROUP, planes.least, dtype=planes.dtype)
+    filled = np.concatenate([c for part in parts for c in (part, padding[: -part.size % GROUP])])
+    return np.split(planes.pack(filled), np.cumsum([-(-part.size // GROUP) for part in parts])[:-1])
 
 
 def unpack_bodies(
@@ -78,11 +91,12 @@ def unpack_bodies(
     Body i has `heights[i]` rows. Rows that are not wanted cost next to nothing.
     """
     layout = layout_of(bodies[0])
-    width = layout.last + 1 - layout.first
-    codes_at = (_LAYOUT.size + layout.is_sparse * heights * (width // 8)).tolist()
+    width, is_sparse = layout.last + 1 - layout.first, layout.kind == Kind.SPARSE
+    planes = Planes(coding, has_gaps=layout.kind == Kind.GAPPED)
+    codes_at = (_LAYOUT.size + is_sparse * heights * (width // 8)).tolist()
     packed = [body[at:] for body, at in zip(bodies, codes_at, strict=True)]
-    words = np.frombuffer(b"".join(packed), _WORD).reshape(-1, coding.bits)
-    if layout.is_sparse:
+    groups = np.frombuffer(b"".join(packed), np.uint8).reshape(-1, planes.group_bytes)
+    if is_sparse:
         bitmaps = b"".join(
             body[_LAYOUT.size : at] for body, at in zip(bodies, codes_at, strict=True)
         )
@@ -93,55 +107,31 @@ def unpack_bodies(
 
     # Where each row's codes start. Those of a body start at a whole group.
     offsets = np.cumsum(counts) - counts
-    sizes = np.array(list(map(len, packed))) // words.strides[0] * _GROUP
+    sizes = np.array(list(map(len, packed))) // planes.group_bytes * GROUP
     offsets += np.repeat(np.cumsum(sizes) - sizes - offsets[np.cumsum(heights) - heights], heights)
     if wanted is not None and not wanted.all():
         offsets, counts = offsets[wanted], counts[wanted]
-        bitmap = bitmap[wanted] if layout.is_sparse else words[:0].view(np.uint8)
-        words, offsets = _only_groups_of(words, offsets, counts)
-    codes = _unpack(words, coding)
+        bitmap = bitmap[wanted] if is_sparse else groups[:0]
+        groups, offsets = _only_groups_of(groups, offsets, counts)
+    codes = planes.unpack(groups)
 
-    if layout.is_sparse:
+    if is_sparse:
         rows = np.zeros((counts.size, width), dtype=coding.dtype)
         present = np.unpackbits(bitmap, axis=1, bitorder="little").view(np.bool_)
         rows[present] = codes.take(expand_runs(offsets, counts))
         return rows
-    if width % _GROUP == 0 and codes.size == counts.size * width:
+    if width % GROUP == 0 and codes.size == counts.size * width:
         return codes.reshape(-1, width)
     picked: Codes = sliding_window_view(codes, width)[offsets]
     return picked
 
 
-def _only_groups_of(
-    words: NDArray[np.uint64], offsets: Integers, counts: Integers
-) -> tuple[NDArray[np.uint64], Integers]:
+def _only_groups_of(groups: Bytes, offsets: Integers, counts: Integers) -> tuple[Bytes, Integers]:
     """The groups that hold these runs of codes, if they are fewer than all, and the new offsets."""
-    firsts, within = np.divmod(offsets, _GROUP)
-    spans = -(-(within + counts) // _GROUP)
-    if spans.sum() >= len(words):
-        return words, offsets
-    return words.take(expand_runs(firsts, spans), axis=0), (
+    firsts, within = np.divmod(offsets, GROUP)
+    spans = -(-(within + counts) // GROUP)
+    if spans.sum() >= len(groups):
+        return groups, offsets
+    return groups.take(expand_runs(firsts, spans), axis=0), (
         np.cumsum(spans) - spans
-    ) * _GROUP + within
-
-
-def _pack(codes: Codes, coding: Coding) -> NDArray[np.uint64]:
-    """A row of words for each group: 8 for each whole byte of a code, then 1 for each other bit."""
-    whole_bytes, other_bits = divmod(coding.bits, 8)
-    planes = [(codes >> 8 * place).astype(np.uint8) for place in range(whole_bytes + 1)]
-    top = planes.pop()
-    planes += [np.packbits(top & 1 << bit, bitorder="little") for bit in range(other_bits)]
-    return np.hstack([plane.view(_WORD).reshape(codes.size // _GROUP, -1) for plane in planes])
-
-
-def _unpack(words: NDArray[np.uint64], coding: Coding) -> Codes:
-    whole_bytes = coding.bits // 8
-    top = np.zeros(len(words) * _GROUP, dtype=np.uint8)
-    for column in reversed(range(8 * whole_bytes, coding.bits)):
-        top += top
-        top |= np.unpackbits(words[:, column].copy().view(np.uint8), bitorder="little")
-    codes: Codes = top.astype(coding.dtype, copy=False)
-    for place in reversed(range(whole_bytes)):
-        codes <<= 8
-        codes |= words[:, 8 * place : 8 * place + 8].copy().view(np.uint8).ravel()
-    return codes
+    ) * GROUP + within

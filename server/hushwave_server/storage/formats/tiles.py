@@ -15,13 +15,18 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hushwave_server.reports.codes import Coding
 from hushwave_server.reports.keys import ORDINAL_BITS, ordinals_of, split_keys, stretch_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.storage.formats.blobs import ENVELOPE_BYTES, seal
-from hushwave_server.storage.formats.packed_codes import layout_of, pack_bodies, unpack_bodies
+from hushwave_server.storage.formats.packed_codes import (
+    LAYOUT_BYTES,
+    layout_of,
+    pack_bodies,
+    unpack_bodies,
+)
 from hushwave_shared.arrays import Integers, distinct, run_edges
 from hushwave_shared.limits import STRETCH_SLOTS
 
@@ -34,6 +39,8 @@ RowFilter = Callable[[Integers], NDArray[np.bool_]]
 
 _ROWS_PRESENT = struct.Struct("<Q")
 _BODY_OFFSET = ENVELOPE_BYTES + _ROWS_PRESENT.size
+# What each row's key adds to its tile's, by the base-2 logarithm of the tile's stretch count.
+_ROW_OFFSETS = stretch_keys(*np.divmod(np.arange(TILE_ROWS), 2 ** np.arange(7)[:, None]))
 
 
 def tile_keys(row_keys: Integers) -> Integers:
@@ -74,14 +81,12 @@ def _shapes(devices: Integers) -> tuple[Integers, Integers]:
     return devices - ordinals + first_ordinals, np.where(is_fleet, 0, np.where(ordinals, 3, 6))
 
 
-def row_keys(keys: list[int], masks: list[int]) -> Integers:
+def row_keys(keys: list[int], masks: ArrayLike) -> Integers:
     """The keys of the rows that each tile's mask marks as present, tile by tile."""
-    bits = np.unpackbits(np.array(masks, dtype="<u8").view(np.uint8), bitorder="little")
-    tiles, positions = np.divmod(np.flatnonzero(bits), TILE_ROWS)
+    bits = np.unpackbits(np.asarray(masks, dtype="<u8").view(np.uint8), bitorder="little")
     first_rows = np.array(keys, dtype=np.int64)
-    shifts = _shapes(split_keys(first_rows)[0])[1].take(tiles)
-    rows: Integers = first_rows.take(tiles)
-    rows += stretch_keys(*np.divmod(positions, 1 << shifts))
+    every_row = _ROW_OFFSETS[_shapes(split_keys(first_rows)[0])[1]] + first_rows[:, None]
+    rows: Integers = every_row.ravel()[bits.view(np.bool_)]
     return rows
 
 
@@ -111,21 +116,20 @@ def decode_tiles(
     by_layout = defaultdict(list)
     for key, blob in blobs.items():
         if blob:
-            body, (mask,) = (
-                memoryview(blob)[_BODY_OFFSET:],
-                _ROWS_PRESENT.unpack_from(blob, ENVELOPE_BYTES),
-            )
-            by_layout[layout_of(body)].append((key, mask, body))
-    tiles = [tile for alike in by_layout.values() for tile in alike]
-    stored = row_keys([tile[0] for tile in tiles], [tile[1] for tile in tiles])
+            by_layout[blob[_BODY_OFFSET : _BODY_OFFSET + LAYOUT_BYTES]].append(key)
+    tiles = [key for alike in by_layout.values() for key in alike]
+    masks = np.frombuffer(b"".join([blobs[k][ENVELOPE_BYTES:_BODY_OFFSET] for k in tiles]), "<u8")
+    stored = row_keys(tiles, masks)
     is_wanted = np.ones(stored.size, dtype=np.bool_) if wanted is None else wanted(stored)
     keys = distinct(np.concatenate([stored[is_wanted], also_rows]))
     codes = np.zeros((keys.size, STRETCH_SLOTS), dtype=coding.dtype)
-    rows = slice(0, 0)
+    rows = some = slice(0, 0)
     for layout, alike in by_layout.items():
-        heights = np.array([mask.bit_count() for _, mask, _ in alike])
+        some = slice(some.stop, some.stop + len(alike))
+        heights = np.bitwise_count(masks[some]).astype(np.int64)
         rows = slice(rows.stop, rows.stop + heights.sum())
         if (chosen := is_wanted[rows]).any():
-            unpacked = unpack_bodies([body for *_, body in alike], heights, coding, chosen)
-            codes[np.searchsorted(keys, stored[rows][chosen]), layout.columns] = unpacked
+            bodies = [memoryview(blobs[key])[_BODY_OFFSET:] for key in alike]
+            unpacked = unpack_bodies(bodies, heights, coding, chosen)
+            codes[np.searchsorted(keys, stored[rows][chosen]), layout_of(layout).columns] = unpacked
     return ReportRows(keys, codes)
