@@ -23,7 +23,7 @@ from hushwave_shared.batch import (
     is_within,
 )
 from hushwave_shared.errors import InvalidInput, LimitExceeded, invalid_input
-from hushwave_shared.kernels import Mechanism
+from hushwave_shared.kernels import Axis, Mechanism
 from hushwave_shared.long_json import VALUES_PER_PIECE, take_out_lists
 from hushwave_shared.names import check_device_name, check_device_names
 from hushwave_shared.stream import Stream
@@ -35,6 +35,11 @@ STREAM_ID_HEADER = "Hushwave-Stream-Id"
 _MAGIC = b"HWB\x01"
 # Magic, reports, runs, then the size in bytes of names, starts, lengths, and of z1 (as of z2).
 _HEADER = struct.Struct("<4s6I")
+# One value of START_TYPE, and one of LENGTH_TYPE.
+_RUN = struct.Struct("<qI")
+_ALL_BYTES = bytes(range(256))
+# Beyond this many, numpy checks values quicker than `bytes.translate`.
+_FEW_BYTES = 4096
 
 # The tags are in angle brackets so that `invalid_input` leaves them out of a field's path.
 _SHAPE = Discriminator(lambda value: "<column>" if isinstance(value, list) else "<one>")
@@ -153,8 +158,8 @@ def decode_batch(mechanism: Mechanism, body: bytes) -> Batch:
     _check_runs(batch)
     _check_names(batch)
     check_batch_limits(batch)
-    check_on_axis(np.frombuffer(batch.z1, step_type), mechanism.z1, "z1")
-    check_on_axis(np.frombuffer(batch.z2, step_type), mechanism.z2, "z2")
+    _check_steps(batch.z1, step_type, mechanism.z1, "z1")
+    _check_steps(batch.z2, step_type, mechanism.z2, "z2")
     check_epoch_reports(mechanism, batch)
     return batch
 
@@ -240,15 +245,28 @@ def _check_runs(batch: Batch) -> None:
     ):
         if size not in (item, item * batch.runs):
             raise InvalidInput(field, f"must hold one {item}-byte value, or one for each run")
-    starts = np.frombuffer(batch.starts, START_TYPE)
-    lengths = np.frombuffer(batch.lengths, LENGTH_TYPE)
-    total = lengths.item() * batch.runs if lengths.size == 1 else int(lengths.sum(dtype=np.uint64))
-    if total != batch.reports or not is_within(lengths, 1, total):
+    if len(batch.starts) + len(batch.lengths) == _RUN.size:
+        # All runs are alike, as in most small batches, which numpy would take longer to check.
+        start, length = _RUN.unpack(batch.starts + batch.lengths)
+        adds_up = length * batch.runs == batch.reports
+        has_valid_indices = 0 <= start <= limits.MAX_INDEX + 1 - length
+    else:
+        starts, lengths = batch.run_starts(), batch.run_lengths()
+        adds_up = lengths.sum() == batch.reports and lengths.all()
+        has_valid_indices = is_within(starts, 0, limits.MAX_INDEX) and is_within(
+            starts + lengths, 1, limits.MAX_INDEX + 1
+        )
+    if not adds_up:
         raise InvalidInput("lengths", "must be positive and add up to the number of reports")
-    if not is_within(starts, 0, limits.MAX_INDEX) or not is_within(
-        starts + lengths, 1, limits.MAX_INDEX + 1
-    ):
+    if not has_valid_indices:
         raise InvalidInput("index", INDEX_PROBLEM)
+
+
+def _check_steps(column: bytes, step_type: np.dtype[Any], axis: Axis, field: str) -> None:
+    # The quickest check of a few bytes: deleting all valid ones leaves nothing.
+    is_few_bytes = len(column) <= _FEW_BYTES and step_type.char == "B"
+    if not is_few_bytes or column.translate(None, _ALL_BYTES[axis.lowest : axis.highest + 1]):
+        check_on_axis(np.frombuffer(column, step_type), axis, field)
 
 
 def _check_names(batch: Batch) -> None:

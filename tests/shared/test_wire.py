@@ -6,7 +6,8 @@ import pytest
 
 from hushwave_shared import InvalidInput, LimitExceeded, encode_batch, limits
 from hushwave_shared.arrays import expand_runs
-from hushwave_shared.wire import decode_batch, decode_json_batch
+from hushwave_shared.batch import Batch
+from hushwave_shared.wire import decode_batch, decode_json_batch, pack_batch
 from tests.support.reports import KERNELS, fleet_reports, make_stream
 
 
@@ -78,6 +79,30 @@ def test_a_mangled_body_is_refused_or_decodes_to_valid_reports(kernel):
         assert len(rows) == batch.reports
         assert encode_batch(stream, *map(list, zip(*rows, strict=True)))
     assert 2000 < refused < 4000
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+@pytest.mark.parametrize("is_collapsed", [True, False])
+def test_runs_and_values_are_held_to_their_exact_bounds(names, is_collapsed):
+    mechanism, runs = make_stream().mechanism, len(names)
+    last_start, highest = limits.MAX_INDEX - 2, mechanism.z2.highest
+
+    def decode(start=last_start, length=3, z2=highest):
+        each = 1 if is_collapsed else runs
+        starts, lengths = struct.pack("<q", start) * each, struct.pack("<I", length) * each
+        columns = bytes([255] * 3 * runs), bytes([0, 0, z2] * runs)
+        batch = Batch(3 * runs, runs, "\n".join(names).encode(), starts, lengths, *columns)
+        return decode_batch(mechanism, pack_batch(batch))
+
+    assert decode().reports == decode(start=0).reports == 3 * runs
+    for field, changes in {
+        "index": [{"start": -1}, {"start": last_start + 1}, {"start": 2**63 - 1}],
+        "lengths": [{"length": 0}, {"length": 2}, {"length": 4}],
+        "z2": [{"z2": highest + 1}],
+    }.items():
+        for change in changes:
+            with pytest.raises(InvalidInput, match=f"^{field}:"):
+                decode(**change)
 
 
 def test_every_truncated_body_is_refused():
