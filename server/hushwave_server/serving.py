@@ -23,7 +23,7 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from hushwave_server.api.app import create_app
-from hushwave_server.api.http.connection import HttpConnection
+from hushwave_server.api.http.shortcut import ShortcutConnection
 from hushwave_server.service.metrics import SHARED_DIRECTORY_VARIABLE
 from hushwave_server.settings import Settings
 from hushwave_server.storage import Store
@@ -100,7 +100,7 @@ def uvicorn_config(
     return uvicorn.Config(
         make_app,
         factory=True,
-        http=HttpConnection,
+        http=ShortcutConnection,
         ws="none",
         lifespan="on",
         log_level="error",

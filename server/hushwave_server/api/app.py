@@ -15,7 +15,7 @@ from hushwave_server import dashboard
 from hushwave_server.api.dependencies import check_guarded
 from hushwave_server.api.docs import docs_router
 from hushwave_server.api.http.bodies import BodyBudget
-from hushwave_server.api.http.fast_path import REPORTS_PATH, serve_reports
+from hushwave_server.api.http.fast_path import REPORTS_ROUTE_NAME, match_reports_path, serve_reports
 from hushwave_server.api.http.problems import handle_problem
 from hushwave_server.api.http.security import SECURITY_HEADERS, CrossOriginMiddleware
 from hushwave_server.api.http.transfers import Capacity
@@ -58,14 +58,16 @@ class Dispatcher:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
+            # `ShortcutConnection` finds it there.
+            scope["state"]["service"] = self._service
             await self._fastapi(scope, receive, send)
             return
         started = perf_counter()
-        if scope["method"] == "POST" and (path := REPORTS_PATH.fullmatch(scope["path"])):
+        if scope["method"] == "POST" and (path := match_reports_path(scope["path"])):
             status = await serve_reports(
-                self._service, self._body_budget, path[1], scope, receive, send
+                self._service, self._body_budget, path["name"], scope, receive, send
             )
-            route_name = "send_reports"
+            route_name = REPORTS_ROUTE_NAME
         else:
             status = await self._serve_with_fastapi(scope, receive, send)
             route_name = getattr(scope.get("route"), "name", "unknown")

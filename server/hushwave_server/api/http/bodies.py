@@ -23,7 +23,7 @@ JSON_MEDIA_TYPE = "application/json"
 
 # A body up to this size is decoded on the event loop, and is neither timed nor counted. uvicorn
 # buffers as much for any connection, and decoding it costs about as much as a switch of threads.
-_SMALL_BYTES = 2**16
+SMALL_BYTES = 2**16
 # A structure mark is a "{", "[" or ":" outside strings. No valid request has this many.
 _MAX_STRUCTURE_MARKS = 64
 
@@ -71,7 +71,7 @@ class RequestBody:
         """`decode` applied to the whole body, which is read and unzipped on the first call."""
         if self._content is None:
             self._content = await self._read()
-        if len(self._content) <= _SMALL_BYTES:
+        if len(self._content) <= SMALL_BYTES:
             return decode(self._content)
         return await self._in_decoder_thread(decode, self._content)
 
@@ -82,10 +82,10 @@ class RequestBody:
                 ProblemType.UNSUPPORTED_MEDIA_TYPE, "use gzip, or none", "Content-Encoding"
             )
         # A body of unknown length is treated as a large one.
-        declared = int(self._headers.get(b"content-length", _SMALL_BYTES + 1))
+        declared = int(self._headers.get(b"content-length", SMALL_BYTES + 1))
         _check_size(declared)
         content = await (
-            self._receive_all() if declared <= _SMALL_BYTES else self._receive_all_in_time()
+            self._receive_all() if declared <= SMALL_BYTES else self._receive_all_in_time()
         )
         if encoding == b"gzip":
             content = await self._in_decoder_thread(_gunzip, content)
@@ -122,10 +122,10 @@ class RequestBody:
 
     def _charge(self, size: int) -> None:
         """Charge for what has come, in steps, so that a byte now and then is no progress."""
-        if size <= _SMALL_BYTES:
+        if size <= SMALL_BYTES:
             return
         _check_size(size)
-        if size > self._transfer.units + _SMALL_BYTES and not self._transfer.grow_to(size):
+        if size > self._transfer.units + SMALL_BYTES and not self._transfer.grow_to(size):
             raise HttpProblem(
                 ProblemType.BUSY, "too many large requests are under way; send this one again"
             )
@@ -153,7 +153,7 @@ def screen_json(content: bytes, most_values: int) -> bytes:
     Parsing a large body of tiny values or nested lists can take a hundred times its size in memory,
     so such a body is refused unparsed.
     """
-    if len(content) > _SMALL_BYTES:
+    if len(content) > SMALL_BYTES:
         if content.count(b",") >= most_values:
             raise LimitExceeded("body", f"holds at most {most_values} JSON values; split it")
         if sum(map(content.count, b"{[:")) > _MAX_STRUCTURE_MARKS and _TOO_MANY_MARKS.match(

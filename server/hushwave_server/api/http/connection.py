@@ -3,21 +3,24 @@
 import heapq
 import sys
 from asyncio import Transport
-from functools import cache
+from functools import cache, lru_cache
 from time import monotonic
-from typing import Any, cast
+from typing import cast
 
 import httptools
+from uvicorn.protocols.http.flow_control import CLOSE_HEADER
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from hushwave_server.api.http.problems import HttpProblem, ProblemType, problem_response
+from hushwave_server.api.http.fast_path import Reply, refusal
+from hushwave_server.api.http.problems import HttpProblem, ProblemType
 from hushwave_shared import limits
 
-_ACCEPTED = STATUS_LINE[202]
 # File descriptors kept for the database, and for connections accepted but not yet counted.
 _SPARE_FILES = 256
 # Finding the idlest connections takes a pass over all of them, so close several at once.
 _CLOSED_AT_ONCE = 32
+# Most acknowledgements are the same bytes, until the Date header changes.
+_CACHED_REPLIES = 64
 
 
 @cache
@@ -43,14 +46,12 @@ class HttpConnection(HttpToolsProtocol):
     _active_at = 0.0
 
     def connection_made(self, transport: Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast(Transport, _JoiningTransport(transport)))
+        super().connection_made(transport)
         if len(self.connections) > connection_limit() and not self._close_the_idlest():
             self._refuse(ProblemType.BUSY, "every connection is being served; connect again")
         self._active_at = monotonic()
         # uvicorn starts this timer only after a response, so a silent client would stay for ever.
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+        self._check_for_silence_in(self.timeout_keep_alive)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._unset_keepalive_if_required()
@@ -133,35 +134,23 @@ class HttpConnection(HttpToolsProtocol):
 
     def _refuse(self, problem_type: ProblemType, detail: str) -> None:
         """Answer with the same shape of error as everything else, and close."""
+        self._reply(refusal(HttpProblem(problem_type, detail)), keeps_alive=False)
+
+    def _reply(self, reply: Reply, keeps_alive: bool) -> None:
         if self.transport.is_closing():
             return
-        problem = problem_response(HttpProblem(problem_type, detail))
-        headers = b"".join(b"%b: %b\r\n" % header for header in problem.raw_headers)
-        status = STATUS_LINE[problem.status_code]
-        self.transport.write(
-            b"%b%bconnection: close\r\n\r\n%b" % (status, headers, bytes(problem.body))
-        )
-        self.transport.close()
-
-
-class _JoiningTransport:
-    """Sends the head of a 202 response and its body in one write.
-
-    uvicorn writes them apart, which costs a second system call and packet for every post: about
-    5% of the CPU time of a post of one report.
-    """
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._head = b""
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if data.startswith(_ACCEPTED):
-            self._head = data
+        if keeps_alive:
+            self.transport.write(_encoded(reply, *self.server_state.default_headers))
         else:
-            self._transport.write(self._head + data)
-            self._head = b""
+            self.transport.write(_encoded(reply, *self.server_state.default_headers, CLOSE_HEADER))
+            self.transport.close()
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+    def _check_for_silence_in(self, seconds: float) -> None:
+        handler = self.timeout_keep_alive_handler
+        self.timeout_keep_alive_task = self.loop.call_later(seconds, handler)
+
+
+@lru_cache(maxsize=_CACHED_REPLIES)
+def _encoded(reply: Reply, *more_headers: tuple[bytes, bytes]) -> bytes:
+    headers = b"".join(b"%b: %b\r\n" % header for header in (*more_headers, *reply.headers))
+    return b"%b%b\r\n%b" % (STATUS_LINE[reply.status], headers, reply.body)
