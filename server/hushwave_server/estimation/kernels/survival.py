@@ -63,12 +63,13 @@ class Survival:
         `noise` is the variance that privacy adds to each of `above`; the band holds that alone. NaN
         where a crossing is not between the first threshold and the last.
         """
-        windows = self._windows(self._thresholds)
-        is_known = self._asked[0] @ windows > 0
-        thresholds, windows = self._thresholds[is_known], windows[:, is_known]
-        windows /= self._asked[0] @ windows
-        above = self._above[0] @ windows
-        error = critical_value(math.inf, level) * np.sqrt(noise @ windows**2)
+        window = self._blur - np.abs(np.arange(1 - self._blur, self._blur))
+        asked = np.convolve(self._asked[0], window, "same")
+        is_known = asked > 0
+        thresholds, asked = self._thresholds[is_known], asked[is_known]
+        above = np.convolve(self._above[0], window, "same")[is_known] / asked
+        variance = np.convolve(noise, window**2, "same")[is_known] / asked**2
+        error = critical_value(math.inf, level) * np.sqrt(variance)
         crossings = {}
         for name, curve in {"value": above, "low": above - error, "high": above + error}.items():
             below = isotonic_regression(1 - curve).x

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.fft import next_fast_len, rfft
+from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from hushwave_server.estimation.spectrum.arma import solve_normal_equations
@@ -76,7 +77,7 @@ def _cycles_and_decays(values: Floats, noise: LagNoise) -> Jackknifed:
     size = 2 * next_fast_len(_OVERSAMPLING * lags.size, real=True)
 
     def by_frequency(by_lag: Floats) -> Floats:
-        return np.asarray(rfft(np.append(0, by_lag), size).real)
+        return np.asarray(rfft(np.concatenate([[0], by_lag]), size).real)
 
     # The norm of each weighted cosine, by the double angle. Doubled frequencies fold back about π.
     doubled, total = 2 * np.arange(size // 2 + 1), weights @ weights
@@ -84,22 +85,33 @@ def _cycles_and_decays(values: Floats, noise: LagNoise) -> Jackknifed:
     norms = np.sqrt(squares.clip(total / 4))
 
     lifetimes = np.append(2.0 ** np.arange(lags.size.bit_length()), np.inf)
-    terms = np.exp(-(lags / lifetimes[:, None]).clip(max=_LARGEST_EXPONENT))
-    for _ in range(_MAX_COSINES):
-        amplitudes = non_negative_fit(terms * weights, values * weights)
-        fit, used = amplitudes @ terms, terms[amplitudes > 0]
+    terms = np.zeros((lifetimes.size + _MAX_COSINES, lags.size))
+    terms[: lifetimes.size] = np.exp(-(lags / lifetimes[:, None]).clip(max=_LARGEST_EXPONENT))
+    # The normal equations grow by a row and a column with each cosine.
+    weighted = terms * weights**2
+    normal, right_side = weighted @ terms.T, weighted @ values
+    for count in range(lifetimes.size, len(terms)):
+        amplitudes = _solve_non_negative(normal[:count, :count], right_side[:count])
+        fit = amplitudes @ terms[:count]
         scores = by_frequency(weights**2 * (values - fit)) / norms
-        if scores.max() < _COSINE_THRESHOLD:
+        if scores[top := int(scores.argmax())] < _COSINE_THRESHOLD:
             break
-        frequency = 2 * np.pi / size * interpolated_top(scores, int(scores.argmax()))
-        terms = np.vstack([terms, np.cos(frequency * lags)])
+        terms[count] = np.cos(2 * np.pi / size * interpolated_top(scores, top) * lags)
+        weighted = terms[count] * weights**2
+        normal[count] = normal[:, count] = terms @ weighted
+        right_side[count] = weighted @ values
+    used = terms[amplitudes.nonzero()]
     projection = solve_normal_equations(used * weights, used * weights**2, damping=_RIDGE)
     return Jackknifed(fit, noise.errors @ projection.T @ used)
 
 
 def non_negative_fit(terms: Floats, values: Floats) -> Floats:
     """The least-squares weight of each row of `terms`. The normal equations keep it quick."""
-    normal = terms @ terms.T
-    root = np.linalg.cholesky(normal + _RIDGE * normal.trace() * np.eye(len(normal)))
-    weights, _ = nnls(root.T, np.linalg.solve(root, terms @ values), maxiter=100 * len(normal))
+    return _solve_non_negative(terms @ terms.T, terms @ values)
+
+
+def _solve_non_negative(normal: Floats, right_side: Floats) -> Floats:
+    root, _ = lapack.dpotrf(normal + _RIDGE * normal.trace() * np.eye(len(normal)))
+    target, _ = lapack.dtrtrs(root, right_side, trans=1)
+    weights, _ = nnls(root, target, maxiter=100 * len(normal))
     return np.asarray(weights)

@@ -7,7 +7,7 @@ the result does not depend on where a feature falls between two coefficients.
 """
 
 import math
-from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -33,6 +33,13 @@ _PRIOR_ODDS_OF_NOISE = 20  # against all the others together
 # Noise never has this many times its expected energy. So much is the most that is taken from a
 # coefficient, which keeps whole a signal far stronger than the prior expects.
 _MOST_NOISE_ENERGY = 12
+# Keeps exp() away from underflow, where it is slow.
+_LARGEST_EXPONENT = 50
+
+# Columns with a row for each hypothesis, which broadcast against the coefficients.
+_SHARES, _RATIOS = np.array(list(product(_SIGNAL_SHARES, _SIGNAL_TO_NOISE_RATIOS))).T[:, :, None]
+# The share to keep of a coefficient that is known to carry a signal.
+_WIENER_GAINS = _RATIOS / (1 + _RATIOS)
 
 
 def shrink(
@@ -72,13 +79,17 @@ def shrink(
     return Jackknifed(kept[0], kept[1:])
 
 
-def _windows(count: int) -> Iterator[tuple[slice, Floats]]:
+@lru_cache(maxsize=16)
+def _windows(count: int) -> list[tuple[slice, Floats]]:
     """Each window's place among lags 1 to `count`, and its weights. Their squares add up to 1."""
     last_octave = max(round(math.log2(count / _FIRST_WINDOW_LAGS) - 1), 0)
     octaves = np.log2(np.arange(1, count + 1) / _FIRST_WINDOW_LAGS).clip(0, last_octave)
+    windows = []
     for octave in range(last_octave + 1):
         (inside,) = (np.abs(octaves - octave) < 1).nonzero()
-        yield slice(inside[0], inside[-1] + 1), np.cos(np.pi / 2 * (octaves[inside] - octave))
+        weights = np.cos(np.pi / 2 * (octaves[inside] - octave))
+        windows.append((slice(inside[0], inside[-1] + 1), weights))
+    return windows
 
 
 def _gain(energy: Floats, spacing: float) -> Floats:
@@ -86,18 +97,17 @@ def _gain(energy: Floats, spacing: float) -> Floats:
 
     `energy` is over that expected of noise, and `spacing` coefficients count as one independent.
     """
-    # Columns with a row for each hypothesis, which broadcast against the coefficients.
-    shares, ratios = np.array(list(product(_SIGNAL_SHARES, _SIGNAL_TO_NOISE_RATIOS))).T[:, :, None]
-    # The share to keep of a coefficient that is known to carry a signal.
-    wiener_gain = ratios / (1 + ratios)
-    # Log likelihood ratios against noise alone, for complex normal coefficients.
-    log_signal = np.log(shares) + np.log1p(-wiener_gain) + wiener_gain * energy
-    log_mixture = np.logaddexp(np.log1p(-shares), log_signal)
-    log_odds = log_mixture.sum(axis=1) / spacing - np.log(_PRIOR_ODDS_OF_NOISE * shares.size)
+    # Likelihood ratios against noise alone, for complex normal coefficients, are exp(exponents)
+    # times `signal` or `mixture`. Keeping that factor apart keeps them finite.
+    exponents = _WIENER_GAINS * energy
+    signal = _SHARES * (1 - _WIENER_GAINS)
+    mixture = signal + (1 - _SHARES) * np.exp(-np.minimum(exponents, _LARGEST_EXPONENT))
+    log_odds = (exponents + np.log(mixture)).sum(axis=1) / spacing
+    log_odds -= math.log(_PRIOR_ODDS_OF_NOISE * _SHARES.size)
     # `initial=0` adds the hypothesis of noise alone, under which nothing is kept.
     posterior = np.exp(log_odds - np.logaddexp.reduce(log_odds, initial=0))
-    gain = posterior @ (np.exp(log_signal - log_mixture) * wiener_gain)
-    return np.asarray(np.maximum(gain, 1 - _MOST_NOISE_ENERGY / energy.clip(1)))
+    gain = posterior @ (signal * _WIENER_GAINS / mixture)
+    return np.asarray(np.maximum(gain, 1 - _MOST_NOISE_ENERGY / np.maximum(energy, 1)))
 
 
 def _running_mean(curve: Floats, points: float) -> Floats:

@@ -40,7 +40,7 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
 
 def critical_value(degrees_of_freedom: Floats | float, level: float) -> Floats:
     """Student's two-sided quantile: `critical_value(31, 0.95)` is about 2.04."""
-    degrees, tail = np.round(degrees_of_freedom, 1), (1 - level) / 2
+    degrees, tail = np.rint(10 * degrees_of_freedom) / 10, (1 - level) / 2
     if not degrees.ndim:
         return np.asarray(-stdtrit(degrees, tail))
     # The quantile is slow and most lags share their degrees of freedom, so compute each once.
