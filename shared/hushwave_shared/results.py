@@ -151,6 +151,11 @@ class Answer(Part):
     reports: int = Field(description="How many reports are selected.")
     devices: int = Field(description="How many devices they came from.")
     pending: int = Field(default=0, description="Reports acknowledged but not yet included.")
+    moved_bounds: dict[str, str] = Field(
+        default_factory=dict,
+        description="Each bound that lay inside an epoch, such as from, and the one used in its "
+        "place: a time in UTC, or an index without a clock.",
+    )
     unit: str | None = Field(default=None, description="The stream's unit of a reading.")
     interval_seconds: int | None = Field(
         default=None, description="The length of a slot. Null without a clock."
@@ -214,6 +219,9 @@ class Series(Answer):
     """The readings over time. Each array has an entry for each step that has reports, in order."""
 
     reports: Integers = Field(description="The number of reports in each step.")  # type: ignore[assignment]
+    selected_reports: int = Field(
+        description="How many reports are selected, also those that count in no step."
+    )
     step: Step
     timezone: str | None = Field(description="Whose clock the steps follow. Null without a clock.")
     start: list[str] | None = Field(

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from hushwave_server.estimation import ArrayReports, ProfileOptions, SeriesOptions, profile, series
+from hushwave_server.estimation import (
+    ArrayReports,
+    CompareOptions,
+    ProfileOptions,
+    SeriesOptions,
+    compare,
+    profile,
+    series,
+)
 from hushwave_shared import InvalidInput
 from tests.support.reports import KERNELS, make_load_stream, make_stream
 from tests.support.study.epochs import sketch_stream
@@ -55,7 +63,25 @@ def test_a_sketch_s_sampled_readings_go_by_their_own_slots():
     reports = ArrayReports(stream, *stream.privatize(epochs, random_bytes=rng.bytes))
     found = profile(reports, ProfileOptions(days="sat,sun"))
     assert found.overall.value == pytest.approx(-1, abs=0.15)
-    assert found.reports == found.mean.reports.sum() == pytest.approx(4500 * 0.4 * 2 / 7, rel=0.15)
+    assert found.mean.reports.sum() == pytest.approx(4500 * 0.4 * 2 / 7, rel=0.15)
+    assert (found.reports, found.devices) == (4500, 1500)
+
+
+@pytest.mark.parametrize(
+    ("part", "is_in"),
+    [
+        ({}, DAY >= 0),
+        ({"days": "sat,sun"}, DAY >= 5),
+        ({"days": "mon", "hours": "0-1"}, (DAY == 0) & (HOUR < 1)),
+        ({"hours": "7:30-8:30"}, (HOUR >= 7.5) & (HOUR < 8.5)),
+    ],
+)
+def test_a_sketch_s_epochs_are_counted_if_they_reach_into_the_part(part, is_in):
+    stream = sketch_stream(epoch=12, **CLOCK)
+    reports = ArrayReports(stream, *stream.privatize(np.zeros((50, 84, 12))))
+    found, count = series(reports, SeriesOptions(**part)), 50 * is_in.reshape(84, 12).any(1).sum()
+    assert (found.selected_reports, found.devices) == (count, 50)
+    assert compare(reports, reports, CompareOptions(**part)).other_reports == count
 
 
 @pytest.mark.parametrize(

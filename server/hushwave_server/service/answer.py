@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from hushwave_server.service.authorize import may_export
-from hushwave_server.service.bounds import check_bounds, moved_bounds
+from hushwave_server.service.bounds import check_bounds, moved_bounds, moved_findings
 from hushwave_server.service.cache import TaggedAnswer
 from hushwave_server.service.selections import (
     check_apart,
@@ -88,8 +88,11 @@ def _compute(
         if isinstance(query, ComparisonQuery):
             check_apart(snapshot, query)
         result = explain_empty(snapshot, query, question.compute(reports, *others, query))
-    findings = result.findings + moved_bounds(stream.parameters, query)
-    result = result.model_copy(update={"pending": reports.pending, "findings": findings})
+    moved = moved_bounds(stream.parameters, query)
+    findings = result.findings + moved_findings(stream.parameters, moved)
+    result = result.model_copy(
+        update={"pending": reports.pending, "findings": findings, "moved_bounds": moved}
+    )
     # Tag with the version that was really read, which may be newer than the one first seen. If
     # reports were still waiting to be folded, use a tag that matches no version, so that the next
     # poll computes again and includes them.

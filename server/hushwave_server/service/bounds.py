@@ -19,16 +19,23 @@ def check_bounds(store: Store, stream: StoredStream, bounds: Mapping[str, str | 
             refuse_misread_time(described, number, field)
 
 
-def moved_bounds(stream: Stream, query: SelectionQuery) -> list[Finding]:
-    """The finding that a bound lay inside an epoch, and so moved on to the next one's start."""
-    moves = []
+def moved_bounds(stream: Stream, query: SelectionQuery) -> dict[str, str]:
+    """Each bound that lies inside an epoch, and the next epoch's start, to which it moves on."""
+    moved = {}
     bounds = (zip(part.bounds(), part.slots(stream), strict=True) for part in query.parts())
     for field, slot in chain.from_iterable(bounds):
         edge = stream.first_slot_of(stream.first_report_from(slot))
         if slot not in (edge, EVERYTHING.stop):
-            where = f"{stream.time_at(edge).astype('M8[s]')}Z" if stream.origin else f"slot {edge}"
-            moves.append(f'"{field}" moved on to {where}')
-    if not moves:
+            moved[field] = (
+                f"{stream.time_at(edge).astype('M8[s]')}Z" if stream.origin else f"{edge}"
+            )
+    return moved
+
+
+def moved_findings(stream: Stream, moved: Mapping[str, str]) -> list[Finding]:
+    if not moved:
         return []
+    unit = "" if stream.origin else "slot "
+    moves = (f'"{field}" moved on to {unit}{bound}' for field, bound in moved.items())
     message = f"A report covers a whole epoch and goes by its start, so {' and '.join(moves)}."
     return [Finding(code="whole-epochs", message=message)]

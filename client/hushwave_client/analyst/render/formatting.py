@@ -58,7 +58,7 @@ def squared(unit: str | None) -> str | None:
 def report_counts(answer: Answer) -> str:
     """What an answer rests on, such as "1,200 reports from 3 devices"."""
     waiting = f", and {answer.pending:,} more not yet counted" if answer.pending else ""
-    reports = int(np.sum(answer.reports))  # a series counts them by step
+    reports = answer.selected_reports if isinstance(answer, Series) else answer.reports
     counts = [(reports, answer.devices)]
     if isinstance(answer, Comparison):
         counts.append((answer.other_reports, answer.other_devices))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hushwave_server.estimation.answers import LEAST_REPORTS, answer_fields, conflict_findings
+from hushwave_server.estimation.binned.narrowing import selected_counts
 from hushwave_server.estimation.kernels import model_for
 from hushwave_server.estimation.kernels.bins import TOO_FEW, BinMeans, BinTotals, Mask
 from hushwave_server.reports.source import Reports
@@ -54,11 +55,9 @@ def curve_fields(
     reports: Reports, means: BinMeans, level: float, reasons: list[str]
 ) -> dict[str, Any]:
     """The fields of an `Answer` whose curve is `means`."""
-    devices = reports.device_levels()
     return answer_fields(
         reports.stream,
-        devices.reports,
-        devices.devices,
+        *selected_counts(reports),
         level,
         reasons,
         means.is_known.any().item(),

@@ -31,6 +31,14 @@ def narrowed(reports: Reports, part: PartOfWeek, prefix: str = "") -> Reports:
     return within
 
 
+def selected_counts(reports: Reports) -> tuple[int, int]:
+    """How many reports are selected, and how many devices they came from."""
+    if isinstance(reports, _NarrowedReports) and reports.stream.slots_per_report > 1:
+        return reports.count_epochs()
+    levels = reports.device_levels()
+    return levels.reports, levels.devices
+
+
 def minutes_of_week(part: PartOfWeek) -> Mask:
     """Whether each minute, from Monday's first, is in `part`."""
     is_selected = np.zeros((7, MINUTES_IN_A_DAY), dtype=np.bool_)
@@ -60,8 +68,26 @@ class _NarrowedReports(ScannedReports):
         self._marginals = np.zeros((1, self._summary.marginal_columns().size), dtype=np.int64)
 
     def _holds(self, slots: Integers) -> Mask:
-        local = self._clock.local(self._clock.instants(slots))
-        return self._is_selected[(local - FIRST_MONDAY) // MINUTE % self._is_selected.size]
+        return self._is_selected[self._minutes(slots) % self._is_selected.size]
+
+    def _minutes(self, slots: Integers) -> Integers:
+        """By the wall clock, since a Monday began."""
+        return (self._clock.local(self._clock.instants(slots)) - FIRST_MONDAY) // MINUTE
+
+    def count_epochs(self) -> tuple[int, int]:
+        """The epochs that reach into the part, whatever they answer, and their devices."""
+        (selected,), week = self._is_selected.nonzero(), self._is_selected.size
+        waits = np.append(selected, selected[0] + week)[selected.searchsorted(np.arange(week))]
+        waits -= np.arange(week)  # from each minute of the week until a selected one
+        count, devices = 0, [np.zeros(0, dtype=np.int64)]
+        for rows in self._reports.scan():
+            row, column = rows.codes.nonzero()
+            first = self.stream.first_slot_of(rows.first_indices[row] + column)
+            start, end = map(self._minutes, (first, first + self.stream.slots_per_report - 1))
+            row = row[waits[start % week] <= np.abs(end - start)]
+            count += row.size
+            devices.append(np.unique(rows.devices[row]))
+        return count, np.unique(np.concatenate(devices)).size
 
     def _scan(self, start: int, stop: int) -> Iterator[ReportRows]:
         for rows in self._reports.scan():

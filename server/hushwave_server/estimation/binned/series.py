@@ -71,9 +71,11 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
             reasons.append(no_totals)
         else:
             total = Band(**{name: values * totals.counts for name, values in band.items()})
+    fields = curve_fields(
+        reports, means, level, null_reasons(means, "steps") + reasons + few_reasons
+    )
     return Series(
-        **curve_fields(reports, means, level, null_reasons(means, "steps") + reasons + few_reasons)
-        | {"reports": totals.counts},
+        **fields | {"reports": totals.counts, "selected_reports": fields["reports"]},
         step=options.step,
         timezone=None if instants is None else stream.timezone or "UTC",
         start=None if instants is None else _iso_8601(instants),

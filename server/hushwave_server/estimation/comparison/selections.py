@@ -8,7 +8,7 @@ import numpy as np
 from hushwave_server.estimation.answers import answer_fields, conflict_findings
 from hushwave_server.estimation.binned.curves import as_interval
 from hushwave_server.estimation.binned.local_bins import LocalBins, fits_period
-from hushwave_server.estimation.binned.narrowing import narrowed
+from hushwave_server.estimation.binned.narrowing import narrowed, selected_counts
 from hushwave_server.estimation.binned.profile import ProfileMeans
 from hushwave_server.estimation.comparison import differences
 from hushwave_server.estimation.dependence.methods import statistics_of
@@ -35,7 +35,7 @@ class _Side:
         self, reports: Reports, part: PartOfWeek, bins: LocalBins | None, prefix: str
     ) -> None:
         self.reports = narrowed(reports, part, prefix)
-        self.counts = self.reports.device_levels()
+        self.count, self.devices = selected_counts(self.reports)
         self.means = ProfileMeans(self.reports, bins, part)
         self.findings = list(self.means.shown.findings)
         self.reasons = list(self.means.reasons)
@@ -74,7 +74,7 @@ def compare(reports: Reports, other: Reports, options: CompareOptions = _DEFAULT
 
     reasons: list[str] = []
     autocorrelation = chance = None
-    if parts == (WHOLE_WEEK, WHOLE_WEEK) and first.counts.reports and second.counts.reports:
+    if parts == (WHOLE_WEEK, WHOLE_WEEK) and first.count and second.count:
         statistics = first.statistics(level), second.statistics(level)
         autocorrelation, reasons = _autocorrelation(*statistics, max_lag, level)
         chance = _chance_margin(reports, other, statistics, level)
@@ -114,17 +114,17 @@ def _common_fields(
     level: float,
 ) -> dict[str, Any]:
     for name, side in (("first", first), ("other", other)):
-        if not side.counts.reports:
+        if not side.count:
             reasons = [f"The {name} selection has no reports: select others."]
             break
         if side.reasons:
             reasons.append(_about(name, " ".join(side.reasons)))
-    stream, count = first.reports.stream, first.counts.reports + other.counts.reports
+    stream, count = first.reports.stream, first.count + other.count
     return answer_fields(stream, count, 0, level, reasons, has_estimate, findings) | {
-        "reports": first.counts.reports,
-        "devices": first.counts.devices,
-        "other_reports": other.counts.reports,
-        "other_devices": other.counts.devices,
+        "reports": first.count,
+        "devices": first.devices,
+        "other_reports": other.count,
+        "other_devices": other.devices,
     }
 
 
