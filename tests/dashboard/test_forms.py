@@ -13,6 +13,7 @@ from tests.dashboard.fleets import (
     ask,
     homes_stream,
     household_readings,
+    send,
 )
 
 
@@ -160,16 +161,48 @@ def test_a_dragged_window_follows_a_change_of_the_clocks(dashboard, server):
     assert window == ("2024-10-27T01:00:00Z", "2024-10-27T12:00")
 
 
-def test_a_dragged_window_of_a_sketch_stream_holds_the_dragged_dates(dashboard, server):
+@pytest.fixture(scope="module")
+def weekly(server):
+    """Four weeks from each of 200 homes, as epochs that start on Mondays."""
     weeks = household_readings(homes=200).reshape(200, 4, WEEK)
     kernel = {"name": "sketch", "low": 0, "high": 2, "epoch": WEEK}
-    stream = homes_stream(server, weeks, alpha=6.0, kernel=kernel)
-    dashboard.open(stream=stream.name)
+    return homes_stream(server, weeks, alpha=6.0, kernel=kernel)
+
+
+def test_a_dragged_window_of_a_sketch_stream_holds_the_dragged_dates(dashboard, weekly):
+    dashboard.open(stream=weekly.name)
     dashboard.expect_reports(800)
     dashboard.plot("day-profile")
     dashboard.drag("dates", 8.5 / 27, 11.5 / 27)
     dashboard.expect_reports(200)
-    assert dashboard.view == {"stream": stream.name, "from": "2024-01-08", "to": "2024-01-15"}
+    assert dashboard.view == {"stream": weekly.name, "from": "2024-01-08", "to": "2024-01-15"}
+
+
+def test_a_part_of_the_week_counts_all_of_a_sketch_stream_s_epochs(dashboard, weekly):
+    dashboard.open(stream=weekly.name, days="mon-fri", compare_days="sat", compare_hours="17-20")
+    dashboard.expect_reports(800, 800)
+    expect(dashboard.tile("Reports").locator("small")).to_have_text(["from 200 devices"] * 2)
+
+
+def test_a_typed_window_of_a_sketch_stream_is_named_as_the_server_moved_it(dashboard, weekly):
+    typed = {"from": "2024-01-03", "to": "2024-01-10", "compare_from": "2024-01-16"}
+    page = dashboard.open(stream=weekly.name, **typed)
+    dashboard.expect_reports(200, 200)
+    first, other = "From 2024-01-08, before 2024-01-15", "From 2024-01-22"
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"{weekly.name} {first} vs {other}")
+    expect(page.locator("#difference .key")).to_have_text(f"{first} minus {other}")
+    expect(dashboard.captions("dates").locator("strong")).to_have_text([first, other])
+    rows = dashboard.download("Download the load over dates as CSV")
+    assert rows[0]["series"] == first
+    assert "From-2024-01-08-before-2024-01-15" in dashboard.file_name
+    assert dashboard.view == {"stream": weekly.name, **typed}
+
+
+def test_a_moved_bound_without_a_clock_is_named_as_an_index(dashboard, server):
+    stream = server.create_stream(kernel={"name": "sketch", "low": 0, "high": 2, "epoch": 48})
+    send(server, stream, household_readings(homes=1, slots=96).reshape(1, 2, 48))
+    page = dashboard.open(stream=stream.name, to="5")
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"{stream.name} Before 48")
 
 
 def test_a_checkbox_keeps_what_is_typed_and_not_yet_applied(dashboard, homes):

@@ -34,7 +34,7 @@ export class Card {
     const inputs = [
       stream.id,
       encode(view),
-      ...own.flatMap((each) => [each.answer, each.isFailing]),
+      ...own.flatMap((each) => [each.label, each.answer, each.isFailing]),
     ];
     if (
       inputs.length === this.#inputs.length &&

@@ -8,7 +8,7 @@ const MOST_SLOTS = 200;
 const END_SHARE = 0.1;
 const LEAST_STRAY_GAP = 62 * DAY;
 
-export const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
+const total = (numbers) => numbers.reduce((sum, each) => sum + each, 0);
 export const dailyStep = (stream) => (stream.interval_seconds <= DAY ? "day" : "slot");
 
 /**

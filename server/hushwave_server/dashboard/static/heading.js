@@ -4,10 +4,9 @@ import { Clock, inWords, instantOf } from "./clock.js";
 import { bulkOf } from "./dates.js";
 import { element, fill, find } from "./dom.js";
 import { count, duration, kernelParameters, plural } from "./format.js";
-import { EVERYTHING, dependenceLabel, selectionsOf } from "./selections.js";
+import { EVERYTHING, dependenceLabel } from "./selections.js";
 
-export function showHeading(stream, view, asked, history) {
-  const selections = selectionsOf(view);
+export function showHeading(stream, view, selections, asked, history) {
   const selected = dependenceLabel(selections.map(({ label }) => label).join(" vs "), view);
   fill(
     find("#stream-name"),

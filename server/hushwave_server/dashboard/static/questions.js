@@ -2,7 +2,6 @@
 
 import { dailyStep, stepFor } from "./dates.js";
 import { DAY } from "./format.js";
-import { selectionsOf } from "./selections.js";
 import { encode } from "./view.js";
 
 const LONGEST_SLOT_OF_PROFILE = { day: DAY / 2, week: DAY };
@@ -13,8 +12,7 @@ const LOCAL_TIME = /^(\d{4}-\d\d-\d\d)(T[\d:.]+)?$/;
  * each selection, and "difference" for two. The step of "dates" depends on the stream's `history`,
  * so its path is null until that has come.
  */
-export function questionsOf(stream, view, history) {
-  const selections = selectionsOf(view);
+export function questionsOf(stream, view, selections, history) {
   const step = view.step || (history && stepFor(stream, selections, history));
   const questions = selections.flatMap((each) => questionsAbout(each, stream, view, step));
   return selections.length > 1 ? [...questions, difference(stream, ...selections)] : questions;

@@ -1,5 +1,7 @@
 // The one or two sets of reports that a view selects, and their names.
 
+import { Clock, instantOf } from "./clock.js";
+
 /** As in the API, a comparison is like the first selection in each group that it leaves empty. */
 const GROUPS = [["from", "to"], ["device", "where"], ["days"], ["hours"]];
 
@@ -21,6 +23,16 @@ export function selectionsOf(view) {
     selections.push(selection("compared", groups));
   }
   return selections;
+}
+
+/** The same selection, named by the window that its answers among `asked` say they are of. */
+export function asAnswered({ role, fields }, asked, stream) {
+  const moved = asked.find((each) => each.role === role && each.answer?.moved_bounds);
+  const used = Object.entries(moved?.answer.moved_bounds ?? {}).map(([name, bound]) => {
+    const instant = stream.interval_seconds ? instantOf(bound) : NaN;
+    return [name, Number.isNaN(instant) ? bound : new Clock(stream).bound(instant)];
+  });
+  return { role, label: labelOf({ ...fields, ...Object.fromEntries(used) }), fields };
 }
 
 function selection(role, groups) {

@@ -10,6 +10,7 @@ import { showHeading } from "./heading.js";
 import { showNotices } from "./notices.js";
 import { showPrivacy } from "./privacy.js";
 import { historyPath, questionsOf } from "./questions.js";
+import { asAnswered, selectionsOf } from "./selections.js";
 import { showTiles } from "./tiles.js";
 
 const cards = FIGURES.map((figure) => new Card(figure));
@@ -38,13 +39,19 @@ export function closeStream() {
 function render() {
   const { stream, view } = shown;
   const { answer: history, isFailing } = answers.of(historyPath(stream));
-  const questions = questionsOf(stream, view, history ?? (isFailing && {}));
-  answers.want([historyPath(stream), ...questions.map(({ path }) => path)].filter(Boolean));
+  const askedAbout = (selections) =>
+    questionsOf(stream, view, selections, history ?? (isFailing && {})).map((each) => ({
+      ...each,
+      ...answers.of(each.path),
+    }));
+  const typed = selectionsOf(view);
+  const selections = typed.map((each) => asAnswered(each, askedAbout(typed), stream));
+  const asked = askedAbout(selections);
+  answers.want([historyPath(stream), ...asked.map(({ path }) => path)].filter(Boolean));
 
-  const asked = questions.map((each) => ({ ...each, ...answers.of(each.path) }));
   const shownAtFields = showRefusals(asked);
   showOptions(asked);
-  showHeading(stream, view, asked, history);
+  showHeading(stream, view, selections, asked, history);
   const shownCodes = showNotices(stream, asked, shownAtFields);
   showTiles(stream, view, asked);
   showDifference(stream, asked, shownCodes);

@@ -1,7 +1,6 @@
 // The tiles of numbers above the charts, and their download.
 
 import { downloadCsv, rowFields } from "./csv.js";
-import { total } from "./dates.js";
 import { element, fill, find } from "./dom.js";
 import { count, estimated, plural, squared } from "./format.js";
 import { privacyLoss } from "./privacy.js";
@@ -53,9 +52,9 @@ export function showTiles(stream, view, asked) {
 /** A selection's estimate. A part of the week has none, so its series gives the mean and counts. */
 function levelOf(role, asked) {
   const [first] = asked.filter((each) => each.role === role);
-  if (first?.question !== "dates" || !first.answer?.reports) return first;
-  const { overall, reports } = first.answer;
-  return { ...first, answer: { ...first.answer, mean: overall, reports: total(reports) } };
+  if (first?.question !== "dates" || !first.answer) return first;
+  const { overall: mean, selected_reports: reports } = first.answer;
+  return { ...first, answer: { ...first.answer, mean, reports } };
 }
 
 function summaryRows(stream, quantities, selections, asked) {
