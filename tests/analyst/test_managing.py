@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 
 from hushwave_client import Analyst, InvalidInput, errors
+from hushwave_client.analyst import Export
 from hushwave_shared import LaplaceKernel, Stream, limits
+from hushwave_shared.spreadsheet import quoted_cell
+from tests.support.reports import make_stream
 
 AWKWARD_NAMES = ["=1+1", "'=x", "'plain", 'a,"b"', "007", " padded ", "#1?%20", "é\u2028日本", "NA"]
 
@@ -52,6 +55,16 @@ def test_an_export_holds_the_very_reports_sent(analyst, filled, kernel):
         for row, name in enumerate(AWKWARD_NAMES)
         for slot in range(3)
     }
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 10_000])
+def test_an_export_is_read_alike_however_it_is_cut_into_chunks(size):
+    names = [*AWKWARD_NAMES, "a", 'a",1', "a", 'a"', "line\u2028separator"]
+    rows = [(name, index, 255, 1) for name in names for index in range(3)]
+    csv = "".join(f"{quoted_cell(name)},{index},255,1\n" for name, index, *_ in rows).encode()
+    chunks = (csv[start : start + size] for start in range(0, len(csv), size))
+    export = Export.read(make_stream(), chunks)
+    assert list(zip(export.device, export.index, export.z1, export.z2, strict=True)) == rows
 
 
 def test_an_exported_frame_has_times_in_the_streams_zone(analyst, homes):

@@ -1,9 +1,10 @@
 """`Analyst`: one method for each thing that the API does, apart from taking reports."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
+from itertools import chain
 from numbers import Integral
 from typing import IO, Any, NamedTuple, Self
 from urllib.parse import quote
@@ -45,7 +46,7 @@ Bound = int | np.integer[Any] | str | date | np.datetime64
 
 _COMPACT_DATE = re.compile(r"(19\d\d|20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _TOKENS_PER_PAGE = 10_000
-_EXPORT_HEADER = b"device,index,z1,z2"
+_EXPORT_HEADER = b"device,index,z1,z2\n"
 
 
 class DeviceToken(NamedTuple):
@@ -219,21 +220,25 @@ class Analyst:
 
     def export(self, stream: str, **selection: Any) -> Export:
         """The reports as arrays, in memory. Options: start, stop, device, where."""
-        file = io.BytesIO()
-        self.export_csv(stream, file, **selection)
-        file.seek(0)
-        return Export.read(self.stream(stream).parameters(), file)
+        with self._exported_rows(stream, selection) as chunks:
+            return Export.read(self.stream(stream).parameters(), chunks)
 
     def export_csv(self, stream: str, file: IO[bytes], **selection: Any) -> None:
         """Write the reports to a binary file as they arrive. It takes the options of `export`."""
-        query = _query(queries.Query, **selection)
-        with self._connection.stream("GET", f"{stream_path(stream)}/reports", params=query) as csv:
-            chunks = csv.iter_bytes(2**16)
-            if not (first := next(chunks, b"")).startswith(_EXPORT_HEADER):
-                raise foreign_answer(csv)
-            file.write(first)
+        with self._exported_rows(stream, selection) as chunks:
+            file.write(_EXPORT_HEADER)
             for chunk in chunks:
                 file.write(chunk)
+
+    @contextmanager
+    def _exported_rows(self, stream: str, selection: dict[str, Any]) -> Iterator[Iterator[bytes]]:
+        """The CSV after its header, in chunks."""
+        query = _query(queries.Query, **selection)
+        with self._connection.stream("GET", f"{stream_path(stream)}/reports", params=query) as csv:
+            chunks = csv.iter_bytes(2**18)
+            if not (first := next(chunks, b"")).startswith(_EXPORT_HEADER):
+                raise foreign_answer(csv)
+            yield chain([first.removeprefix(_EXPORT_HEADER)], chunks)
 
     def erase_device(self, stream: str, device: str) -> int:
         """Erase a device's reports for good, and return how many there were."""

@@ -1,6 +1,7 @@
 """A stream's reports, read from their CSV export."""
 
-import io
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +14,10 @@ from hushwave_shared.stream import Stream
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Neighbouring rows whose first cell, which the server always quotes, is the same. Reading a name
+# once for them all halves the time of parsing.
+_ROWS_OF_ONE_DEVICE = re.compile(r'^((?>"[^"]*+")++),.*(?>\n\1,.*)*+', re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,27 +34,30 @@ class Export:
     z2: NDArray[Any]
 
     @classmethod
-    def read(cls, stream: Stream, file: io.BytesIO) -> Self:
-        """Parse the server's CSV, whose header is device,index,z1,z2."""
+    def read(cls, stream: Stream, chunks: Iterable[bytes]) -> Self:
+        """Parse the rows of the server's CSV as they arrive, while the server writes the next."""
         z_type = np.int64 if stream.mechanism.z1.steps_per_unit == 1 else np.float64
-        row_type = np.dtype(
-            [("device", object), ("index", np.int64), ("z1", z_type), ("z2", z_type)]
-        )
-        rows = np.empty(0, row_type)
-        header = file.readline()
-        if len(header) < len(file.getbuffer()):  # numpy warns if there are no rows to read
-            rows = np.loadtxt(
-                file,
-                row_type,
-                comments=None,
-                delimiter=",",
-                quotechar='"',
-                encoding="utf-8",
-                ndmin=1,
-                # Cached, so that all the rows of a device share one string in memory.
-                converters={0: cache(unescape_formula)},
+        row_type = np.dtype([("index", np.int64), ("z1", z_type), ("z2", z_type)])
+        # Cached, so that all the rows of a device share one string in memory.
+        name_in = cache(_name_in)
+        names, row_counts, parts = [], [], [np.empty(0, row_type)]
+        for lines in _whole_lines(chunks):
+            for run in _ROWS_OF_ONE_DEVICE.finditer(lines):
+                names.append(name_in(run[1]))
+                row_counts.append(run[0].count("\n") + 1)
+            parts.append(
+                np.loadtxt(
+                    lines.split("\n"),
+                    row_type,
+                    comments=None,
+                    delimiter=",",
+                    quotechar='"',
+                    usecols=(1, 2, 3),
+                    ndmin=1,
+                )
             )
-        return cls(stream, *(rows[name].copy() for name in ("device", "index", "z1", "z2")))
+        numbers = (np.concatenate([part[name] for part in parts]) for name in ("index", "z1", "z2"))
+        return cls(stream, np.array(names, object).repeat(np.array(row_counts, int)), *numbers)
 
     def __len__(self) -> int:
         return self.index.size
@@ -67,3 +75,18 @@ class Export:
             )
             frame.insert(2, "time", times.tz_convert(self.stream.timezone or "UTC"))
         return frame
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    """The text, cut only at the ends of lines. No name holds a line feed."""
+    rest = b""
+    for chunk in chunks:
+        lines, _, rest = (rest + chunk).rpartition(b"\n")
+        if lines:
+            yield lines.decode()
+    if rest:
+        yield rest.decode()
+
+
+def _name_in(quoted_cell: str) -> str:
+    return unescape_formula(quoted_cell[1:-1].replace('""', '"'))
