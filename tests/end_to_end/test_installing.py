@@ -86,6 +86,16 @@ main()
     assert "100 reports from 1 device" in base_install(code, "estimate", stream).stdout
 
 
+def test_a_question_loads_no_reporter_and_collects_garbage_once_loaded(base_install, server):
+    code = """
+import gc
+from hushwave_client.cli import main
+main(standalone_mode=False)
+assert gc.isenabled() and "hushwave_client.reporter" not in sys.modules
+"""
+    assert base_install(code, "estimate", server.create_stream().name).stdout
+
+
 @pytest.mark.parametrize(
     ("side", "line", "extra"),
     [

@@ -4,13 +4,13 @@ To add a subcommand, write a function of its name in `cli/<name>.py`, and list i
 May import any other part of the client; none of them imports this one.
 """
 
+import gc
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
-
-from hushwave_client.cli.common import plain_errors
-from hushwave_shared.console import print_in_utf8
 
 # Listed here so that help imports no command: some are slow to load, or need an extra.
 _SUMMARIES = {
@@ -33,7 +33,16 @@ _SUMMARIES = {
 
 
 class _LazyGroup(click.Group):
-    """Imports a subcommand only when it is run."""
+    """Imports a subcommand only when it is run, and the rest of Hushwave only after `__call__`."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as a process of its own. A short command spends most of its time on imports."""
+        gc.disable()  # until they are done: they make many objects, and little garbage
+        # numpy would start threads that spin, and that no command has work for.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # httpx would load its own command line, and with it `rich` if that is installed.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_SUMMARIES)
@@ -49,10 +58,14 @@ class _LazyGroup(click.Group):
             formatter.write_dl(list(_SUMMARIES.items()))
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        from hushwave_shared.console import print_in_utf8
+
         print_in_utf8()  # Here and not in the group's function, which --help does not reach.
         return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
+        from hushwave_client.cli.common import plain_errors
+
         with plain_errors():
             return super().invoke(ctx)
 
@@ -64,3 +77,7 @@ def main() -> None:
 
     The server and the token come from HUSHWAVE_URL and HUSHWAVE_TOKEN, or --url and --token.
     """
+    # The subcommand is imported by now. No collection need look at its modules, even at exit.
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
