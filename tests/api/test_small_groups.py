@@ -232,7 +232,22 @@ def test_the_withheld_bins_are_those_that_a_count_by_hand_finds(keys_of):
     counts = {key: np.unique(device[keys == key], return_counts=True)[1] for key in np.unique(keys)}
     expected = [key for key, n in counts.items() if n.size < 20 or 2 * n.max() > n.sum()]
     assert 0 < len(expected) < len(counts)
-    assert few_devices.withheld("bins")[0].tolist() == expected
+    withheld, _ = few_devices.withheld(*np.unique(keys, return_counts=True), "bins")
+    assert withheld.tolist() == expected
+
+
+def test_slots_of_many_homes_show_a_day_only_if_they_outweigh_its_slots_of_one():
+    # Home 0 reports alone in a day's first slots, and then twelve homes report in its last.
+    days = [(alone, together) for alone in (0, 9, 10, 11, 19, 20, 21, 40) for together in (1, 2, 5)]
+    is_present = np.zeros((12, len(days), 48), dtype=np.bool_)
+    for day, (alone, together) in enumerate(days):
+        is_present[0, day, :alone] = is_present[:, day, -together:] = True
+    device, index = is_present.reshape(12, -1).nonzero()
+    ones, names = np.ones_like(index), device.astype(str).astype(object)
+    reports = ArrayReports(make_load_stream(), ones, ones, index, names)
+    reports.least_devices = 10
+    shown = [48 * day for day, (alone, together) in enumerate(days) if alone <= 10 * together]
+    assert estimation.series(reports, SeriesOptions(step="day")).index.tolist() == shown
 
 
 @pytest.mark.parametrize(("long_runs", "last_shown"), [(12, 39), (9, 29)])

@@ -14,51 +14,59 @@ from hushwave_shared.limits import STRETCH_SLOTS
 # A table has a column for each bin. Its rows are the bin's key, its reports, the most in one slot,
 # an upper bound on its slots, and its first and last slot. These combine two columns of one bin.
 _COMBINE = (np.minimum, np.add, np.maximum, np.add, np.minimum, np.maximum)
-# Slots go into the table once this many wait, to keep memory flat.
-_MOST_WAITING = 2**20
+# A table's parts are merged once this many columns wait, to keep memory flat.
+_MOST_WAITING = 2**18
 # Bins nearer than this are read in one scan, which is quicker than two.
 _LONGEST_GAP = 16 * STRETCH_SLOTS
+
+
+class _Table:
+    """Gathers slots and their counts into a table of bins."""
+
+    def __init__(self, keys_of: Callable[[Integers], Integers]) -> None:
+        self._keys_of, self._waiting = keys_of, 0
+        self._parts = [np.zeros((len(_COMBINE), 0), dtype=np.int64)]
+
+    def add(self, slots: Integers, counts: Integers) -> None:
+        rows = [self._keys_of(slots), counts, counts, np.ones_like(counts), slots, slots]
+        self._parts.append(merged([np.stack(rows)], _COMBINE))
+        self._waiting += self._parts[-1].shape[1]
+        if self._waiting > _MOST_WAITING:
+            self._parts, self._waiting = [merged(self._parts, _COMBINE)], 0
+
+    def columns(self, keys: Integers) -> Integers:
+        """Those of these bins that it has."""
+        table = merged(self._parts, _COMBINE)
+        return table[:, np.isin(table[0], keys)]
 
 
 class FewDevices:
     """A bin needs `reports.least_devices` devices, and none of them may have most of its reports.
 
     `keys_of` gives each of some slots the key of its bin. Read `totals_by_slot` to its end, and
-    then ask for `withheld`. The totals settle most bins, and the rest are scanned.
+    then ask for `withheld`. Only a bin with a *thin* slot, of too few devices, can fail. The totals
+    settle most of those, and the rest are scanned.
     """
 
     def __init__(self, reports: Reports, keys_of: Callable[[Integers], Integers]) -> None:
         self._reports, self._keys_of, self._least = reports, keys_of, reports.least_devices
-        self._table = np.zeros((len(_COMBINE), 0), dtype=np.int64)
-        # Slots and their counts that are in no table yet. Most fleets never need one.
-        self._waiting: list[tuple[Integers, Integers]] = []
-        self._has_thin_slot = False
+        self._thin, self._has_thin_slot = _Table(keys_of), False
 
     def totals_by_slot(self) -> Iterator[SlotTotals]:
-        waiting = 0
         for chunk in self._reports.totals_by_slot():
             yield chunk
-            if self._least > 1:
-                self._has_thin_slot |= bool((chunk.counts < self._least).any())
-                self._waiting.append((chunk.indices, chunk.counts))
-                waiting += chunk.indices.size
-                if waiting > _MOST_WAITING:
-                    self._tabulate()
-                    waiting = 0
+            if self._least > 1 and (is_thin := chunk.counts < self._least).any():
+                self._thin.add(chunk.indices[is_thin], chunk.counts[is_thin])
+                self._has_thin_slot = True
 
-    def _tabulate(self) -> None:
-        tables = [self._table]
-        for slots, counts in self._waiting:
-            rows = [self._keys_of(slots), counts, counts, np.ones_like(counts), slots, slots]
-            tables.append(merged([np.stack(rows)], _COMBINE))
-        self._table, self._waiting = merged(tables, _COMBINE), []
+    def withheld(self, bins: Integers, counts: Integers, noun: str) -> tuple[Integers, list[str]]:
+        """The keys of the bins to leave out, and a reason if any. `noun` is the word for bins.
 
-    def withheld(self, noun: str) -> tuple[Integers, list[str]]:
-        """The keys of the bins to leave out, and a reason if any. `noun` is the word for bins."""
+        `bins` are the keys of all that have reports, ascending, and `counts` their reports.
+        """
         if not self._has_thin_slot:
-            return self._table[0, :0], []
-        self._tabulate()
-        keys, reports, fullest, slots, first, last = self._table
+            return bins[:0], []
+        keys, reports, fullest, slots, first, last = self._doubtful(bins, counts)
         # A device has at most one report in a slot.
         slots = np.minimum(slots, last - first + 1)
         is_shown = (np.maximum(fullest, reports // slots) >= self._least) & (reports >= 2 * slots)
@@ -68,11 +76,26 @@ class FewDevices:
         if is_shown.all():
             return keys[:0], []
         reason = (
-            f"{np.count_nonzero(~is_shown):,} of the {keys.size:,} {noun} with reports are left "
+            f"{np.count_nonzero(~is_shown):,} of the {bins.size:,} {noun} with reports are left "
             f"out, since fewer than {self._least} devices reported in them, or mostly one. They "
             "need a read token with the export grant."
         )
         return keys[~is_shown], [reason]
+
+    def _doubtful(self, bins: Integers, counts: Integers) -> Integers:
+        """The table of the bins whose other slots do not outweigh their thin ones."""
+        table = self._thin.columns(bins)
+        keys, in_thin_slots, _, thin_slots, *_ = table
+        reports = counts[np.searchsorted(bins, keys)]
+        in_other_slots = reports - in_thin_slots
+        most_slots = thin_slots + in_other_slots // self._least
+        is_doubtful = (in_other_slots == 0) | (reports < 2 * most_slots)
+        if not in_other_slots[is_doubtful].any():
+            return table[:, is_doubtful]
+        whole = _Table(self._keys_of)
+        for chunk in self._reports.totals_by_slot():
+            whole.add(chunk.indices, chunk.counts)
+        return whole.columns(keys[is_doubtful])
 
     def _count_devices(
         self, keys: Integers, first: Integers, last: Integers

@@ -65,7 +65,8 @@ class ProfileMeans:
         self._local_bins = local_bins
         few_devices = FewDevices(reports, local_bins.bins if local_bins else np.zeros_like)
         totals, self._last_index = _totals_in_bins(few_devices.totals_by_slot(), local_bins)
-        withheld, few_reasons = few_devices.withheld("bins")
+        (bins,) = totals.counts.nonzero()
+        withheld, few_reasons = few_devices.withheld(bins, totals.counts[bins], "bins")
         for column in totals:
             column[withheld] = 0
         self.counts, self.measured = totals.counts, bin_means(reports, totals)

@@ -1,6 +1,7 @@
 """The series: the mean and the total of the readings, step by step over real dates."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -53,9 +54,9 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
     """
     stream, level = reports.stream, options.level
     steps, reports = steps_of(stream, options.step), narrowed(reports, options.part_of_week)
-    few_devices = FewDevices(reports, lambda slots: steps.keys(slots.clip(max=steps.last_index)))
+    few_devices = FewDevices(reports, partial(_keys_of_any, steps))
     table, undated = _table_of_steps(few_devices.totals_by_slot(), steps)
-    withheld, few_reasons = few_devices.withheld("steps")
+    withheld, few_reasons = few_devices.withheld(table[0], table[1], "steps")
     if withheld.size:
         table = table[:, ~np.isin(table[0], withheld)]
     keys, counts, scores, spreads, first, last = table
@@ -85,6 +86,12 @@ def series(reports: Reports, options: SeriesOptions = _DEFAULTS) -> Series:
         total=total,
         peak=extreme(means, 1, level, _may_be_peak(counts, last - first + 1)) if mean else None,
     )
+
+
+def _keys_of_any(steps: Steps, slots: Integers) -> Integers:
+    """Slots that cannot be given a date get a key that no step has."""
+    keys = steps.keys(slots.clip(max=steps.last_index))
+    return np.where(slots > steps.last_index, np.iinfo(np.int64).max, keys)
 
 
 def _table_of_steps(chunks: Iterable[SlotTotals], steps: Steps) -> tuple[Integers, int]:
