@@ -84,8 +84,7 @@ class _Frames:
             plane[widths <= place] = 0
             excess <<= 8
             excess |= plane
-        out[:] = self._bases[which, None]
-        out += excess
+        np.add(excess, self._bases[which, None], out=out)
         for place in range(low, widest):
             (wide,) = (widths > place).nonzero()
             out[wide] += self._planes[firsts[wide] + place].astype(np.int64) << 8 * place
