@@ -484,3 +484,123 @@ def test_a_zone_in_words_is_heeded_or_asked_about(preview, header, first):
 def test_weekdays_and_clocks_without_a_colon_need_no_option(preview, header, cells):
     text, right = table(header, edges(DAYS["winter"], 30), cells)
     assert readings(preview(text, IN_BERLIN)) == right
+
+
+HALF_HOURS = edges(DAYS["winter"], 30, days=2)
+
+
+def closing_its_day(_, end):
+    return local(end - MINUTE, "%F ") + local(end, "%H:%M")
+
+
+def homes(header="device;time;kWh", **homes):
+    """A fleet's file from each home's edges and its way to write a time."""
+    tables = (
+        table("", times, lambda *span, home=home, cells=cells: f"{home};{cells(*span)}")[0][1:]
+        for home, (times, cells) in homes.items()
+    )
+    return f"{header}\n{''.join(tables)}"
+
+
+def by_start(start, _):
+    return local(start)
+
+
+def by_end(_, end):
+    return local(end)
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "cells"),
+    [
+        (HALF_HOURS, HALF_HOURS, by_end),
+        (HALF_HOURS, HALF_HOURS, closing_its_day),
+        (HALF_HOURS, HALF_HOURS, lambda *span: closing_its_day(*span).replace("00:00", "24:00")),
+        (HALF_HOURS, HALF_HOURS, lambda _, end: local(end - MINUTE)),
+        (HALF_HOURS[20:31], HALF_HOURS[20:31], by_end),
+        (HALF_HOURS, HALF_HOURS[17:], by_end),
+        (HALF_HOURS, HALF_HOURS[::2], by_end),
+        (HALF_HOURS, edges("2024-01-20", 30), by_end),
+        (edges("2024-01-20", 1440, 5), edges("2024-01-20", 1440, 5), by_end),
+    ],
+)
+@pytest.mark.parametrize("header", ["device;time;kWh", "device;start;kWh"])
+def test_one_device_of_ends_among_starts_is_refused(preview, usual, odd, cells, header):
+    text = homes(header, a=(usual, by_start), b=(usual, by_start), odd=(odd, cells))
+    for stamp in ("", "--stamp start", "--stamp end"):
+        refusal = preview(text, f"{IN_BERLIN} {stamp}").refusal
+        assert refusal.startswith(f"line {2 * len(usual)}: this device's times run one interval")
+    alone = preview(text, f"{IN_BERLIN} --where device=odd --stamp end")
+    assert readings(alone) == table("", odd, by_end)[1]
+
+
+def test_starts_and_ends_are_told_apart_in_any_order_and_number(preview):
+    header, *rows = homes(a=(HALF_HOURS, by_start), b=(HALF_HOURS, by_end)).splitlines(
+        keepends=True
+    )
+    random.Random(0).shuffle(rows)
+    text = header + "".join(rows)
+    assert len(preview(text, pasted(preview(text).refusal, "--where 'device=")).rows) == 192
+    mostly_ends = homes(a=(HALF_HOURS, by_start), b=(HALF_HOURS, by_end), c=(HALF_HOURS, by_end))
+    assert "ends do beside starts" in preview(mostly_ends, "--stamp end").refusal
+
+
+def test_a_column_that_marks_starts_and_ends_is_heeded(preview):
+    marked = {
+        "a": (HALF_HOURS, lambda time, _: f"{local(time)};start"),
+        "b": (HALF_HOURS[5:20], lambda _, time: f"{local(time)};end"),
+    }
+    text = homes("device;time;marks;kWh", **marked)
+    assert preview(text).refusal.startswith("'marks' marks some times as starts and some as ends")
+    alone = preview(text, f"{IN_BERLIN} --where marks=end --stamp end")
+    assert readings(alone) == table("", HALF_HOURS[5:20], by_end)[1]
+
+
+@pytest.mark.parametrize(
+    "kept", [slice(1, None), slice(-1), slice(1, -1), slice(2), slice(-2, None)]
+)
+@pytest.mark.parametrize("others", ["a", "ab"])
+def test_a_device_that_only_lacks_some_rows_is_read(preview, others, kept):
+    text = homes(**dict.fromkeys(others, (HALF_HOURS, by_start)), odd=(HALF_HOURS[kept], by_start))
+    right = table("", HALF_HOURS[kept], by_start)[1]
+    assert readings(preview(text, IN_BERLIN))[-len(right) :] == right
+
+
+def test_devices_that_come_and_go_are_not_taken_for_ends(preview):
+    draw = random.Random(0)
+    spans = [(0, 97), (0, 97), (1, 97), (0, 96), (0, 50)] * 100
+    spans += [(draw.randrange(40), draw.randrange(50, 96)) for _ in range(200)]
+    fleet = {f"h{at}": (HALF_HOURS[slice(*span)], by_start) for at, span in enumerate(spans)}
+    assert len(preview(homes(**fleet)).rows) == sum(stop - first - 1 for first, stop in spans)
+
+
+@pytest.mark.parametrize("kept", [slice(1, 48), slice(1, 30), slice(20, 23), slice(0)])
+@pytest.mark.parametrize("options", ["", "--stamp start", "--stamp end"])
+def test_a_date_alone_that_holds_the_day_s_total_is_no_reading(preview, kept, options):
+    rows = [f"2024-02-14 {at // 2}:{at % 2 * 3}0,{value}\n" for at, value in enumerate(use(48))]
+    rows = [*rows[kept], "2024-02-15 09:00,0.5\n", "2024-02-15 09:30,0.25\n"]
+    text = f"time,kwh\n2024-02-14,{sum(use(48)):.3f}\n{''.join(rows)}"
+    refusal = preview(text, options).refusal
+    assert refusal.startswith(
+        "line 2: this row has a date alone, and seems to hold the day's total"
+    )
+    values = preview(text, f"--stamp start {pasted(refusal, '--where')}").values
+    assert values == [*use(48)[kept], 0.5, 0.25]
+
+
+def test_a_date_alone_is_a_midnight_unless_the_values_show_totals(preview):
+    text, right = table("time;kWh", HALF_HOURS, lambda time, _: local(time).removesuffix(" 00:00"))
+    assert readings(preview(text, IN_BERLIN)) == right
+    short = "time,kwh\n2024-02-14,3\n2024-02-14 08:00,1\n2024-02-14 16:00,2\n"
+    assert "total" in preview(short).refusal
+    assert preview(short, "--where time=*").values == [3, 1, 2]
+
+
+def test_one_device_s_totals_are_found_among_the_others_midnights(preview):
+    text = "device,time,kwh\n" + "".join(
+        f"{home},2024-02-{day}{clock},{value}\n"
+        for home, first in (("a", 1), ("b", 0), ("c", 2), ("d", 1), ("odd", 3))
+        for day in (14, 15, 16)
+        for clock, value in (("", first), (" 08:00", 2), (" 16:00", 1))
+    )
+    assert preview(text).refusal.startswith("line 38: this row has a date alone")

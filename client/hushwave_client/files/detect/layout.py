@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hushwave_client.files.detect import words
 from hushwave_client.files.detect.header import Column, Header, find_header, list_columns, paste
-from hushwave_client.files.detect.time_columns import find_time, is_period, named_time
+from hushwave_client.files.detect.time_columns import find_time, is_period, named_time, side_named
 from hushwave_client.files.detect.units import units_in
 from hushwave_client.files.detect.zone_names import zones_in
 from hushwave_client.files.errors import FileError
@@ -41,6 +41,7 @@ class Layout:
     # Columns that may say something about each row's reading.
     flags: list[Column]
     units: list[Column]
+    sides: list[Column]  # whether its time is a start or an end
     zone: Column | None
     length: Column | None
 
@@ -50,6 +51,10 @@ class Layout:
         if self.is_wide:
             return period_number(self.values[0].name) is not None
         return len(self.time) == 2 and is_period(self.time[1])
+
+    def keeps_all(self, column: Column) -> bool:
+        """Whether --where 'COLUMN=*' vouches for every row."""
+        return Condition(column, "(?is)^.*$", keeps=True) in self.conditions
 
     def __str__(self) -> str:
         values = " + ".join(map(str, self.values))
@@ -115,9 +120,9 @@ def find_layout(table: TextTable, options: FileOptions) -> Layout:
             "a column of devices with --device, or number the rows in order with --start 0"
         )
     length = next((each for each in unread if words.LENGTH.found_in(each.name)), None)
-    return Layout(
-        header, time, end, index, values, is_wide, device, conditions, flags, units, zone, length
-    )
+    sides = [each for each in unread if all(map(side_named, _examples(each) or [""]))]
+    remarks = flags, units, sides, zone, length
+    return Layout(header, time, end, index, values, is_wide, device, conditions, *remarks)
 
 
 def period_number(name: str) -> str | None:

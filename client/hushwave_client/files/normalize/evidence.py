@@ -18,11 +18,11 @@ from hushwave_client.files.detect.time_columns import side_named
 from hushwave_client.files.detect.units import Unit, units_in
 from hushwave_client.files.detect.zone_names import Zone, offsets_in, zones_in
 from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
-from hushwave_client.files.normalize.intervals import DAY
+from hushwave_client.files.normalize.intervals import DAY, devices_a_step_late
 from hushwave_client.files.normalize.parse import ParsedFile, Remark
 from hushwave_client.files.normalize.register_signs import falls_like_use, register_rows
-from hushwave_client.files.normalize.rows import FileRows
-from hushwave_client.files.normalize.times import WrittenForms, short_of_round
+from hushwave_client.files.normalize.rows import IF_DEVICES_DIFFER, FileRows
+from hushwave_client.files.normalize.times import short_of_round
 from hushwave_client.files.options import FileOptions
 from hushwave_client.files.read.cells import CLOCK
 from hushwave_shared.clock import Instants
@@ -34,12 +34,15 @@ _TIMES_EXAMINED = 100_000
 _FILLER = r"-?9{3,}(\.9+)?|32767|-32768|65535|2147483647|-2147483648|4294967295"
 _FILLER_IN_READINGS = 10
 _LONGEST_LENGTH = 10**6  # in any unit; more would overflow
+# A day's total may miss the sum of its rows, as by a gap, if it is several readings' worth.
+_LEAST_SHARE_OF_TOTAL, _LEAST_READINGS_IN_TOTAL = 0.75, 6
 
 
 def weigh_stamps(
-    rows: FileRows, layout: Layout, forms: WrittenForms, closes_day: Mask, zone: Zone | None
+    parsed: ParsedFile, layout: Layout, closes_day: Mask, zone: Zone | None
 ) -> Literal["start", "end"]:
     """Which end of their intervals the times are. `closes_day` marks 00:00 written after 23:30."""
+    rows, forms = parsed.rows, parsed.forms
     named = {side: each for each in layout.time if (side := side_named(each.name))}
     if layout.is_wide:
         named = {}  # the date's name says nothing of the times across the header
@@ -82,8 +85,8 @@ def weigh_stamps(
     below = [label for each in layout.time for label in each.labels[1:]]
     if any(side_named(label) == "end" and not re.search(r"\d", label) for label in below):
         hints.append("the header speaks of ends")
-    for column in layout.header.columns:
-        if len(set(column.cells)) == 1 and _speaks_of_ends(f"interval {column.cells[0]}"):
+    for column, texts, _ in parsed.remarks:
+        if column in layout.sides and any(_speaks_of_ends(f"interval {text}") for text in texts):
             hints.append(f"{column} speaks of ends")
 
     if for_end and not for_start:
@@ -94,7 +97,29 @@ def weigh_stamps(
     raise FileError(
         f"the times may be the ends of their intervals, as {(for_end + hints)[0]}{against}; "
         "give --stamp end if so, and otherwise --stamp start"
+        + IF_DEVICES_DIFFER
+        * (len(rows.names) > 1)
     )
+
+
+def refuse_mixed_stamps(
+    parsed: ParsedFile, layout: Layout, closes_day: Mask, zone: Zone | None
+) -> None:
+    """Refuse starts and ends in one file, for which neither --stamp is right."""
+    rows, remedy = parsed.rows, "send each kind by itself, with --where and its own --stamp"
+    for column, texts, _ in parsed.remarks:
+        if column in layout.sides and {"start", "end"} <= set(map(side_named, texts)):
+            raise FileError(f"{column} marks some times as starts and some as ends; {remedy}")
+    if layout.device and len(rows.names) > 1 and not layout.keeps_all(layout.device):
+        latest = rows.when.max()
+        offsets = parsed.forms.offsets_at_ends(zone, latest, latest)
+        at_midnight = any(_is_midnight(latest + offset) for _, offset in offsets)
+        refuse(
+            rows.line,
+            devices_a_step_late(rows, closes_day, at_midnight)[rows.device],
+            "this device's times run one interval later than others', as ends do beside starts; "
+            f"{remedy}, or if all are alike, give {paste_where(layout.device, '=', '*')}",
+        )
 
 
 def are_last_moments(rows: FileRows) -> bool:
@@ -267,6 +292,34 @@ def _says_invalid(text: str) -> bool:
     )
 
 
+def weigh_dates_alone(parsed: ParsedFile, layout: Layout) -> None:
+    """Refuse dates without a time of day that hold their day's total, and not its midnight.
+
+    Only the values can tell, since spreadsheets write a midnight as a date alone too.
+    """
+    rows, alone = parsed.rows, parsed.forms.dates_alone
+    if sum(map(len, alone)) in (0, rows.line.size) or layout.keeps_all(layout.time[0]):
+        return
+    is_alone, values = np.isin(rows.line, np.concatenate(alone)), np.nansum(rows.value, axis=1)
+    days = (rows.when - np.timedelta64(1, "us") * ~is_alone).astype("M8[D]")  # 24:00 ends its day
+    by_day = pd.Series(values).mask(is_alone | (values == 0)).groupby([rows.device, days])
+    at = np.flatnonzero(is_alone & (values != 0))
+    sums, counts = (by_day.transform(how).to_numpy()[at] for how in ("sum", "count"))
+    usual = np.abs(values[~is_alone]).mean()
+    least = np.maximum(_LEAST_SHARE_OF_TOTAL * np.abs(sums), _LEAST_READINGS_IN_TOTAL * usual)
+    is_total = (np.abs(values[at]) >= least) | (np.isclose(values[at], sums, 0.01) & (counts > 1))
+    # A midnight may be as large by chance, but not most of the file's, nor of one device's.
+    totals, dates = (np.bincount(rows.device[at], w)[rows.device[at]] for w in (is_total, None))
+    is_total &= (2 * is_total.sum() >= at.size) | ((2 * totals >= dates) & (totals > 2))
+    keep_all = paste_where(layout.time[0], "=", "*")
+    refuse(
+        rows.line[at],
+        is_total,
+        "this row has a date alone, and seems to hold the day's total; leave such rows out "
+        f"with {keep_all.replace('*', '*:*')}, or if they are midnights, give {keep_all}",
+    )
+
+
 def weigh_fillers(rows: FileRows, note: Note) -> None:
     """Make missing the values such as -9999, if they are far beyond all the others."""
     for values in rows.value.T:
@@ -283,7 +336,7 @@ def weigh_fillers(rows: FileRows, note: Note) -> None:
 
 def weigh_register(rows: FileRows, layout: Layout, options: FileOptions) -> bool:
     """Whether the values are a register. Only the user can say so, but suspicion is a question."""
-    apart = "; if the devices differ, send each kind by itself with --where" * bool(layout.device)
+    apart = IF_DEVICES_DIFFER * bool(layout.device)
     for column, values in zip(layout.values, rows.value.T, strict=False):
         is_named = not layout.is_wide and words.REGISTER.found_in(*column.labels)
         if options.cumulative:

@@ -1,12 +1,15 @@
 """When each reading starts and how long it lasts, in files that give ends or number the hours."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from hushwave_client.files.detect.zone_names import Zone, offsets_in
 from hushwave_client.files.errors import FileError, Mask, Note, at_lines, refuse
-from hushwave_client.files.normalize.rows import FileRows
+from hushwave_client.files.normalize.rows import IF_DEVICES_DIFFER, FileRows
+from hushwave_client.files.normalize.times import short_of_round
 from hushwave_client.files.options import FileOptions
 from hushwave_client.meters.spacing import is_about
 from hushwave_shared.arrays import run_edges
@@ -34,6 +37,39 @@ def midnights_dated_a_day_early(rows: FileRows) -> Mask:
         starts_again = (times[following] == times[at] + step) & (device[following] == device[at])
         marked[order][at[is_next & (step > 0 * step) & ~starts_again]] = True
     return marked
+
+
+def devices_a_step_late(rows: FileRows, closes_day: Mask, ends_at_midnight: bool) -> Mask:
+    """Mark the devices that run from 00:30 to 00:00, say, beside some from 00:00 to 23:30.
+
+    `rows` are by device. `ends_at_midnight` is whether the file's latest time is a local midnight.
+    """
+    at = rows.device_edges()[:-1]
+    times = rows.when + DAY * closes_day if closes_day.any() else rows.when
+    first, last = np.minimum.reduceat(times, at), np.maximum.reduceat(times, at)
+    # The common divisor of a device's spacings is its step, whatever its gaps and its rows' order.
+    spacings = np.zeros(times.size, "m8[us]")
+    np.subtract(times[1:], times[:-1], out=spacings[:-1], where=rows.same_device_as_next())
+    step = np.gcd.reduceat(spacings.view(np.int64), at).view("m8[us]")
+    is_short = (short_of_round(first) > 0 * DAY) & (short_of_round(last) > 0 * DAY)
+    first, last = (each + short_of_round(each) * is_short for each in (first, last))
+
+    def at_usual_edge(if_starts: NDArray[Any], if_ends: NDArray[Any]) -> Mask:
+        """Whether each device's edge is the commonest, with its times as starts and as ends."""
+        edges = np.stack([if_starts, if_ends])
+        edges = np.where(step < DAY, edges - edges.astype("M8[D]"), edges.view("m8[us]"))
+        distinct, counts = np.unique(edges, return_counts=True)
+        is_usual = np.isin(edges, distinct[counts == counts.max()])
+        return is_usual & ~is_usual[::-1]  # one that fits both ways shows nothing
+
+    opens, closes = at_usual_edge(first, first - step), at_usual_edge(last + step, last)
+    is_early, is_late = opens & closes
+    # A device that lacks its first rows still gives itself away, by a midnight that most lack.
+    if ends_at_midnight and closes[0].sum() >= closes[1].sum():
+        is_early, is_late = closes[0], is_late | (closes[1] & (last == last.max()))
+    # Where devices come and go at all times, some are a step apart by chance.
+    is_split = is_early.any() and 2 * np.count_nonzero(is_early | is_late) > at.size
+    return np.asarray(is_late & is_split)
 
 
 def place_periods(
@@ -75,7 +111,8 @@ def place_periods(
     refuse(
         rows.line,
         is_beyond & ~is_empty,
-        "the day has no period of this number; give the --timezone in which clocks went back on it",
+        "the day has no period of this number; give the --timezone in which clocks went back on it"
+        + IF_DEVICES_DIFFER * (len(rows.names) > 1),
     )
     rows.keep(~is_beyond)
     return length, are_ends, in_utc[~is_beyond]

@@ -120,7 +120,7 @@ class _RowParser:
             )
             and all(":" in stamp and not is_zoned(stamp) for stamp in stamps)
         ]
-        remarks = (*layout.flags, *layout.units, layout.zone, layout.length)
+        remarks = (*layout.flags, *layout.units, *layout.sides, layout.zone, layout.length)
         self._remarks = {column: DictionaryBuilder() for column in remarks if column}
         self._without_colon = list(filter(is_clock_without_colon, layout.time[1:] + layout.end[1:]))
         self._devices = DictionaryBuilder()

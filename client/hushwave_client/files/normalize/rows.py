@@ -11,6 +11,7 @@ from hushwave_client.files.errors import Lines, Mask
 UNNAMED = ""  # the device of a file that names none
 # A check that looks at devices one by one takes so many of the most suspect, to stay quick.
 MOST_DEVICES_EXAMINED = 20
+IF_DEVICES_DIFFER = "; if the devices differ, send each kind by itself with --where"
 
 
 @dataclass

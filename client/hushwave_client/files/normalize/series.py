@@ -67,6 +67,7 @@ def read_series(
     evidence.weigh_flags(rows, layout, parsed.remarks, note)
     if not options.cumulative:
         evidence.weigh_fillers(rows, note)
+        evidence.weigh_dates_alone(parsed, layout)
     units = evidence.weigh_unit(rows, layout, parsed.remarks)
     _refuse_total_at_end(rows)
     has_zones = bool(parsed.has_zone.all())
@@ -138,9 +139,11 @@ def _place_times(
             rows.keep(order)
             has_zone = has_zone if has_zone.all() else has_zone[order]
         closes_day = intervals.midnights_dated_a_day_early(rows)
+        if not options.cumulative:
+            evidence.refuse_mixed_stamps(parsed, layout, closes_day, zone)
         stamp = options.stamp
         if stamp is None and not options.cumulative:
-            stamp = evidence.weigh_stamps(rows, layout, parsed.forms, closes_day, zone)
+            stamp = evidence.weigh_stamps(parsed, layout, closes_day, zone)
         are_ends = stamp == "end"
         if are_ends and evidence.are_last_moments(rows):
             rows.when += short_of_round(rows.when)

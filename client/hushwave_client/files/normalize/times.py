@@ -62,6 +62,7 @@ class WrittenForms:
     has_hour_24: bool = False
     has_hour_0: bool = False
     is_all_utc: bool = False
+    dates_alone: list[Lines] = field(default_factory=list)  # by block: those with no time of day
     # The first row's time and the last's, each with the offset from UTC that is written with it.
     outermost: list[tuple[Instants, timedelta]] = field(default_factory=list)
 
@@ -113,6 +114,9 @@ class TimeColumn:
         self.forms.has_hour_24 |= any(clock.startswith("24:") for clock in clocks)
         self.forms.has_hour_0 |= any(re.match("0?0:00(?!:0?[1-9])", clock) for clock in clocks)
         known = times[next(iter(self._column.conventions))]
+        at_midnight = np.flatnonzero((known == known.astype("M8[D]")) & ~has_zone)
+        has_clock = as_mask(pc.match_substring(cells.take(at_midnight), ":"))
+        self.forms.dates_alone.append(lines[at_midnight[~has_clock]])
         outermost = [(known[at], self._offset(cells[at].as_py())) for at in (0, -1)]
         self.forms.outermost = (self.forms.outermost or outermost)[:1] + outermost[1:]
         if ends is not None:
