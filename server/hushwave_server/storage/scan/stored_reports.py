@@ -101,23 +101,27 @@ class StoredReports(ScannedReports):
             table[cover[key]] += sums[columns]
 
     def _total_devices(self, totals: DeviceTotals) -> None:
-        if self._extent in self._kept or self._extent[0] >= self._extent[1]:
+        if self._extent in self._kept or self._whole_blocks(device_totals.BANDS[-1]) is None:
             super()._total_devices(totals)
             return
         for band in device_totals.BANDS:
-            # Take the nearest whole blocks, and scan only the difference at each end.
-            length = band.lengths[0]
-            start, stop = (
-                (at + length // 2) // length * length for at in (self._start, self._stop)
-            )
-            if start < stop:
-                self._add_device_pages(totals, band, start, stop)
-            else:
-                start = stop = self._stop
+            start, stop = self._whole_blocks(band) or (self._stop, self._stop)
+            self._add_device_pages(totals, band, start, stop)
             for first, end in ((self._start, start), (stop, self._stop)):
                 for rows in self._read(min(first, end), max(first, end), band.ordinals):
                     sums = sum_rows(self._summary, rows.codes)
                     totals.add(rows.devices, sums if first < end else -sums)
+
+    def _whole_blocks(self, band: device_totals.Band) -> Range | None:
+        """The band's blocks that come nearest to the selection, unless they save no scanning.
+
+        What they lack at each end is scanned and added, and what they have too much is subtracted.
+        """
+        length = band.lengths[0]
+        start, stop = ((at + length // 2) // length * length for at in (self._start, self._stop))
+        difference = abs(start - self._start) + abs(stop - self._stop)
+        # A scan of the selection itself is kept, and so serves the rest of the answer too.
+        return (start, stop) if 2 * difference < self._stop - self._start else None
 
     def _add_device_pages(
         self, totals: DeviceTotals, band: device_totals.Band, start: int, stop: int
