@@ -1,12 +1,15 @@
 """Whichever of a segment's blocks are stored, and whatever came since, its sums are a scan's."""
 
+import threading
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from sqlalchemy import delete, select, update
 
-from hushwave_server.storage import Damaged, Store
+from hushwave_server.storage import Damaged
+from hushwave_server.storage.catalog import labels
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.fold import leaves
 from hushwave_server.storage.formats import block_sums, segment_sums
@@ -23,6 +26,7 @@ from tests.support.reports import (
     fleet_reports,
     joined,
 )
+from tests.support.server import wait_until
 
 NORTH = Condition("feeder", "north")
 DEVICES, SLOTS, FIRST = 60, 1500, 900
@@ -37,12 +41,22 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(segment_writer, "_REPORTS_IN_A_STEP", 30_000)
 
 
+@pytest.fixture
+def eager(monkeypatch):
+    """The background thread sums every stream, and hardly pauses. List this before `store`."""
+    monkeypatch.setattr(segment_plan, "FEWEST_STREAM_REPORTS", 0)
+    monkeypatch.setattr(segment_scheduler, "_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(segment_scheduler, "_LONGEST_ROUND_SECONDS", 0.05)
+    monkeypatch.setattr(segment_scheduler, "_REST_PER_SECOND_OF_WORK", 0)
+    monkeypatch.setattr(segment_writer, "_LOCK_PATIENCE_SECONDS", 0.05)
+
+
 def label(store, stored, names, value="north"):
     store.set_labels(stored, {name: {"feeder": value} for name in names})
 
 
-def fill(store, kernel="range", present=0.9, max_lag=40):
-    stored = create(store, kernel, max_lag=max_lag)
+def fill(store, kernel="range", present=0.9, max_lag=40, name="meters"):
+    stored = create(store, kernel, max_lag=max_lag, name=name)
     reports = fleet_reports(stored.parameters, DEVICES, SLOTS, present=present, first=FIRST)
     append(store, stored, reports)
     label(store, stored, IN_NORTH)
@@ -206,15 +220,14 @@ def test_sums_made_during_an_erasure_are_not_stored(store, monkeypatch):
     stored, _ = fill(store)
     lock = store.database.lock
 
-    def erase_first(key):
-        monkeypatch.setattr(store.database, "lock", lock)
-        store.erase_device(stored, "meter-3")
-        return lock(key)
+    def erase_first(key, patience=None):
+        if threading.current_thread() is threading.main_thread():
+            monkeypatch.setattr(store.database, "lock", lock)
+            store.erase_device(stored, "meter-3")
+        return lock(key, patience)
 
     earlier = leaves_of(store, stored)
-    monkeypatch.setattr(
-        store.database, "lock", lambda key, *a, **k: (lock if a or k else erase_first)(key, *a, **k)
-    )
+    monkeypatch.setattr(store.database, "lock", erase_first)
     segment_writer.store_some(store.database, stored, NORTH, earlier)
     assert store.describe(stored).devices == DEVICES - 1
     assert stored_keys(store) == []
@@ -270,22 +283,66 @@ def test_only_the_largest_segments_are_stored(store, monkeypatch):
     assert largest == [("land", "ch"), ("odd", "0"), ("odd", "1")]
 
 
-def test_a_running_store_sums_a_segment_by_itself_and_drops_it_with_its_label(
-    database_url, monkeypatch
-):
-    def wait_for(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+def test_labels_of_devices_that_never_report_crowd_out_no_segment(store):
+    stored, _ = fill(store)
+    store.set_labels(stored, {f"meter-{at}": {"feeder": str(at % 10)} for at in range(2000)})
 
-    monkeypatch.setattr(segment_plan, "FEWEST_STREAM_REPORTS", 1)
-    monkeypatch.setattr(segment_scheduler, "_PAUSE_SECONDS", 0.05)
-    monkeypatch.setattr(segment_scheduler, "_REST_PER_SECOND_OF_WORK", 0)
-    with Store(database_url) as store:
-        stored, reports = fill(store)
-        wait_for(lambda: share_stored(store, stored) > 0.95)
-        assert_right(store, stored, reports)
+    with store.database.read() as connection:
+        largest = segment_plan.largest_segments(connection, stored.key, DEVICES)
+    assert largest == [("feeder", str(value)) for value in range(10)]
 
-        store.remove_label(stored, "feeder")
-        wait_for(lambda: not stored_keys(store))
+
+def test_a_running_store_sums_a_segment_by_itself_and_drops_it_with_its_label(eager, store):
+    stored, reports = fill(store)
+    wait_until(lambda: share_stored(store, stored) > 0.95)
+    assert_right(store, stored, reports)
+
+    store.remove_label(stored, "feeder")
+    wait_until(lambda: not stored_keys(store))
+
+
+def test_a_stream_with_endless_work_keeps_no_later_one_waiting(eager, store, monkeypatch):
+    store_some, has_begun = segment_writer.store_some, threading.Event()
+
+    def never_finish_the_first(database, stream, *rest):
+        if stream.parameters.name != "first":
+            return store_some(database, stream, *rest)
+        has_begun.set()
+        time.sleep(0.01)
+        return True
+
+    monkeypatch.setattr(segment_writer, "store_some", never_finish_the_first)
+    fill(store, name="first")
+    wait_until(has_begun.is_set)
+    later, _ = fill(store)
+    wait_until(lambda: share_stored(store, later) > 0.95)
+
+
+def test_a_locked_stream_keeps_no_other_waiting_and_is_summed_afterwards(eager, store):
+    locked, _ = fill(store, name="locked")
+    with store.database.lock(locked.key):
+        with store.database.write() as writer:
+            labels.set_values(writer, locked.key, {"feeder": {b"meter-1": "north"}})
+        other, _ = fill(store)
+        wait_until(lambda: share_stored(store, other) > 0.95)
+    wait_until(lambda: share_stored(store, locked) > 0.95)
+
+
+def test_a_damaged_stream_is_not_tried_again_until_it_is_repaired(eager, store, monkeypatch):
+    stored = create(store, max_lag=40)
+    append(store, stored, fleet_reports(stored.parameters, DEVICES, SLOTS, first=FIRST))
+    store.erase_before(stored, FIRST + 1)  # which moves the patches into their tiles
+    with store.database.write() as writer:
+        writer.execute(update(schema.tiles).values(blob=b"0123456789"))
+    looks, tries = (
+        Mock(wraps=function) for function in (block_sums.read_outline, segment_writer.store_some)
+    )
+    monkeypatch.setattr(segment_scheduler, "read_outline", looks)
+    monkeypatch.setattr(segment_writer, "store_some", tries)
+    label(store, stored, IN_NORTH)
+
+    wait_until(lambda: looks.call_count > 10)
+    # Once before its blocks were known to be quiet, and once after.
+    assert tries.call_count == 2
+    store.verify(stored, repair=True)
+    wait_until(lambda: tries.call_count > 2)

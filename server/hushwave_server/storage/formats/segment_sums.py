@@ -52,27 +52,27 @@ class Listing:
 
     @property
     def blocks(self) -> Blocks:
-        """With the segment's counts of reports."""
+        """Their counts are of the segment's reports, not the stream's."""
         return Blocks(*self.table[:3])
 
     @property
     def keys(self) -> Integers:
-        """Of the blocks' sums, counted from the segment's key."""
+        """The key of each block's sums, counted from the segment's key."""
         return self._row(3)
 
     @property
     def source_starts(self) -> Integers:
-        """A block's pairs reach no further back than this."""
+        """Where each block's *source* starts: the whole leaves that its pairs lie in."""
         return self._row(4)
 
     @property
     def source_counts(self) -> Integers:
-        """The whole stream's reports from there to the block's stop, when it was summed."""
+        """The whole stream's reports in each block's source, when it was summed."""
         return self._row(5)
 
     @property
     def device_fingerprints(self) -> Integers:
-        """Of the numbers of the devices that were summed."""
+        """For each block, the fingerprint of the devices that were summed."""
         return self._row(6)
 
     @property

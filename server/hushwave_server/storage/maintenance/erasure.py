@@ -46,7 +46,8 @@ def erase(
     only: Iterable[ReportRows] | None = None,
 ) -> None:
     """Remove a locked stream's selected reports, or `only` those of them. It can be run again."""
-    segment_writer.delete_others(database, stream, kept=[])
+    # Segments' sums include these reports, and would pass for current once as many more had come.
+    segment_writer.delete_rows(database, stream)
     row = streams.read_row(connection, stream)
     tile_writer = TileWriter(database, connection, stream, row)
     for rows in only or scan(lambda: nullcontext(connection), stream, selection):

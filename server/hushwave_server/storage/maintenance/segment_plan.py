@@ -16,7 +16,7 @@ FEWEST_STREAM_REPORTS = 2**21
 _MOST_SEGMENTS, _MOST_FLEETS = 1024, 4
 # A segment's block is stored if each of its numbers is expected to stand for this many reports.
 _REPORTS_FOR_A_NUMBER = 16
-# A question scans the newest block, so blocks are no longer than this, or twice the longest lag.
+# A question scans the newest block, so leaves are joined up to this length, or twice `max_lag`.
 _LONGEST_BLOCK = 1024
 # A segment's reports lie in time only roughly as the stream's do, and its pieces must be made of
 # whole blocks. So a block has at most this share of the most that the stream's piece may have.
@@ -27,19 +27,24 @@ _SHARE_OF_LATER_REPORTS = 1 / 16
 
 
 def largest_segments(connection: Connection, stream: int, fleet: int) -> list[Condition]:
-    """`fleet` is the stream's number of devices."""
-    sizes = {
-        Condition(label, value): min(size, fleet)
-        for label in labels.names(connection, stream)
-        for value, size in labels.values(connection, stream, label, _MOST_SEGMENTS)[0].items()
-    }
+    """Those to store, largest first. `fleet` is the number of devices that have reported."""
+    sizes: dict[Condition, int] = {}
+    for label in labels.names(connection, stream):
+        by_value = labels.values(connection, stream, label, _MOST_SEGMENTS).commonest
+        # Devices that never report have labels too, but a label's segments share one fleet.
+        labelled = max(sum(by_value.values()), fleet)
+        for value, size in by_value.items():
+            sizes[Condition(label, value)] = size * fleet // labelled
     largest = sorted(sizes, key=lambda segment: (-sizes[segment], segment))[:_MOST_SEGMENTS]
     fleets = np.cumsum([sizes[segment] for segment in largest]) / max(fleet, 1)
     return largest[: np.searchsorted(fleets, _MOST_FLEETS, "right")]
 
 
 def complete_blocks(leaves: Blocks, max_lag: int, stored: Blocks = NO_BLOCKS) -> Blocks:
-    """Blocks of whole leaves, beside the `stored` ones, with the stream's counts of reports."""
+    """The longest blocks that suit, outside the `stored` ones, with the stream's counts.
+
+    Each is made of whole leaves. The newest is left out, since its reports are still coming.
+    """
     is_stored = stored.holding(leaves) >= 0
     total = int(leaves.counts.sum())
     parts, length = [leaves[~is_stored]], max(_LONGEST_BLOCK, 2 ** (2 * max_lag - 1).bit_length())

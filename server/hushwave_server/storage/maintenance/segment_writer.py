@@ -31,6 +31,9 @@ from hushwave_shared.labels import Condition
 # One step sums blocks with about this many of the stream's reports, and at least one block.
 _REPORTS_IN_A_STEP = 2**24
 _ROWS_AT_ONCE, _BLOCKS_CHECKED_AT_ONCE = 256, 32
+# An erasure or a repair may lock a stream for minutes. Other streams, and a shutdown, must not wait
+# for that, so the step fails and is taken again later.
+_LOCK_PATIENCE_SECONDS = 2.0
 
 
 class _Segment:
@@ -99,15 +102,14 @@ def store_some(
             blobs = segment.encode(listing.keys[listing.blocks.holding(due)], table, pages)
         elif len(listing) == len(segment.stored):
             return False
-        witness = _sums_of_stream(connection, stream, sources)
+        source_sums = _sums_of_stream(connection, stream, sources)
 
-    with database.lock(stream.key) as connection:
+    with database.lock(stream.key, _LOCK_PATIENCE_SECONDS) as connection:
         # Another replica, an erasure or a failover may have come between.
+        stored_now = read_listing(connection, stream.key, segment.key)
         if not (
-            np.array_equal(
-                read_listing(connection, stream.key, segment.key).table, segment.stored.table
-            )
-            and np.array_equal(_sums_of_stream(connection, stream, sources), witness)
+            np.array_equal(stored_now.table, segment.stored.table)
+            and np.array_equal(_sums_of_stream(connection, stream, sources), source_sums)
         ):
             return True
         unused = segment.key + np.setdiff1d(segment.stored.keys, listing.keys)
@@ -120,10 +122,8 @@ def store_some(
 
 def _sums_of_stream(connection: Connection, stream: StoredStream, ranges: Blocks) -> Integers:
     """The whole stream's sums over these ranges, which any change to their reports would change."""
-    reports, width = (
-        streams.read_row(connection, stream).reports,
-        summary_for(stream.parameters).width,
-    )
+    reports = streams.read_row(connection, stream).reports
+    width = summary_for(stream.parameters).width
     directory = block_sums.read_outline(connection, stream.key, reports).directory
     rows = np.full(len(directory.leaves), -1)
     for start, stop in zip(ranges.starts.tolist(), ranges.stops.tolist(), strict=True):
@@ -134,15 +134,26 @@ def _sums_of_stream(connection: Connection, stream: StoredStream, ranges: Blocks
     return total
 
 
-def delete_others(database: Database, stream: StoredStream, kept: list[Condition]) -> None:
-    """Delete the rows of all a locked stream's segments but those `kept`, some at a time.
+def stored_segments(connection: Connection, stream: StoredStream) -> set[int]:
+    """The keys of the segments that have any row."""
+    keys = list_keys(connection, schema.segment_sums, stream.key)
+    return {key // SEGMENT_KEYS * SEGMENT_KEYS for key in keys}
+
+
+def delete_segment(database: Database, stream: StoredStream, segment: int) -> None:
+    with database.lock(stream.key, _LOCK_PATIENCE_SECONDS):
+        delete_rows(database, stream, segment, segment + SEGMENT_KEYS - 1)
+
+
+def delete_rows(
+    database: Database, stream: StoredStream, first: int = 0, last: int = 2**63 - 1
+) -> None:
+    """Delete a locked stream's rows with these keys, by default all, some at a time.
 
     Each listing goes before its blocks, so no question misses a row.
     """
-    segments = set(map(segment_key, kept))
     with database.read() as connection:
-        keys = list_keys(connection, schema.segment_sums, stream.key)
-    keys = [key for key in keys if key // SEGMENT_KEYS * SEGMENT_KEYS not in segments]
+        keys = list_keys(connection, schema.segment_sums, stream.key, first, last)
     for some in _in_parts(keys):
         with database.write() as writer:
             write_blobs(writer, schema.segment_sums, stream.key, dict.fromkeys(some, b""))

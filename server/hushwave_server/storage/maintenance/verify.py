@@ -6,6 +6,7 @@ from sqlalchemy import Connection, Table, delete, func, select
 
 from hushwave_server.reports.keys import ORDINAL_BITS
 from hushwave_server.storage.catalog import streams
+from hushwave_server.storage.catalog.devices import mark_change
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
@@ -61,6 +62,8 @@ def verify(
             streams.change_row(
                 writer, stream, row.revision, revision=streams.new_revision(), **columns
             )
+            # So that every replica sums the segments again.
+            mark_change(writer, stream.key)
             inbox.remove(writer, [key for key, _ in lost])
             for table, keys in reader.damaged.items():
                 write_blobs(writer, table, stream.key, dict.fromkeys(keys, b""))
