@@ -346,3 +346,16 @@ def test_a_damaged_stream_is_not_tried_again_until_it_is_repaired(eager, store, 
     assert tries.call_count == 2
     store.verify(stored, repair=True)
     wait_until(lambda: tries.call_count > 2)
+
+
+def test_a_repair_straight_after_the_first_sums_has_them_made_again(store):
+    stored, _ = fill(store)
+    scheduler = segment_scheduler.SegmentScheduler(store.database, lambda: True)
+    scheduler.close()  # so that its thread leaves the passes to this test
+    for _ in range(2):
+        list(scheduler._pass(stored))
+    with store.database.write() as writer:
+        writer.execute(update(schema.segment_sums).values(blob=b"0123456789"))
+    assert store.verify(stored, repair=True)
+    list(scheduler._pass(stored))
+    assert share_stored(store, stored) > 0.95
