@@ -1,6 +1,5 @@
 """The two forms of a batch on the wire. docs/protocol.md describes them byte by byte."""
 
-import math
 import struct
 from functools import lru_cache
 from typing import Annotated, Any
@@ -38,7 +37,8 @@ _HEADER = struct.Struct("<4s6I")
 # One value of START_TYPE, and one of LENGTH_TYPE.
 _RUN = struct.Struct("<qI")
 _ALL_BYTES = bytes(range(256))
-# Beyond this many, numpy checks values quicker than `bytes.translate`.
+_ONE_SLOT = np.array(1, LENGTH_TYPE).tobytes()
+# Up to this size, a body or a column is worth checking without numpy.
 _FEW_BYTES = 4096
 
 # The tags are in angle brackets so that `invalid_input` leaves them out of a field's path.
@@ -91,8 +91,21 @@ class _JsonOutline(BaseModel):
     z2: Annotated[Annotated[float, _One] | _ListNumber, _SHAPE]
 
 
+class _JsonReport(BaseModel):
+    """A `JsonBatch` with no list, which is quicker to parse."""
+
+    model_config = JsonBatch.model_config
+
+    device: str
+    index: int
+    z1: float
+    z2: float
+
+
 _LONGEST_JSON_PARSED_WHOLE = 2**18
 _STRICT = JsonBatch.model_config
+# Called directly, since `model_validate_json` would add half as much again.
+_parse_report = TypeAdapter(_JsonReport).validator.validate_json
 _Z_PARSER: TypeAdapter[Any] = TypeAdapter(Annotated[list[float], _Bounded], config=_STRICT)
 _COLUMN_PARSERS: dict[str, TypeAdapter[Any]] = {
     "device": TypeAdapter(Annotated[list[str], _Bounded], config=_STRICT),
@@ -166,14 +179,11 @@ def decode_batch(mechanism: Mechanism, body: bytes) -> Batch:
 
 def decode_json_batch(mechanism: Mechanism, body: bytes) -> Batch:
     """Check a JSON body in full."""
-    if len(body) > _LONGEST_JSON_PARSED_WHOLE:
-        columns = _parse_in_pieces(body)
-    else:
-        parsed = _parse_json(body)
-        if batch := _plain_report(mechanism, parsed):
-            check_epoch_reports(mechanism, batch)
-            return batch
-        columns = dict(parsed)
+    if batch := _plain_report(mechanism, body):
+        check_epoch_reports(mechanism, batch)
+        return batch
+    is_long = len(body) > _LONGEST_JSON_PARSED_WHOLE
+    columns = _parse_in_pieces(body) if is_long else dict(_parse_json(body))
     batch = batch_of_columns(mechanism, **columns)
     check_batch_limits(batch)
     return batch
@@ -218,22 +228,31 @@ def _parse_column(field: str, body: bytes, pieces: list[slice]) -> NDArray[Any]:
     return np.concatenate(arrays)
 
 
-def _plain_report(mechanism: Mechanism, columns: JsonBatch) -> Batch | None:
-    """The batch of a single valid report, made without numpy, which would triple its cost.
+def _plain_report(mechanism: Mechanism, body: bytes) -> Batch | None:
+    """The batch of a single valid report, made without numpy, which would cost many times as much.
 
     None for anything else, including a report that needs rounding or has values out of range.
     """
-    device, index = columns.device, columns.index
-    if isinstance(device, list) or isinstance(index, list) or not 0 <= index <= limits.MAX_INDEX:
+    if len(body) > _FEW_BYTES or b"[" in body:
         return None
-    packed = []
-    for z, axis in ((columns.z1, mechanism.z1), (columns.z2, mechanism.z2)):
-        steps = math.nan if isinstance(z, list) else z * axis.steps_per_unit
-        if not (axis.lowest <= steps <= axis.highest and steps.is_integer()):
-            return None
-        packed.append(struct.pack(f"<{mechanism.step_type.char}", int(steps)))
-    name = check_device_name(device).encode()
-    return Batch(1, 1, name, struct.pack("<q", index), struct.pack("<I", 1), *packed)
+    try:
+        report = _parse_report(body)
+    except ValidationError:
+        return None
+    z1 = _packed_step(report.z1, mechanism.z1, mechanism.step_type.itemsize)
+    z2 = _packed_step(report.z2, mechanism.z2, mechanism.step_type.itemsize)
+    if not (z1 and z2 and 0 <= report.index <= limits.MAX_INDEX):
+        return None
+    name = check_device_name(report.device).encode()
+    start = report.index.to_bytes(START_TYPE.itemsize, "little")
+    return Batch(1, 1, name, start, _ONE_SLOT, z1, z2)
+
+
+def _packed_step(z: float, axis: Axis, size: int) -> bytes | None:
+    steps = z * axis.steps_per_unit
+    if axis.lowest <= steps <= axis.highest and steps.is_integer():
+        return int(steps).to_bytes(size, "little", signed=steps < 0)
+    return None
 
 
 def _check_runs(batch: Batch) -> None:
