@@ -204,11 +204,14 @@ def test_a_segment_that_joined_late_is_not_scanned_for_the_time_before(store):
     assert_right(store, stored, reports)
 
 
-def test_an_erasure_deletes_the_sums_even_if_as_many_reports_then_come(store):
+def test_an_erasure_deletes_the_sums_that_include_what_it_erases(store):
     stored, reports = fill(store, present=1)
     store_north(store, stored)
+    keys = stored_keys(store)
     store.erase_before(stored, FIRST + 1)
-    assert stored_keys(store) == []
+    assert set(stored_keys(store)) < set(keys)
+    assert 0.85 < share_stored(store, stored) < 0.95
+    assert_right(store, stored, reports.take(reports.index > FIRST))
 
     store_north(store, stored)
     store.erase_device(stored, "meter-3")

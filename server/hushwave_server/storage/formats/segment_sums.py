@@ -2,7 +2,7 @@
 
 Folds and changes of labels leave these rows alone. Instead, each block notes what it was summed
 from, and is used only while that still holds. Reports are compared by their count, which is sound
-because whatever removes a report first deletes all of the stream's rows here.
+because whatever removes a report first deletes the blocks that may include it.
 """
 
 from collections.abc import Iterator

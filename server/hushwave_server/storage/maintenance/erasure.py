@@ -47,7 +47,7 @@ def erase(
 ) -> None:
     """Remove a locked stream's selected reports, or `only` those of them. It can be run again."""
     # Segments' sums include these reports, and would pass for current once as many more had come.
-    segment_writer.delete_rows(database, stream)
+    segment_writer.delete_before(database, connection, stream, selection.stop)
     row = streams.read_row(connection, stream)
     tile_writer = TileWriter(database, connection, stream, row)
     for rows in only or scan(lambda: nullcontext(connection), stream, selection):

@@ -15,7 +15,7 @@ FEWEST_STREAM_REPORTS = 2**21
 # them. The second bounds the work: each report is summed again for each segment that it is in.
 _MOST_SEGMENTS, _MOST_FLEETS = 1024, 4
 # A segment's block is stored if each of its numbers is expected to stand for this many reports.
-_REPORTS_FOR_A_NUMBER = 16
+_REPORTS_FOR_A_NUMBER = 8
 # A question scans the newest block, so leaves are joined up to this length, or twice `max_lag`.
 _LONGEST_BLOCK = 1024
 # A segment's reports lie in time only roughly as the stream's do, and its pieces must be made of

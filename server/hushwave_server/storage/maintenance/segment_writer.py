@@ -19,7 +19,9 @@ from hushwave_server.storage.formats import block_sums
 from hushwave_server.storage.formats.blobs import fetch_blobs, is_intact, list_keys, write_blobs
 from hushwave_server.storage.formats.packed_numbers import seal_vectors
 from hushwave_server.storage.formats.segment_sums import (
+    NO_LISTING,
     SEGMENT_KEYS,
+    Listing,
     read_listing,
     segment_key,
 )
@@ -141,22 +143,31 @@ def stored_segments(connection: Connection, stream: StoredStream) -> set[int]:
 
 
 def delete_segment(database: Database, stream: StoredStream, segment: int) -> None:
-    with database.lock(stream.key, _LOCK_PATIENCE_SECONDS):
-        delete_rows(database, stream, segment, segment + SEGMENT_KEYS - 1)
+    with database.lock(stream.key, _LOCK_PATIENCE_SECONDS) as connection:
+        _keep_only(database, connection, stream, segment, NO_LISTING)
 
 
-def delete_rows(
-    database: Database, stream: StoredStream, first: int = 0, last: int = 2**63 - 1
+def delete_before(
+    database: Database, connection: Connection, stream: StoredStream, index: int
 ) -> None:
-    """Delete a locked stream's rows with these keys, by default all, some at a time.
+    """Delete the blocks of a locked stream's segments that may include a report before `index`."""
+    for segment in stored_segments(connection, stream):
+        listing = NO_LISTING
+        with suppress(Damaged):
+            listing = read_listing(connection, stream.key, segment)
+        _keep_only(database, connection, stream, segment, listing[listing.source_starts >= index])
 
-    Each listing goes before its blocks, so no question misses a row.
-    """
-    with database.read() as connection:
-        keys = list_keys(connection, schema.segment_sums, stream.key, first, last)
-    for some in _in_parts(keys):
+
+def _keep_only(
+    database: Database, connection: Connection, stream: StoredStream, segment: int, kept: Listing
+) -> None:
+    """The listing changes first, so no question misses a row. The rest go some at a time."""
+    table = schema.segment_sums
+    keys = list_keys(connection, table, stream.key, segment + 1, segment + SEGMENT_KEYS - 1)
+    others = np.setdiff1d(keys, segment + np.append(kept.keys, kept.keys + 1)).tolist()
+    for blobs in ({segment: kept.encode()}, *(dict.fromkeys(k, b"") for k in _in_parts(others))):
         with database.write() as writer:
-            write_blobs(writer, schema.segment_sums, stream.key, dict.fromkeys(some, b""))
+            write_blobs(writer, table, stream.key, blobs)
 
 
 def count_differing_rows(connection: Connection, stream: StoredStream) -> int:
