@@ -130,6 +130,19 @@ def test_damaged_reports_stall_no_other_stream_and_repair_frees_their_own(
     assert store.verify(stored) == []
 
 
+def test_a_fleets_latest_reports_sent_again_wait_for_the_repair_of_their_tile(store):
+    stored = create(store)
+    reports = fleet_reports(stored.parameters, 1200, 256)
+    append(store, stored, reports)
+    store.describe(stored)
+    flip_a_bit(store, stored, schema.tiles)
+    append(store, stored, reports)
+
+    assert store.describe(stored).pending == reports.index.size
+    store.verify(stored, repair=True)
+    assert_same_sums(store, stored, reports)
+
+
 def test_a_damaged_inbox_row_is_set_aside_and_the_rest_is_folded(store):
     stored = create(store)
     with store.database.lock(stored.key):

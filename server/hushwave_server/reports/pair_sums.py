@@ -20,9 +20,9 @@ Score = Callable[[Codes], Floats]
 # The `starts` of a single piece that has all time.
 ONE_PIECE = np.zeros(1, dtype=np.int64)
 
-# The slots in one strip, over all its rows, of which it therefore has at most 1,024. With this many
-# its scores stay near the processor, and `products_by_piece` is exact for them.
-_STRIP_SLOTS = 2**18
+# The most slots and rows in one strip. With this many its scores stay near the processor, and
+# `products_by_piece` is exact for them.
+_STRIP_SLOTS, _STRIP_ROWS = 2**18, 2**10
 # The rest affect speed alone. A row of a strip has up to this many consecutive stretches, which
 # then share their past.
 _STRETCHES_IN_A_ROW = 8
@@ -57,7 +57,8 @@ def strips(
     Piece i of time runs from `starts[i]` up to the next start. With `by_device`, a strip's devices
     are all of one device group.
     """
-    if not len(later) or not len(earlier):
+    present = later.codes[:, used_columns(later.codes)] != 0
+    if not present.size or not len(earlier):
         return
     reach = stretches_within(max_lag)
     firsts, lengths = _runs_of_stretches(later.keys)
@@ -66,11 +67,11 @@ def strips(
     ends = first_indices, first_indices + lengths * STRETCH_SLOTS - 1
     kinds = np.searchsorted(starts[1:], ends, "right").sum(axis=0) * _STRETCHES_IN_A_ROW + lengths
     kinds = kinds * DEVICE_GROUPS + (device_groups(devices) if by_device else 0)
-    first_reports = first_indices + (later.codes != 0).argmax(axis=1)[firsts]
-    order, cuts = _sort_by_kind_and_start(kinds, first_reports)
+    order, cuts = _sort_by_kind_and_start(kinds, first_indices + present.argmax(axis=1)[firsts])
     for first_row, end_row in pairwise(cuts):
         length = int(lengths[order[first_row]])
-        height = max(_STRIP_SLOTS // (length * STRETCH_SLOTS + max_lag), 1)
+        widest = (length - 1) * STRETCH_SLOTS + present.shape[1] + max_lag
+        height = min(_STRIP_SLOTS // widest, _STRIP_ROWS)
         for start in range(first_row, end_row, height):
             rows = order[start : min(start + height, end_row)]
             codes = later.codes.take(firsts[rows, None] + np.arange(length), axis=0)

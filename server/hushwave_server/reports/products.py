@@ -20,7 +20,7 @@ from hushwave_shared.arrays import Floats
 # A matrix product takes this many columns at a time.
 _PRODUCT_COLUMNS = 64
 # Transforms are quicker from this many columns and lags, if no block is shorter than this.
-_FEWEST_TRANSFORMED_COLUMNS, _FEWEST_TRANSFORMED_LAGS, _SHORTEST_BLOCK = 96, 96, 32
+_FEWEST_TRANSFORMED_COLUMNS, _FEWEST_TRANSFORMED_LAGS, _SHORTEST_BLOCK = 128, 96, 32
 # A transform costs each slot much the same at any length, and a product of two blocks far less.
 _BLOCKS_IN_MAX_LAG = 4
 

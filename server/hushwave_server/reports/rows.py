@@ -86,8 +86,9 @@ class ReportRows:
         follows = (distance > 0) & (distance <= reach)
         # A row that itself changes counts only if it has a report after its first changed slot.
         (same,) = (distance == 0).nonzero()
+        same = same[has_reports(self.codes[same, used_columns(changed.codes).start :])]
         present = self.codes[same] != 0
-        first_changed = (changed.codes != 0).argmax(axis=1)[nearest[same]]
+        first_changed = (changed.codes[nearest[same]] != 0).argmax(axis=1)
         columns = np.arange(STRETCH_SLOTS, dtype=np.uint8)
         follows[same] = (present & (columns > first_changed.astype(np.uint8)[:, None])).any(axis=1)
         return self[follows].occupied()
@@ -102,6 +103,8 @@ def has_reports(codes: Codes) -> NDArray[np.bool_]:
 
 def used_columns(codes: Codes) -> slice:
     """From the first column with a report to the last."""
+    if codes.size and codes[0, 0] and codes[0, -1]:
+        return slice(0, codes.shape[1])
     (columns,) = codes.max(axis=0, initial=0).nonzero()
     return slice(int(columns[0]), int(columns[-1]) + 1) if columns.size else slice(0, 0)
 
@@ -114,6 +117,8 @@ def reports_in(codes: Codes) -> Codes:
 
 def count_reports(codes: Codes, axis: int) -> Integers:
     """The reports in each row or column. Several times quicker than np.count_nonzero."""
+    if codes.min(initial=1):
+        return np.full(codes.shape[1 - axis], codes.shape[axis], dtype=np.int64)
     present = (codes != 0).view(np.uint8)
     counts: Integers = present.sum(axis, np.min_scalar_type(codes.shape[axis])).astype(np.int64)
     return counts

@@ -136,7 +136,9 @@ def sum_rows(summary: Summary, codes: Codes) -> Integers:
     totals[:, 0] = count_reports(codes, axis=1)
     for at in range(0, len(codes), height):
         scores = summary.score(codes[at : at + height])
-        totals[at : at + height, 1:].T[:] = scores.sum(axis=1), np.vecdot(scores, scores)
+        # As a matrix product, since numpy sums short rows ten times slower.
+        totals[at : at + height, 1] = scores @ np.ones(codes.shape[1])
+        totals[at : at + height, 2] = np.vecdot(scores, scores)
     return totals
 
 

@@ -12,7 +12,7 @@ from hushwave_server.reports.keys import split_keys, stretch_keys
 from hushwave_server.reports.rows import ReportRows
 from hushwave_server.reports.summaries import Summary
 from hushwave_server.reports.summing import sum_rows
-from hushwave_server.reports.sums import DEVICE_TOTALS, DeviceTotals, add_up, sum_levels
+from hushwave_server.reports.sums import DEVICE_TOTALS, DeviceTotals, sum_levels
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.formats.blobs import read_blobs
 from hushwave_server.storage.formats.device_totals import (
@@ -75,24 +75,23 @@ class DeviceWriter:
     def _whole_totals(
         self, devices: Integers, unsaved: dict[int, bytes], patches: list[Patch]
     ) -> Integers:
-        totals = np.zeros((devices.size, DEVICE_TOTALS), dtype=np.int64)
-        if not devices.size:
-            return totals
+        # A row for each kind of total, since numpy indexes one row several times quicker.
+        totals = np.zeros((DEVICE_TOTALS, devices.size), dtype=np.int64)
+
+        def add(owners: Integers, rows: Integers) -> None:
+            positions = np.searchsorted(devices, owners)
+            for total, column in zip(totals, rows.T, strict=True):
+                np.add.at(total, positions, column)
+
         for keys, _ in _in_batches(page_keys(stretch_keys(devices, devices * 0), WHOLE_TIER)):
             blobs = self._read([key for key in keys if key not in unsaved])
             entries = decode_pages(blobs | {key: unsaved[key] for key in keys if unsaved.get(key)})
             is_changed = is_among(entries.devices, devices)
-            totals[np.searchsorted(devices, entries.devices[is_changed])] = entries.totals[
-                is_changed
-            ]
+            add(entries.devices[is_changed], entries.totals.compress(is_changed, axis=0))
         for patch in patches:
-            patched = split_keys(patch.keys)[0]
-            is_changed = is_among(patched, devices)
-            patched, sums = add_up(
-                patched[is_changed], sum_rows(self._summary, patch.codes[is_changed])
-            )
-            totals[np.searchsorted(devices, patched)] += sums
-        return totals
+            changed = patch.take(is_among(split_keys(patch.keys)[0], devices))
+            add(split_keys(changed.keys)[0], sum_rows(self._summary, changed.codes))
+        return totals.T
 
     def _read(self, keys: list[int]) -> dict[int, bytes]:
         return read_blobs(self._connection, schema.device_totals, self._stream, keys)

@@ -14,10 +14,12 @@ from hushwave_server.storage.catalog import streams
 from hushwave_server.storage.catalog.devices import ERASED, DeviceNumbers
 from hushwave_server.storage.catalog.streams import StoredStream, StreamRow
 from hushwave_server.storage.db.database import Database
+from hushwave_server.storage.fold.memory import FoldMemory
 from hushwave_server.storage.fold.tile_writer import TileWriter
 from hushwave_server.storage.ingest import inbox
-from hushwave_shared.arrays import Integers, expand_runs
+from hushwave_shared.arrays import Integers, distinct, expand_runs
 from hushwave_shared.batch import LENGTH_TYPE, START_TYPE, Batch
+from hushwave_shared.limits import STRETCH_SLOTS
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ def fold(
     database: Database,
     connection: Connection,
     numbers: DeviceNumbers,
+    memory: FoldMemory,
     stream: StoredStream,
     ids: list[int],
 ) -> None:
@@ -64,9 +67,13 @@ def fold(
         stream,
         row,
         lambda added: {"folded_early": row.folded_early + added, **bounds},
+        memory.take(stream, row.revision),
     )
     if runs.codes.size:
         tile_writer.plan(count_runs(runs.starts, runs.lengths))
+        stretch = int(runs.starts.min()) // STRETCH_SLOTS
+        if (runs.starts + runs.lengths).max() <= (stretch + 1) * STRETCH_SLOTS:
+            tile_writer.expect_only(stretch, distinct(runs.devices))
         for arrivals in arrange(*runs):
             conflicts += arrivals.count_conflicts(tile_writer.add(arrivals.to_rows()))
     tile_writer.commit(
@@ -77,6 +84,8 @@ def fold(
         folded_early=0,
         **bounds,
     )
+    if remembered := tile_writer.remembered():
+        memory.keep(stream, remembered)
 
 
 def _index_bounds(runs: Runs, row: StreamRow) -> dict[str, int]:

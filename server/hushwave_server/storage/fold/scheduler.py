@@ -13,6 +13,7 @@ from hushwave_server.storage.catalog.devices import DeviceNumbers
 from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.db.database import Database
 from hushwave_server.storage.errors import Damaged, StreamLocked, Unavailable, UnknownStream
+from hushwave_server.storage.fold.memory import FoldMemory
 from hushwave_server.storage.fold.merge import fold
 from hushwave_server.storage.ingest import inbox
 
@@ -38,6 +39,7 @@ class FoldScheduler:
 
     def __init__(self, database: Database, on_fold: Callable[[int, float], None]) -> None:
         self.device_numbers = DeviceNumbers(database)
+        self._memory = FoldMemory()
         # Reports waiting, by stream key: the database's last count, plus this process's appends.
         self.backlogs: dict[int, int] = {}
         self._database = database
@@ -55,6 +57,11 @@ class FoldScheduler:
         self._is_closing = True
         self._wake.set()
         self._thread.join()
+
+    def forget(self, stream: StoredStream) -> None:
+        """Drop the stream's names and reports from memory."""
+        self.device_numbers.forget(stream)
+        self._memory.forget(stream.id)
 
     def note_appended(self, stream: int, reports: int) -> None:
         backlog = self.backlogs[stream] = self.backlogs.get(stream, 0) + reports
@@ -78,11 +85,13 @@ class FoldScheduler:
         self, connection: Connection, stream: StoredStream, deadline: float = float("inf")
     ) -> None:
         """Fold what a locked stream's inbox has now, stopping even if more keeps arriving."""
+        if self._fold_once(connection, stream).is_all:
+            return
         remaining = streams.read_progress(connection, stream).pending
-        while True:
+        while remaining >= 0 and time.monotonic() <= deadline:
             portion = self._fold_once(connection, stream)
             remaining -= portion.reports
-            if portion.is_all or remaining < 0 or time.monotonic() > deadline:
+            if portion.is_all:
                 return
 
     def _fold_once(self, connection: Connection, stream: StoredStream) -> inbox.Portion:
@@ -90,7 +99,8 @@ class FoldScheduler:
         if portion.ids:
             with self._large_folds if portion.reports > _LARGE_REPORTS else nullcontext():
                 started = time.perf_counter()
-                fold(self._database, connection, self.device_numbers, stream, portion.ids)
+                numbers = self.device_numbers
+                fold(self._database, connection, numbers, self._memory, stream, portion.ids)
                 self._on_fold(portion.reports, time.perf_counter() - started)
             self.backlogs[stream.key] = max(self.backlogs.get(stream.key, 0) - portion.reports, 0)
         return portion

@@ -1,5 +1,6 @@
 """Keeps all of a stream's stored sums in step with its reports, whichever kernel they are of."""
 
+from collections import defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from hushwave_server.storage.formats.block_sums import (
 from hushwave_server.storage.formats.packed_numbers import seal_vectors
 from hushwave_server.storage.formats.patches import Patch
 from hushwave_server.storage.formats.slot_totals import page_shape, read_pages
+from hushwave_server.storage.scan.tile_reader import is_among
 from hushwave_shared.arrays import Integers, distinct, expand_runs, run_edges
 
 # Slot totals are stored where each of their numbers stands for at least this many reports.
@@ -57,7 +59,7 @@ class SumsWriter:
         self._start_from(outline)
 
     def _start_from(self, outline: Outline) -> None:
-        self._stored = outline
+        self.stored = outline
         # Whether each stored leaf's sums still count. If not, the tally has its reports anew.
         self._is_kept = np.ones(len(outline.directory.leaves), dtype=np.bool_)
         self.devices = DeviceWriter(self._connection, self._key, self.summary)
@@ -68,7 +70,7 @@ class SumsWriter:
 
         `scan` gives the reports counted so far.
         """
-        old, tally = self._stored.directory.leaves, self.tally
+        old, tally = self.stored.directory.leaves, self.tally
         leaves, is_cut = plan_leaves(old, arriving, scan, self.summary.max_lag)
         tally.leaves, self._is_kept = leaves, ~is_cut
         for leaf, sums in sum_ranges(self.summary, scan, old.ranges(is_cut), leaves.starts):
@@ -77,7 +79,7 @@ class SumsWriter:
 
         rows, slots = page_shape(self.summary)
         is_changing = arriving(leaves.stops) > arriving(leaves.starts)
-        is_changing |= ~np.isin(block_keys(leaves), block_keys(old))
+        is_changing |= ~is_among(block_keys(leaves), block_keys(old))
         dense = leaves[
             is_changing & (leaves.counts >= _REPORTS_FOR_A_SLOT_NUMBER * rows * leaves.lengths)
         ]
@@ -97,10 +99,10 @@ class SumsWriter:
     def encode(self, patches: list[Patch]) -> EncodedSums:
         """The caller must save the result, with these patches, before making further changes."""
         devices = self.devices.encode(patches)
-        numbers = self._stored.levels + devices.levels
+        numbers = self.stored.levels + devices.levels
         levels = DeviceLevels(*numbers.tolist())
         is_long = levels.reports > max(_MOST_REPORTS_BY_DEVICE, _LONG_HISTORY * levels.devices)
-        has_groups = not levels.reports or (self._stored.has_groups and not is_long)
+        has_groups = not levels.reports or (self.stored.has_groups and not is_long)
         outline = Outline(self._new_directory(), numbers, has_groups)
         vectors = self._changed_blocks(outline.directory) | self._changed_groups(has_groups)
         blobs = {
@@ -113,7 +115,7 @@ class SumsWriter:
         return EncodedSums(blobs, levels, devices.emptied)
 
     def _new_directory(self) -> Directory:
-        leaves, kept = self.tally.leaves, self._stored.directory.leaves[self._is_kept]
+        leaves, kept = self.tally.leaves, self.stored.directory.leaves[self._is_kept]
         counts = np.zeros(len(leaves), dtype=np.int64)
         np.add.at(counts, leaves.holding(kept), kept.counts)
         for leaf, sums in self.tally.by_leaf.items():
@@ -122,33 +124,38 @@ class SumsWriter:
 
     def _changed_blocks(self, directory: Directory) -> dict[int, Integers]:
         """The sums of each block that is new or has changed, and nothing for each that has gone."""
-        old, width = self._stored.directory, self.summary.width
-        old_keys = np.concatenate([block_keys(layer) for layer in old.layers])
-        new_keys = np.concatenate([block_keys(layer) for layer in directory.layers])
-        vectors = dict.fromkeys(np.setdiff1d(old_keys, new_keys).tolist(), _NOTHING)
+        old, width = self.stored.directory, self.summary.width
+        gone = old.keys[~is_among(old.keys, directory.keys)]
+        vectors = dict.fromkeys(gone.tolist(), _NOTHING)
         positions = sorted(self.tally.by_leaf)
         changed = self.tally.leaves[np.array(positions, dtype=np.intp)]
+        # For each stored block that is still needed, the new sums to which it adds.
+        uses: dict[int, list[Integers]] = defaultdict(list)
         for layer in directory.layers:
-            is_due = ~np.isin(block_keys(layer), old_keys)
-            holders = layer.holding(changed)
+            keys, holders = block_keys(layer), layer.holding(changed)
+            is_due = ~is_among(keys, old.keys)
             is_due[holders[holders >= 0]] = True
-            due = layer[is_due]
-            table = np.zeros((len(due), width), dtype=np.int64)
-            cover = old.cover(np.where(self._is_kept, due.holding(old.leaves), -1))
-            for key, sums in read_sums(self._connection, self._key, list(cover), width):
-                table[cover[key]] += sums
-            for row, position in zip(due.holding(changed).tolist(), positions, strict=True):
-                if row >= 0:
-                    table[row] += self.tally.by_leaf[position]
-            vectors.update(zip(block_keys(due).tolist(), table, strict=True))
+            if not is_due.any():
+                continue
+            table = np.zeros((np.count_nonzero(is_due), width), dtype=np.int64)
+            vectors.update(zip(keys[is_due].tolist(), table, strict=True))
+            for holder, position in zip(holders.tolist(), positions, strict=True):
+                if holder >= 0:
+                    vectors[int(keys[holder])] += self.tally.by_leaf[position]
+            rows = np.where(self._is_kept, layer[is_due].holding(old.leaves), -1)
+            for key, row in old.cover(rows).items():
+                uses[key].append(table[row])
+        for key, sums in read_sums(self._connection, self._key, list(uses), width):
+            for total in uses[key]:
+                total += sums
         return vectors
 
     def _changed_groups(self, has_groups: bool) -> dict[int, Integers]:
-        if not self._stored.has_groups:
+        if not self.stored.has_groups:
             return {}
         if not has_groups:
             return dict.fromkeys(GROUP_KEYS, _NOTHING)
-        reports = self._stored.directory.reports
+        reports = self.stored.directory.reports
         table = read_groups(self._connection, self._key, self.summary.width, reports)
         return {
             GROUP_KEYS[group]: table[group] + sums for group, sums in self.tally.by_group.items()

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from hushwave_server.reports.blocks import CountBefore
 from hushwave_server.reports.codes import Codes
-from hushwave_server.reports.keys import stretches_within
-from hushwave_server.reports.rows import ReportRows
+from hushwave_server.reports.keys import stretch_keys, stretches_within
+from hushwave_server.reports.rows import ReportRows, join_rows, used_columns
 from hushwave_server.storage.catalog.devices import remove_names
 from hushwave_server.storage.catalog.streams import (
     StoredStream,
@@ -19,11 +19,13 @@ from hushwave_server.storage.catalog.streams import (
 )
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.db.database import Database
+from hushwave_server.storage.fold.memory import MOST_REMEMBERED_BYTES, Neighbourhood, Remembered
 from hushwave_server.storage.fold.sums_writer import SumsWriter
 from hushwave_server.storage.fold.tally import Change
-from hushwave_server.storage.formats.blobs import write_blobs
+from hushwave_server.storage.formats.blobs import read_blobs, write_blobs
 from hushwave_server.storage.formats.block_sums import read_outline
 from hushwave_server.storage.formats.patches import (
+    Patch,
     encode_patch,
     join_patches,
     lay_over,
@@ -45,6 +47,8 @@ _REPORTS_WORTH_A_REWRITE = 2048
 # Every fold and scan unpacks all the patches, so they have at most this many slots between them,
 # and more than this many patches are joined into one.
 _MOST_PATCHED_SLOTS, _MOST_PATCHES = 2**23, 16
+# A fold reads the neighbourhood of all the devices only if this share of them report.
+_LEAST_REPORTING_SHARE = 0.25
 
 
 class TileWriter:
@@ -62,14 +66,19 @@ class TileWriter:
         stream: StoredStream,
         row: StreamRow,
         progress: Callable[[int], dict[str, int]] = lambda added: {},
+        remembered: Remembered | None = None,
     ) -> None:
         self._database, self._stream, self._progress = database, stream, progress
         self._revision: int = row.revision
         self._erasures: int = row.erasures
         self._reader = TileReader(lambda: nullcontext(connection), stream)
-        self._sums = SumsWriter(
-            connection, stream, read_outline(connection, stream.key, row.reports)
-        )
+        if remembered:
+            outline, self._reader.stored_patches = remembered.outline, remembered.patches
+        else:
+            outline = read_outline(connection, stream.key, row.reports)
+        self._sums = SumsWriter(connection, stream, outline)
+        self._connection, self._row, self._remembered = connection, row, remembered
+        self._neighbourhood: Neighbourhood | None = None
         self._max_lag = self._sums.summary.max_lag
         self._reach = stretches_within(self._max_lag)
         self._patches = self._reader.patches
@@ -81,6 +90,36 @@ class TileWriter:
     def plan(self, arriving: CountBefore) -> None:
         """Make room in the sums for the reports about to be added. Nothing may be unsaved."""
         self._sums.plan(arriving, self._reader.scan)
+
+    def expect_only(self, stretch: int, devices: Integers) -> None:
+        """All the changes will add to this stretch of these ascending devices, and none has yet.
+
+        A fleet goes on in one stretch for many folds, so its neighbourhood is worth keeping.
+        """
+        fleet = max(self._row.devices, devices.size)
+        if self._neighbourhood_bytes(stretch, fleet) > MOST_REMEMBERED_BYTES:
+            return
+        if self._remembered and self._remembered.neighbourhood.stretch == stretch:
+            parts = [self._remembered.neighbourhood.rows]
+        elif devices.size >= _LEAST_REPORTING_SHARE * fleet:
+            start, stop = max(stretch - self._reach, 0), stretch + self._reach + 1
+            parts = [*self._reader.scan(start * STRETCH_SLOTS, stop * STRETCH_SLOTS)]
+        else:
+            return
+        keys = stretch_keys(devices, np.array(stretch))
+        for part in parts:
+            keys = keys[~is_among(keys, part.keys)]
+        if keys.size:
+            parts.append(self._empty_rows(keys))
+        self._neighbourhood = Neighbourhood(stretch, join_rows(parts))
+
+    def remembered(self) -> Remembered | None:
+        """After the last commit, what the stream's next writer may start from."""
+        if self._neighbourhood is None:
+            return None
+        return Remembered(
+            self._revision, self._sums.stored, self._saved_patches, self._neighbourhood
+        )
 
     def add(self, rows: ReportRows) -> Codes:
         """Store the reports whose slots are still empty. Return the codes now in these rows."""
@@ -106,6 +145,14 @@ class TileWriter:
         self._tidy_patches()
         self._save(also, columns)
 
+    def _neighbourhood_bytes(self, stretch: int, devices: int) -> int:
+        later = min(max((self._row.last_index or 0) // STRETCH_SLOTS - stretch, 0), self._reach)
+        slots = devices * (min(stretch, self._reach) + 1 + later) * STRETCH_SLOTS
+        return slots * self._reader.coding.dtype.itemsize
+
+    def _empty_rows(self, keys: Integers) -> ReportRows:
+        return ReportRows(keys, np.zeros((keys.size, STRETCH_SLOTS), self._reader.coding.dtype))
+
     def _split(self, rows: ReportRows) -> Iterator[Integers | slice]:
         """Parts of `rows` that each touch few enough tiles and leaves."""
         for by_tile in _split_by_tile(rows.keys, _TILES_AT_ONCE // (self._reach + 1)):
@@ -114,17 +161,25 @@ class TileWriter:
 
     def _add(self, rows: ReportRows) -> Codes:
         surroundings, positions = self._load_surroundings(rows)
-        stored = surroundings.codes[positions]
-        new_codes = rows.codes * (stored == 0)
-        added = ReportRows(rows.keys, new_codes).occupied()
-        if len(added):
+        stored, used = surroundings.codes[positions], used_columns(rows.codes)
+        added = rows
+        if np.logical_and(stored[:, used], rows.codes[:, used]).any():
+            self._check_stored_copies(rows)
+            added = ReportRows(rows.keys, rows.codes * (stored == 0))
+        stored[:, used] |= added.codes[:, used]
+        if len(added := added.occupied()):
             # Followers are unchanged reports, so they are picked before the new ones go in.
             followers = surroundings.following(added, self._max_lag)
-            stored |= new_codes
-            surroundings.codes[positions] = stored
+            surroundings.codes[positions, used] = stored[:, used]
             self._count(Change(added, surroundings, followers), 1)
             self._patches.append(patch_of(added))
         return stored
+
+    def _check_stored_copies(self, rows: ReportRows) -> None:
+        """Reports sent again may be all that can replace damaged ones, which memory would hide."""
+        if self._remembered:
+            self._tiles_of(rows.keys)
+            read_blobs(self._connection, schema.patches, self._stream.key, self._saved_patches)
 
     def _remove(self, rows: ReportRows) -> None:
         surroundings, positions = self._load_surroundings(rows)
@@ -140,15 +195,14 @@ class TileWriter:
         self.unsaved_reports += count
 
     def _load_surroundings(self, rows: ReportRows) -> tuple[ReportRows, Integers]:
-        """The rows within the longest lag of `rows`, and where `rows` lie among them."""
+        """At least the rows within the longest lag of `rows`, and where `rows` lie among them."""
+        if self._neighbourhood:
+            surroundings = self._neighbourhood.rows
+            return surroundings, np.searchsorted(surroundings.keys, rows.keys)
         near = (rows.keys[:, None] + np.arange(-self._reach, self._reach + 1)).ravel()
         near = distinct(near[near >= 0])
-        patched = [
-            near[is_among(near, patch.keys)]
-            for patch in self._patches
-            if _may_meet(patch.keys, near)
-        ]
-        also_rows = np.concatenate([rows.keys, *patched])
+        patched = patched_keys(patch for patch in self._patches if _may_meet(patch.keys, near))
+        also_rows = np.concatenate([rows.keys, patched[is_among(patched, near)]])
         surroundings = self._reader.rows_of(
             self._tiles_of(near), also_rows, lambda keys: is_among(keys, near)
         )
@@ -180,6 +234,8 @@ class TileWriter:
             self._merge_patches()
             return
         first = len(self._saved_patches) if len(self._saved_patches) < _MOST_PATCHES else 0
+        while 0 < first < len(patches) and _is_worth_joining(patches[first - 1], patches[first:]):
+            first -= 1
         if len(patches) > first + 1:
             patches[first:] = [join_patches(patches[first:])]
 
@@ -187,9 +243,7 @@ class TileWriter:
         """Move every patch's reports into their tiles."""
         patches, keys = self._patches, patched_keys(self._patches)
         for part in _split_by_tile(keys, _TILES_AT_ONCE // 8):
-            rows = ReportRows(
-                keys[part], np.zeros((part.size, STRETCH_SLOTS), self._reader.coding.dtype)
-            )
+            rows = self._empty_rows(keys[part])
             lay_over(patches, rows.keys, rows.codes)
             self._toggle_in_tiles(rows, 1)
             if self._is_large():
@@ -250,6 +304,15 @@ def _split_by_tile(row_keys: Integers, most_tiles: int) -> list[Integers]:
     parts = np.searchsorted(distinct(tiles), tiles) // most_tiles
     order = np.argsort(parts, kind="stable")
     return [order[run] for run in run_slices(parts[order])]
+
+
+def _is_worth_joining(earlier: Patch, later: list[Patch]) -> bool:
+    """Patches that each have twice the slots of the next are few, and few are written again.
+
+    But to join the end of one stretch to the start of the next would fill both with empty slots.
+    """
+    is_small = earlier.codes.size < 2 * sum(patch.codes.size for patch in later)
+    return is_small and earlier.first_column <= later[0].first_column
 
 
 def _may_meet(first: Integers, second: Integers) -> bool:

@@ -71,6 +71,24 @@ class Directory:
             length *= _LAYER_RATIO
         return layers
 
+    @lazy_property
+    def keys(self) -> Integers:
+        """Of all the stored blocks, ascending."""
+        return np.sort(np.concatenate([block_keys(layer) for layer in self.layers]))
+
+    @lazy_property
+    def _spans(self) -> list[tuple[Integers, Integers, Integers]]:
+        """By layer, each block's key, and the positions of its first and its last leaf."""
+        starts = self.leaves.starts
+        return [
+            (
+                block_keys(each),
+                starts.searchsorted(each.starts),
+                starts.searchsorted(each.stops) - 1,
+            )
+            for each in self.layers
+        ]
+
     def cover(self, rows: Integers) -> dict[int, int]:
         """The fewest stored blocks that add up to each row: the row of each, by its key.
 
@@ -79,14 +97,10 @@ class Directory:
         runs = np.cumsum(np.diff(rows, prepend=-1) != 0)
         is_open = rows >= 0
         cover: dict[int, int] = {}
-        for layer in reversed(self.layers):
-            firsts = np.searchsorted(self.leaves.starts, layer.starts)
-            stops = np.searchsorted(self.leaves.starts, layer.stops)
-            fits = is_open[firsts] & (runs[firsts] == runs[stops - 1])
-            is_open[expand_runs(firsts[fits], (stops - firsts)[fits])] = False
-            cover.update(
-                zip(block_keys(layer[fits]).tolist(), rows[firsts[fits]].tolist(), strict=True)
-            )
+        for keys, firsts, lasts in reversed(self._spans):
+            if (fits := is_open[firsts] & (runs[firsts] == runs[lasts])).any():
+                is_open[expand_runs(firsts[fits], (lasts + 1 - firsts)[fits])] = False
+                cover.update(zip(keys[fits].tolist(), rows[firsts[fits]].tolist(), strict=True))
         return cover
 
     def encode(self) -> bytes:

@@ -64,14 +64,8 @@ def page_keys(row_keys: Integers, tier: int) -> Integers:
     return keys | ordinals >> _ORDINALS_IN_A_PAGE_BITS
 
 
-def covered_range(band: Band, start: int, stop: int) -> Range:
-    """The part of a range that is whole blocks of this band. If there is none, (stop, stop)."""
-    first, end = _rounded_inwards(start, stop, band.lengths[0])
-    return (first, end) if first < end else (stop, stop)
-
-
 def key_ranges(band: Band, start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """The first and last key of each run of the fewest pages that make up a `covered_range`."""
+    """The first and last key of each run of the fewest pages that make up whole blocks."""
     for tier, length in enumerate(band.lengths):
         inner = (stop, stop)
         if tier < WHOLE_TIER:

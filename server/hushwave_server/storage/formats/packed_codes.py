@@ -105,11 +105,15 @@ def unpack_bodies(
     else:
         counts = np.full(heights.sum(), width)
 
+    is_all = wanted is None or wanted.all()
+    if is_all and not is_sparse and (len(bodies) == 1 or width % GROUP == 0):
+        return planes.unpack(groups)[: counts.size * width].reshape(-1, width)
+
     # Where each row's codes start. Those of a body start at a whole group.
     offsets = np.cumsum(counts) - counts
     sizes = np.array(list(map(len, packed))) // planes.group_bytes * GROUP
     offsets += np.repeat(np.cumsum(sizes) - sizes - offsets[np.cumsum(heights) - heights], heights)
-    if wanted is not None and not wanted.all():
+    if not is_all:
         offsets, counts = offsets[wanted], counts[wanted]
         bitmap = bitmap[wanted] if is_sparse else groups[:0]
         groups, offsets = _only_groups_of(groups, offsets, counts)

@@ -34,6 +34,8 @@ class Patch(NamedTuple):
         return slice(self.first_column, self.first_column + self.codes.shape[1])
 
     def take(self, rows: NDArray[np.bool_] | slice) -> "Patch":
+        if not isinstance(rows, slice) and rows.all():
+            return self
         return Patch(self.keys[rows], self.first_column, self.codes[rows])
 
 
@@ -63,7 +65,7 @@ def lay_over(patches: Iterable[Patch], keys: Integers, codes: Codes, first_colum
             rows = np.searchsorted(keys, near.keys)
             is_found = keys[rows] == near.keys
             columns = slice(near.columns.start - first_column, near.columns.stop - first_column)
-            codes[rows[is_found], columns] |= near.codes[is_found]
+            codes[rows[is_found], columns] |= near.take(is_found).codes
 
 
 def join_patches(patches: list[Patch]) -> Patch:

@@ -66,7 +66,9 @@ def selected_devices(
 
 
 def is_among(values: Integers, ascending: Integers) -> NDArray[np.bool_]:
-    """np.isin, without sorting again at each call. `ascending` must not be empty."""
+    """np.isin, without sorting again at each call."""
+    if not ascending.size:
+        return np.zeros(values.shape, dtype=np.bool_)
     found: NDArray[np.bool_] = (
         ascending.take(np.searchsorted(ascending, values), mode="clip") == values
     )
