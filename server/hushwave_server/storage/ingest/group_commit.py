@@ -14,9 +14,10 @@ from hushwave_shared.batch import Batch
 
 # The most that waiting for further requests adds to a request's latency.
 _LONGEST_GATHERING_SECONDS = 0.005
-# The event loop reads a request in one turn and runs it in the next, so this many turns without a
-# new batch mean that none is on its way.
-_TURNS_TO_ARRIVE = 2
+# The event loop takes a turn each to write the last group's replies, to read its senders' next
+# requests and to run them. With one to spare, this many turns without a new batch mean that none is
+# on its way. With fewer, busy senders stay split into two groups, which take twice the commits.
+_TURNS_TO_ARRIVE = 4
 
 
 class _Waiting(NamedTuple):
