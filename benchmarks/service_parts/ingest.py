@@ -45,7 +45,7 @@ def _measure(run: Run, workload: Workload) -> tuple[dict[str, float], list[float
         with Hushwave(database, run.kernel) as ours:
             rates[title] = ours.rate(workload, posts)
             sizes.append(ours.disk_bytes() / ours.reports_sent)
-    with VictoriaMetrics() as victoria:
+    with VictoriaMetrics(run.kernel) as victoria:
         rates[_VICTORIA] = victoria.rate(workload, posts)
         sizes.append(victoria.disk_bytes() / victoria.reports_sent)
         if workload is workloads.LONG:

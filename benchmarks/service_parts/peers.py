@@ -25,9 +25,9 @@ _SLOTS_PER_LINE = 2000
 
 
 class Peer(SystemUnderTest):
-    def __init__(self) -> None:
+    def __init__(self, kernel: str = "range") -> None:
         super().__init__()
-        self.reports_for = ReportSource().reports_for
+        self.reports_for = ReportSource(kernel).reports_for
 
     def run(self, *command: str | Path, health: str, **env: str) -> None:
         """Start the server, and wait until a GET of the path `health` succeeds."""
@@ -107,6 +107,7 @@ class VictoriaMetrics(Peer):
         self.http.get("/internal/force_merge").raise_for_status()
         time.sleep(2)
         wait_until(lambda: not metric("vm_active_force_merges"), "the merge")
+        assert metric('vm_rows{type="storage') == 2 * self.reports_sent, "some are not stored yet"
         return int(metric("vm_data_size_bytes"))
 
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -20,12 +20,15 @@ from hushwave_server.demo.simulators import GaussianArma
 from hushwave_shared import Stream
 
 MAX_LAG = 512
+_RANGE = {"name": "range", "low": -3, "high": 3}
 KERNELS = {
-    "range": {"name": "range", "low": -3, "high": 3},
-    "quantile": {"name": "quantile"},
-    "laplace": {"name": "laplace", "c0": 2.0},
+    "range": {"alpha": 1.0, "kernel": _RANGE},
+    "range-alpha-2": {"alpha": 2.0, "kernel": _RANGE},  # three levels, where α = 1 has two
+    "quantile": {"alpha": 1.0, "kernel": {"name": "quantile"}},
+    "laplace": {"alpha": 1.0, "kernel": {"name": "laplace", "c0": 2.0}},
 }
-# Reports are privatized once, this many for each kernel, and then sent over and over.
+# This many readings are privatized again and again, with new noise. A peer that compresses would
+# find reports that repeat, and seem to store noise in less than its entropy.
 _POOL_SIZE = 2**22
 _ROUNDS = 3
 
@@ -41,29 +44,34 @@ class Run(NamedTuple):
 
 
 def stream_for(kernel: str) -> Stream:
-    fields = {"name": "bench", "alpha": 1.0, "kernel": KERNELS[kernel], "max_lag": MAX_LAG}
+    fields = {"name": "bench", "max_lag": MAX_LAG, **KERNELS[kernel]}
     clock = {"interval_seconds": 1800, "origin": "1995-01-01T00:00Z", "timezone": "Europe/Zurich"}
     return Stream.model_validate(fields | clock)
 
 
 @cache
-def _report_pool(kernel: str) -> tuple[NDArray[Any], NDArray[Any]]:
-    rng = np.random.default_rng(0)
-    readings = GaussianArma(rng, ar=(0.6,)).advance(_POOL_SIZE)[0]
-    return stream_for(kernel).privatize(readings, random_bytes=rng.bytes)
+def _readings() -> NDArray[Any]:
+    return GaussianArma(np.random.default_rng(0), ar=(0.6,)).advance(_POOL_SIZE)[0]
+
+
+def _report_pool(kernel: str, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    noise = np.random.default_rng(seed).bytes
+    return stream_for(kernel).privatize(_readings(), random_bytes=noise)
 
 
 class ReportSource:
     """Real reports of an AR(1) process. The same posts get the same reports from every source."""
 
     def __init__(self, kernel: str = "range") -> None:
-        self._pool = _report_pool(kernel)
+        self._pools = (_report_pool(kernel, seed) for seed in count(1))
+        self._pool = next(self._pools)
         self._position = self.drawn = 0
 
     def reports_for(self, post: Post) -> tuple[NDArray[Any], NDArray[Any]]:
         """z1 and z2, device by device."""
-        start = self._position if self._position + post.reports <= _POOL_SIZE else 0
-        self._position = start + post.reports
+        if self._position + post.reports > _POOL_SIZE:
+            self._pool, self._position = next(self._pools), 0
+        start, self._position = self._position, self._position + post.reports
         self.drawn += post.reports
         z1, z2 = self._pool
         return z1[start : self._position], z2[start : self._position]
