@@ -92,7 +92,7 @@ class Store:
         stream = self.stream(name)
         with self._room.erasing():
             self._room.run(deletion.delete_stream, self.database, stream)
-            self._scheduler.device_numbers.forget(stream)
+            self._scheduler.forget(stream)
             self._room.run(deletion.sweep, self.database)
             self._make_room_for_ingest()
 
@@ -189,7 +189,7 @@ class Store:
                 erased: int = before - streams.read_row(connection, stream).reports
                 with_room(self._scheduler.drain, connection, stream)
                 with_room(erasure.blank_damaged_batches, database, stream)
-                self._scheduler.device_numbers.forget(stream)
+                self._scheduler.forget(stream)
             with_room(deletion.sweep, database)
             if selection.device is None:
                 self._make_room_for_ingest()
