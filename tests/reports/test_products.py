@@ -21,7 +21,7 @@ def plain_products(later, earlier, max_lag, edges):
 @pytest.mark.parametrize("max_lag", [0, 5, 96, 128, 129, 700])
 @pytest.mark.parametrize(
     "edges",
-    [[0, 1], [0, 97], [0, 256], [0, 1, 100], [0, 31, 63, 191, 200], [0, 7, 15, 300], [0, 64, 512]],
+    [[0, 1], [0, 129], [0, 256], [0, 1, 130], [0, 31, 63, 191, 200], [0, 7, 15, 300], [0, 64, 512]],
 )
 @pytest.mark.parametrize("lead", [0, 1, 128, 1000])
 def test_products_equal_a_plain_loop_over_lags(max_lag, edges, lead):

@@ -1,7 +1,6 @@
 """Sums over pairs of slots a given lag apart."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -23,9 +22,9 @@ ONE_PIECE = np.zeros(1, dtype=np.int64)
 # The most slots and rows in one strip. With this many its scores stay near the processor, and
 # `products_by_piece` is exact for them.
 _STRIP_SLOTS, _STRIP_ROWS = 2**18, 2**10
-# The rest affect speed alone. A row of a strip has up to this many consecutive stretches, which
-# then share their past.
-_STRETCHES_IN_A_ROW = 8
+# The rest affect speed alone. A row of a strip has consecutive stretches, which then share
+# their past: one for every so many lags, up to a limit.
+_LAGS_FOR_A_STRETCH, _MOST_STRETCHES_IN_A_ROW = 64, 8
 # Rows that start at the same slot get a strip of their own if there are at least this many.
 _FEWEST_ALIGNED_ROWS = 24
 
@@ -61,11 +60,12 @@ def strips(
     if not present.size or not len(earlier):
         return
     reach = stretches_within(max_lag)
-    firsts, lengths = _runs_of_stretches(later.keys)
+    longest = min(max(max_lag // _LAGS_FOR_A_STRETCH, 1), _MOST_STRETCHES_IN_A_ROW)
+    firsts, lengths = _runs_of_stretches(later.keys, longest)
     devices, first_indices = later.devices[firsts], later.first_indices[firsts]
     # Equally long runs may share a strip if they lie within one piece, or in the same stretches.
     ends = first_indices, first_indices + lengths * STRETCH_SLOTS - 1
-    kinds = np.searchsorted(starts[1:], ends, "right").sum(axis=0) * _STRETCHES_IN_A_ROW + lengths
+    kinds = np.searchsorted(starts[1:], ends, "right").sum(axis=0) * longest + lengths
     kinds = kinds * DEVICE_GROUPS + (device_groups(devices) if by_device else 0)
     order, cuts = _sort_by_kind_and_start(kinds, first_indices + present.argmax(axis=1)[firsts])
     for first_row, end_row in pairwise(cuts):
@@ -118,17 +118,18 @@ def strips_by_device(scan: Iterable[ReportRows], max_lag: int) -> Iterator[Strip
             yield strip._replace(group=int(device_groups(strip.devices[0])))
 
 
-def _runs_of_stretches(keys: Integers) -> tuple[Integers, Integers]:
+def _runs_of_stretches(keys: Integers, longest: int) -> tuple[Integers, Integers]:
     """The first of the keys that each row of a strip takes, and how many it takes.
 
-    Time is cut every _STRETCHES_IN_A_ROW stretches. A device with all those between two cuts gets
+    Time is cut every `longest` stretches. A device with all those between two cuts gets
     one row for them. Other stretches go singly, since runs of every length would share few strips.
     """
-    edges = run_edges(keys, keys // _STRETCHES_IN_A_ROW, step=1)
-    stretches, lengths = split_keys(keys)[1], np.diff(edges)
-    cuts = stretches[edges[:-1]] // _STRETCHES_IN_A_ROW * _STRETCHES_IN_A_ROW
-    stops = np.minimum(cuts + _STRETCHES_IN_A_ROW, stretches.max() + 1)
-    is_first = np.repeat(lengths < stops - np.maximum(cuts, stretches.min()), lengths)
+    stretches = split_keys(keys)[1]
+    stretches -= stretches.min()
+    edges = run_edges(keys, stretches // longest, step=1)
+    cuts = stretches[edges[:-1]] // longest * longest
+    lengths, whole = np.diff(edges), np.minimum(stretches.max() + 1 - cuts, longest)
+    is_first = np.repeat(lengths < whole, lengths)
     is_first[edges[:-1]] = True
     (firsts,) = is_first.nonzero()
     return firsts, np.diff(firsts, append=keys.size)
@@ -163,38 +164,51 @@ def pair_sums(strip: Strip, score: Score, max_lag: int) -> Integers:
 
     It has their count by lag, then Σab by lag, then Σ(a + b) by lag.
     """
-    products = partial(products_by_piece, max_lag=max_lag, edges=strip.edges)
-    earlier, own = score(strip.earlier), np.s_[:, -strip.later.shape[1] :]
-    later = earlier[own] if np.array_equal(strip.later, strip.earlier[own]) else score(strip.later)
-    score_products = products(later, earlier)
     is_full = (strip.later.min(axis=1) > 0) & (strip.earlier.min(axis=1) > 0)
-    pairs, ends = np.zeros((2, *score_products.shape))
-    if is_full.any():
-        totals = is_full @ later, is_full @ earlier
-        pairs, ends = _sums_without_gaps(*totals, max_lag, strip.edges)
-        pairs *= is_full.sum()
-    if not is_full.all():
-        has_gaps = ~is_full if is_full.any() else slice(None)
-        later, earlier = later[has_gaps], earlier[has_gaps]
-        has_later, has_earlier = strip.later[has_gaps] != 0, strip.earlier[has_gaps] != 0
-        rows = 1
-        if (has_later == has_later[0]).all() and (has_earlier == has_earlier[0]).all():
-            # Rows with the same gaps can be added up first.
-            rows = len(later)
-            later, earlier = later.sum(axis=0, keepdims=True), earlier.sum(axis=0, keepdims=True)
-            has_later, has_earlier = has_later[:1], has_earlier[:1]
-        later, earlier, in_later, in_earlier = map(
-            _single, (later, earlier, has_later, has_earlier)
-        )
-        pairs += rows * products(in_later, in_earlier)
-        ends += products(later, in_earlier) + products(in_later, earlier)
-    sums: Integers = np.rint(np.hstack([pairs, score_products, ends])).astype(np.int64)
-    return sums
+    sums = np.zeros((len(strip.edges) - 1, 3 * (max_lag + 1)))
+    for chosen, add_up in ((is_full, _sum_full_rows), (~is_full, _sum_rows_with_gaps)):
+        if chosen.any():
+            rows = slice(None) if chosen.all() else chosen
+            some = strip._replace(later=strip.later[rows], earlier=strip.earlier[rows])
+            sums += np.rint(np.hstack(add_up(some, score, max_lag)))
+    return sums.astype(np.int64)
 
 
-def _single(values: NDArray[Any]) -> NDArray[Any]:
-    """Single precision is twice as quick, and exact for a strip's sums of scores in one column."""
-    return values.astype(np.float32)
+def _sum_full_rows(strip: Strip, score: Score, max_lag: int) -> tuple[Floats, Floats, Floats]:
+    later, earlier = _look_up(strip, score)
+    ones = np.ones(len(later))
+    pairs, ends = _sums_without_gaps(ones @ later, ones @ earlier, max_lag, strip.edges)
+    return pairs * len(later), products_by_piece(later, earlier, max_lag, strip.edges), ends
+
+
+def _sum_rows_with_gaps(strip: Strip, score: Score, max_lag: int) -> tuple[Floats, Floats, Floats]:
+    def products(later: NDArray[Any], earlier: NDArray[Any]) -> Floats:
+        return np.rint(products_by_piece(later, earlier, max_lag, strip.edges))
+
+    later, earlier = _look_up(strip, score)
+    score_products = products(later, earlier)
+    in_later, in_earlier = _look_up(strip, _presence)
+    if (in_later == in_later[0]).all() and (in_earlier == in_earlier[0]).all():
+        # Rows with the same gaps can be added up first.
+        in_later, in_earlier, ones = in_later[:1], in_earlier[:1], np.ones((1, len(later)))
+        ends = products(ones @ later, in_earlier) + products(in_later, ones @ earlier)
+        return len(later) * products(in_later, in_earlier), score_products, ends
+    # As (a + 1)(b + 1) = ab + (a + b) + 1, one more product gives Σ(a + b).
+    pairs = products(in_later, in_earlier)
+    shifted = products(later + in_later, earlier + in_earlier)
+    return pairs, score_products, shifted - score_products - pairs
+
+
+def _look_up(strip: Strip, values: Callable[[Codes], NDArray[Any]]) -> tuple[Floats, Floats]:
+    """The values of `later` and of `earlier`. Mostly the one is the end of the other."""
+    earlier, end = values(strip.earlier), np.s_[:, -strip.later.shape[1] :]
+    is_end = np.array_equal(strip.later, strip.earlier[end])
+    return earlier[end] if is_end else values(strip.later), earlier
+
+
+def _presence(codes: Codes) -> NDArray[np.float32]:
+    """Single precision is twice as quick, and exact for a count of a strip's rows."""
+    return np.asarray(codes != 0, np.float32)
 
 
 def _sums_without_gaps(

@@ -2,9 +2,9 @@
 
 `later` and `earlier` are matrices with the same rows, whose last columns are the same slot.
 
-For whole numbers within ±2^10, in up to 2^10 rows and 2^18 slots, rounding gives the exact sums.
-The terms of a sum come to at most 2^38 in size, so matrix products never round. A transformed sum
-has twice those terms, and is rounded under 2^11 times by 2^-53 of them, which is 1/8 in all.
+For whole numbers up to about 2^10, in up to 2^10 rows and 2^18 slots, rounding gives exact sums.
+A sum's terms come to about 2^38 at most, so matrix products never round. A transformed sum has
+twice those terms, and is rounded under 2^11 times by 2^-53 of them: an error of 1/8 at most.
 """
 
 import math
@@ -19,8 +19,10 @@ from hushwave_shared.arrays import Floats
 # These choose between methods with the same result, so they affect speed alone.
 # A matrix product takes this many columns at a time.
 _PRODUCT_COLUMNS = 64
-# Transforms are quicker from this many columns and lags, if no block is shorter than this.
-_FEWEST_TRANSFORMED_COLUMNS, _FEWEST_TRANSFORMED_LAGS, _SHORTEST_BLOCK = 128, 96, 32
+# Transforms are quicker from this many columns, if no block is shorter than this.
+_FEWEST_TRANSFORMED_COLUMNS, _SHORTEST_BLOCK = 128, 32
+# But not for fewer lags than this, in this many rows or more.
+_FEWEST_TRANSFORMED_LAGS, _MANY_ROWS = 96, 16
 # A transform costs each slot much the same at any length, and a product of two blocks far less.
 _BLOCKS_IN_MAX_LAG = 4
 
@@ -42,8 +44,9 @@ def products_by_piece(later: Floats, earlier: Floats, max_lag: int, edges: list[
     if max_lag == 0:
         by_column = np.einsum("ij,ij->j", later, earlier[:, -width:], dtype=np.float64)
         return np.add.reduceat(by_column, edges[:-1])[:, None]
-    if width >= _FEWEST_TRANSFORMED_COLUMNS and max_lag >= _FEWEST_TRANSFORMED_LAGS:
-        longest = 2 ** ((max_lag - 1) // _BLOCKS_IN_MAX_LAG).bit_length()
+    has_few_products = max_lag < _FEWEST_TRANSFORMED_LAGS and len(later) >= _MANY_ROWS
+    if width >= _FEWEST_TRANSFORMED_COLUMNS and not has_few_products:
+        longest = max(2 ** ((max_lag - 1) // _BLOCKS_IN_MAX_LAG).bit_length(), _SHORTEST_BLOCK)
         block = math.gcd(longest, *(edge - edges[1] for edge in edges[2:-1]))
         if block >= _SHORTEST_BLOCK:
             return _by_transforms(later, earlier, max_lag, edges, block)
@@ -67,7 +70,7 @@ def _by_matrices(later: Floats, earlier: Floats, max_lag: int, edges: list[int])
 def _by_column(later: Floats, earlier: Floats, lags: int) -> Floats:
     """The sums over rows, for each column of `later` and each lag, the longest lag first."""
     width = later.shape[1]
-    product = np.empty((width, width + lags - 1), dtype=later.dtype)
+    product = np.empty((width, width + lags - 1), dtype=np.result_type(later, earlier))
     product[:, : -earlier.shape[1]] = 0
     np.matmul(later.T, earlier, out=product[:, -earlier.shape[1] :])
     # Each lag is a diagonal. Rows that start one element further on turn diagonals into columns.
@@ -93,11 +96,12 @@ def _by_transforms(
     past = np.empty((block + 1, reach + count, rows), dtype=np.complex128)
     present = np.empty((block + 1, count, rows), dtype=np.complex128)
     _transform(earlier[:, max(lead - reach * block - offset, 0) :], offset + width, past)
-    # Mostly `later` is the end of `earlier`. Then they differ only in the block where it starts.
-    own = 1 if np.array_equal(later, earlier[:, lead:]) else count
-    columns = min(own * block - offset, width)
-    _transform(later[:, :columns], offset + columns, present[:, :own])
-    np.conjugate(present[:, :own], out=present[:, :own])
+    # Mostly `later` is the end of `earlier`, and then only a block that it starts inside differs.
+    own = int(lead > 0 and offset > 0) if np.array_equal(later, earlier[:, lead:]) else count
+    if own:
+        columns = min(own * block - offset, width)
+        _transform(later[:, :columns], offset + columns, present[:, :own])
+        np.conjugate(present[:, :own], out=present[:, :own])
     np.conjugate(past[:, reach + own :], out=present[:, own:])
 
     neighbours = sliding_window_view(past, reach + 1, axis=1).swapaxes(2, 3)

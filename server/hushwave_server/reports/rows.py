@@ -95,9 +95,11 @@ class ReportRows:
 
 
 def has_reports(codes: Codes) -> NDArray[np.bool_]:
-    """Whether each row has any. On rows this short, argmax is several times quicker than any."""
-    present = codes != 0
-    found: NDArray[np.bool_] = present[np.arange(len(codes)), present.argmax(axis=1)]
+    """Whether each row has any. Most show it at one end, which saves reading the rest."""
+    found: NDArray[np.bool_] = (codes[:, 0] | codes[:, -1]) != 0
+    present = codes[~found] != 0
+    # On rows this short, argmax is several times quicker than any.
+    found[~found] = present[np.arange(len(present)), present.argmax(axis=1)]
     return found
 
 
