@@ -38,7 +38,7 @@ class FoldScheduler:
     """Folds every stream's inbox on a background thread, and one stream's on demand."""
 
     def __init__(self, database: Database, on_fold: Callable[[int, float], None]) -> None:
-        self.device_numbers = DeviceNumbers(database)
+        self._numbers = DeviceNumbers(database)
         self._memory = FoldMemory()
         # Reports waiting, by stream key: the database's last count, plus this process's appends.
         self.backlogs: dict[int, int] = {}
@@ -60,7 +60,7 @@ class FoldScheduler:
 
     def forget(self, stream: StoredStream) -> None:
         """Drop the stream's names and reports from memory."""
-        self.device_numbers.forget(stream)
+        self._numbers.forget(stream)
         self._memory.forget(stream.id)
 
     def note_appended(self, stream: int, reports: int) -> None:
@@ -99,8 +99,7 @@ class FoldScheduler:
         if portion.ids:
             with self._large_folds if portion.reports > _LARGE_REPORTS else nullcontext():
                 started = time.perf_counter()
-                numbers = self.device_numbers
-                fold(self._database, connection, numbers, self._memory, stream, portion.ids)
+                fold(self._database, connection, self._numbers, self._memory, stream, portion.ids)
                 self._on_fold(portion.reports, time.perf_counter() - started)
             self.backlogs[stream.key] = max(self.backlogs.get(stream.key, 0) - portion.reports, 0)
         return portion
