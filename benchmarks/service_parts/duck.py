@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -35,9 +34,8 @@ class DuckDB:
         self._connection.execute("CREATE TABLE by_device AS FROM reports ORDER BY device, slot")
         self._connection.execute("CHECKPOINT")
 
-    def mean_seconds(self, by: str, where: str) -> float:
+    def mean_seconds(self, by: str, where: str, table: str = "reports") -> float:
         """The time for the plain mean of z2 by an expression of `slot`, in the quickest way."""
-        tables = ["reports", "by_device"] if "device" in where else ["reports"]
         forms = (
             "SELECT {by}, avg(z2) FROM {table} WHERE {where} GROUP BY 1",
             "SELECT {by}, sum(total) / sum(n) FROM (SELECT slot, sum(z2) AS total, count(*) AS n "
@@ -45,7 +43,7 @@ class DuckDB:
         )
         return min(
             median_seconds(partial(self._fetch, form.format(by=by, table=table, where=where)))
-            for form, table in product(forms, tables)
+            for form in forms
         )
 
     def _fetch(self, query: str) -> None:

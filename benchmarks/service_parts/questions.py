@@ -54,7 +54,9 @@ QUESTIONS = {
     "estimate of a year": _window(YEAR),
     "estimate of 30 days": _window(30 * DAY),
     "estimate of a week": _window(7 * DAY),
-    "profile of a tenth, by label": _segment("profile", "feeder"),
+}
+SEGMENTS = {
+    "profile of a tenth": _segment("profile", "feeder"),
     "series of a tenth": _segment("series", "feeder"),
     "estimate of a tenth": _segment("estimate", "feeder"),
     "estimate of a half": _segment("estimate", "region"),
@@ -76,23 +78,33 @@ def beside_duckdb(run: Run) -> None:
             server.analyst.set_labels(fleet.name, dict(zip(names, labels, strict=True)))
             seconds, size = server.wait_for_segment_sums()
             labelling.append([title, duration(seconds), f"{size / (len(names) * HISTORY):.2f}"])
-            ours.append([_seconds(fleet, question) for question in QUESTIONS.values()])
+            ours.append({name: _seconds(fleet, q) for name, q in (QUESTIONS | SEGMENTS).items()})
             neighbours.append([title, *map(duration, _neighbour_seconds(server, fleet))])
     with (
         TemporaryDirectory() as folder,
         closing(DuckDB(Path(folder), run.kernel, labels)) as duck,
     ):
         duck.load(history_posts(names, 0, HISTORY))
-        theirs = [duck.mean_seconds(each.by, each.where) for each in QUESTIONS.values()]
-    print_table(
-        [f"{len(names) * HISTORY:,} reports", *DATABASES.values(), "DuckDB", "DuckDB / SQLite"],
-        (
-            [name, *map(duration, times), ratio(times[-1] / times[0])]
-            for name, *times in zip(QUESTIONS, *ours, theirs, strict=True)
-        ),
-    )
+        print_table(
+            [f"{len(names) * HISTORY:,} reports", *DATABASES.values(), "DuckDB", "DuckDB / SQLite"],
+            _rows(QUESTIONS, ours, duck, ["reports"]),
+        )
+        heads = "DuckDB", "DuckDB, sorted by device", "the quicker / SQLite"
+        print_table(
+            ["a segment", *DATABASES.values(), *heads],
+            _rows(SEGMENTS, ours, duck, ["reports", "by_device"]),
+        )
     print_table(["summing the segments", "time", "bytes a report"], labelling)
     print_table(["a small stream's estimate", "alone", "beside the fleet's windows"], neighbours)
+
+
+def _rows(
+    questions: dict[str, Question], ours: list[dict[str, float]], duck: DuckDB, tables: list[str]
+) -> Iterator[list[str]]:
+    for name, question in questions.items():
+        own = [seconds[name] for seconds in ours]
+        theirs = [duck.mean_seconds(question.by, question.where, table) for table in tables]
+        yield [name, *map(duration, own + theirs), ratio(min(theirs) / own[0])]
 
 
 def with_longer_history(run: Run) -> None:
