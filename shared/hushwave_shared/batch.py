@@ -39,6 +39,14 @@ class Batch(NamedTuple):
     def run_lengths(self) -> NDArray[np.int64]:
         return np.broadcast_to(np.frombuffer(self.lengths, LENGTH_TYPE).astype(np.int64), self.runs)
 
+    def index_range(self) -> range:
+        """From the least index to the greatest. The batch must be valid, and not empty."""
+        if self.runs == 1:  # as in most posts of a device; numpy would take ten times as long
+            start = int.from_bytes(self.starts, "little")
+            return range(start, start + self.reports)
+        starts = self.run_starts()
+        return range(starts.min(), (starts + self.run_lengths()).max())
+
     def run_names(self) -> list[str]:
         names = self.names.decode().split("\n")
         return names if len(names) == self.runs else names * self.runs
@@ -98,7 +106,7 @@ def check_epoch_reports(mechanism: Mechanism, batch: Batch) -> None:
     if mechanism.slots_per_report == 1:
         return
     epochs = (limits.MAX_INDEX + 1) // mechanism.slots_per_report
-    if (batch.run_starts() + batch.run_lengths()).max() > epochs:
+    if batch.index_range().stop > epochs:
         raise InvalidInput("index", f"must be an epoch's number, from 0 to {epochs - 1}")
     mechanism.check_reports(*(np.frombuffer(z, mechanism.step_type) for z in (batch.z1, batch.z2)))
 

@@ -27,6 +27,7 @@ STREAM = {"name": "homes", "alpha": 1.0, "kernel": {"name": "range", "low": 0, "
 REPORTS = "/v1/streams/homes/reports"
 BODY = json.dumps(REPORT).encode()
 HEALTH = b"GET /healthz HTTP/1.1\r\n\r\n"
+LAST = b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
 
 
 def post(body=BODY, target=REPORTS, headers=None):
@@ -74,6 +75,10 @@ class Watched:
     def post(self, body=BODY, target=REPORTS, headers=None):
         return post(body, target, bearer(self.token["token"]) | (headers or {}))
 
+    def catch_up(self):
+        """Return once the server has read what was sent to it before."""
+        self.call("GET", "/healthz")
+
     def send_and_hold(self, connection):
         self.is_committing.clear()
         self.may_commit.clear()
@@ -101,11 +106,11 @@ def statuses_until_closed(connection):
 @pytest.mark.parametrize(
     "data",
     [
-        post()[:-1],
         post() + b"\r\n",
         post() + post(),
         post(b"")[:-4],
         post(b" " * 2**16),
+        post(b"", headers={"Content-Length": 2**16 + 1}),
         post().replace(b"POST", b"PUT"),
         post().replace(b"Content-Length", b"Length"),
         post().replace(b"Host: test", b"Host: test\r\nhost: other"),
@@ -181,15 +186,50 @@ def test_a_post_may_be_cut_anywhere(watched):
             assert exchange(connection, request[cut:]).json() == {"accepted": 1}
 
 
-def test_a_post_inside_the_body_of_another_request_is_no_request(watched):
+def test_a_post_whose_body_follows_its_head_takes_the_shortcut(watched):
+    with connect(watched) as connection:
+        connection.sendall(watched.post().removesuffix(BODY))
+        watched.catch_up()
+        assert exchange(connection, BODY).json() == {"accepted": 1}
+    assert watched.shortcuts == 1
+
+
+@pytest.mark.parametrize("pieces", [[BODY[:3], BODY[3:9], BODY[9:] + LAST], [BODY + LAST]])
+def test_a_body_may_trickle_in_or_come_with_the_next_request(watched, pieces):
+    with connect(watched) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for piece in (watched.post().removesuffix(BODY), *pieces):
+            connection.sendall(piece)
+            watched.catch_up()
+        assert statuses_until_closed(connection) == [202, 200]
+
+
+@pytest.mark.parametrize("start", [b"", b"\r\n"], ids=["shortcut", "ordinary"])
+def test_a_post_inside_the_body_of_another_request_is_no_request(watched, start):
     inner = watched.post()
     with connect(watched) as connection:
-        refused = exchange(connection, head(REPORTS, {"Content-Length": len(inner)}))
+        refused = exchange(connection, start + head(REPORTS, {"Content-Length": len(inner)}))
         assert refused.status_code == 401
         connection.sendall(inner)
         assert not select.select([connection], [], [], 0.1)[0]
         assert exchange(connection, HEALTH).status_code == 200
-    assert watched.shortcuts == 0
+    assert watched.shortcuts == (0 if start else 1)
+
+
+def test_a_post_that_is_cut_short_is_not_stored_though_its_start_is_valid(watched):
+    with connect(watched) as connection:
+        connection.sendall(watched.post(BODY + b" ")[:-1])
+    wait_until(lambda: 'send_reports",status="400"' in watched.call("GET", "/metrics").text)
+    assert watched.call("GET", "/v1/streams/homes").json()["reports"] == 0
+
+
+def test_a_connection_that_owes_a_body_is_closed_to_make_room(watched, monkeypatch):
+    with connect(watched) as connection:
+        connection.sendall(watched.post().removesuffix(BODY))
+        wait_until(lambda: watched.shortcuts)
+        monkeypatch.setattr(http_connection, "connection_limit", lambda: 1)
+        watched.catch_up()
+        assert connection.recv(1) == b""
 
 
 @pytest.mark.parametrize("start", [b"", b"\r\n"], ids=["shortcut", "ordinary"])
@@ -225,30 +265,35 @@ def test_a_connection_that_is_owed_a_reply_is_not_closed_to_make_room(watched, m
         assert read_response(connection).status_code == 202
 
 
-def test_a_shutdown_sends_the_reply_that_is_owed(monkeypatch):
+def test_a_shutdown_answers_the_posts_under_way(monkeypatch):
     watched = Watched(monkeypatch)
 
     def commit_once_stopping():
         wait_until(lambda: not is_listening(watched.port))
         assert idle.recv(1) == b""
+        begun.sendall(BODY)
         watched.may_commit.set()
 
     with ThreadPoolExecutor(1) as pool, watched.running():
-        idle, owed = connect(watched), connect(watched)
+        idle, begun, owed = (connect(watched) for _ in range(3))
+        begun.sendall(watched.post().removesuffix(BODY))
         assert exchange(idle, watched.post()).status_code == 202
         watched.send_and_hold(owed)
         committing = pool.submit(commit_once_stopping)
-    with idle, owed:
+    with idle, begun, owed:
         committing.result()
-        response = read_response(owed)
-    assert (response.status_code, response.headers["connection"]) == (202, "close")
+        for response in map(read_response, (begun, owed)):
+            assert (response.status_code, response.headers["connection"]) == (202, "close")
 
 
 def test_a_connection_is_closed_when_silent_but_not_while_it_waits(monkeypatch):
     monkeypatch.setattr(serving, "_KEEP_ALIVE_SECONDS", 1)
     with Watched(monkeypatch).running() as watched, connect(watched) as connection:
         watched.send_and_hold(connection)
-        time.sleep(1.1)
+        with connect(watched) as bodiless:
+            bodiless.sendall(watched.post().removesuffix(BODY))
+            assert bodiless.recv(1) == b""
+        time.sleep(0.1)
         watched.may_commit.set()
         assert read_response(connection).status_code == 202
         time.sleep(0.2)

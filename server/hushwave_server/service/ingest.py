@@ -65,8 +65,8 @@ def _check_slots(stream: Stream, issued: int, batch: Batch) -> None:
     first = max(int((issued - history - origin) // interval), 0)
     stop = int((time.time() + limits.MAX_DEVICE_LEAD_SECONDS - origin) // interval) + 1
     allowed = range(stream.report_holding(first), stream.report_holding(stop))
-    starts = batch.run_starts()
-    if (starts + batch.run_lengths()).max() > allowed.stop:
+    reported = batch.index_range()
+    if reported.stop > allowed.stop:
         early = "a slot has not begun yet"
         if stream.slots_per_report > 1:
             early = "an epoch has not ended yet (an index here numbers epochs, not slots)"
@@ -75,7 +75,7 @@ def _check_slots(stream: Stream, issued: int, batch: Batch) -> None:
             "--device) for a simulation",
             allowed,
         )
-    if starts.min() < allowed.start:
+    if reported.start < allowed.start:
         raise SlotNotAllowed(
             f"a slot lies more than {history / DAY:.3g} days before the token was issued; check "
             "the device's clock, or send old history with a gateway's token (one made without "

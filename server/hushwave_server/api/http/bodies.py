@@ -109,9 +109,7 @@ class RequestBody:
             while True:
                 message = await self._receive()
                 if message["type"] == "http.disconnect":
-                    raise HttpProblem(
-                        ProblemType.MALFORMED, "is cut short: the connection closed", "body"
-                    )
+                    raise cut_short()
                 chunks.append(message["body"])
                 size += len(chunks[-1])
                 self._charge(size)
@@ -134,6 +132,10 @@ class RequestBody:
         self, work: Callable[[bytes], Value], data: bytes
     ) -> asyncio.Future[Value]:
         return asyncio.get_running_loop().run_in_executor(self._budget.decoder, work, data)
+
+
+def cut_short() -> HttpProblem:
+    return HttpProblem(ProblemType.MALFORMED, "is cut short: the connection closed", "body")
 
 
 def for_media_type(headers: RawHeaders, choices: Mapping[str, Value]) -> Value:

@@ -1,16 +1,17 @@
-"""Recognizing a small post of reports that has arrived whole, with nothing unusual about it.
+"""Recognizing a small post of reports with nothing unusual about it.
 
 Nothing is refused here: whatever is not recognized is left to uvicorn.
 """
 
 import re
+from asyncio import Event
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 import httptools
 
-from hushwave_server.api.http.bodies import SMALL_BYTES
+from hushwave_server.api.http.bodies import SMALL_BYTES, cut_short
 from hushwave_server.api.http.fast_path import match_reports_path
 from hushwave_server.api.http.requests import RawHeaders
 from hushwave_shared import limits
@@ -34,21 +35,42 @@ class Head(NamedTuple):
 
 
 class SmallPost:
+    """Its body may follow its head, since most clients write the two apart."""
+
     def __init__(self, head: Head, body: bytes) -> None:
         self.head = head
-        self._body = body
+        self.missing_bytes = head.content_length - len(body)
+        self._body = bytearray(body)
+        self._has_ended = Event() if self.missing_bytes else None
+
+    def receive(self, data: bytes) -> bytes:
+        """Take what belongs to the body, and return the rest."""
+        piece, rest = data[: self.missing_bytes], data[self.missing_bytes :]
+        self._body += piece
+        self.missing_bytes -= len(piece)
+        if not self.missing_bytes:
+            self.stop_waiting()
+        return rest
+
+    def stop_waiting(self) -> None:
+        if self._has_ended:
+            self._has_ended.set()
 
     async def decoded(self, decode: Callable[[bytes], Batch]) -> Batch:
-        return decode(self._body)
+        if self._has_ended:
+            await self._has_ended.wait()
+        if self.missing_bytes:
+            raise cut_short()
+        return decode(bytes(self._body))
 
 
 def small_post(data: bytes) -> SmallPost | None:
-    """The post, if `data` is exactly one."""
+    """The post, if `data` holds its whole head and nothing beyond its body."""
     if len(data) > SMALL_BYTES or not data.startswith(b"POST "):
         return None
     raw_head, has_ended, body = data.partition(_END_OF_HEAD)
     head = _parse_head(raw_head) if has_ended and len(raw_head) <= _LONGEST_HEAD else None
-    return SmallPost(head, body) if head and len(body) == head.content_length else None
+    return SmallPost(head, body) if head and len(body) <= head.content_length else None
 
 
 @lru_cache(maxsize=_CACHED_HEADS)
@@ -70,7 +92,8 @@ def _parse_head(raw_head: bytes) -> Head | None:
     ):
         return None
     keeps_alive = parser.get_http_version() != "1.0" and parser.should_keep_alive()
-    return Head(path["name"], headers, int(headers[b"content-length"]), keeps_alive)
+    length = int(headers[b"content-length"])
+    return Head(path["name"], headers, length, keeps_alive) if length <= SMALL_BYTES else None
 
 
 class _HeadParts:
