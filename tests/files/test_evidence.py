@@ -566,6 +566,41 @@ def test_a_device_that_only_lacks_some_rows_is_read(preview, others, kept):
     assert readings(preview(text, IN_BERLIN))[-len(right) :] == right
 
 
+@pytest.mark.parametrize(("minutes", "joins_at"), [(30, 0), (1440, 0), (1440, 3)])
+def test_a_device_that_has_sent_one_more_reading_is_read(preview, minutes, joins_at):
+    times = edges("2024-01-10", minutes, days=9)
+    usual = times[: -1440 // minutes]
+    ahead = times[joins_at : len(usual) + 1]
+    text = homes(**dict.fromkeys("abc", (usual, by_start)), odd=(ahead, by_start))
+    right = table("", ahead, by_start)[1]
+    assert readings(preview(text, IN_BERLIN))[-len(right) :] == right
+
+
+def test_devices_that_are_polled_a_second_apart_are_read(preview):
+    def polled(seconds):
+        return lambda time, _: f"{local(time)}:0{seconds + (time.hour == 5)}"
+
+    text = homes(a=(HALF_HOURS, polled(0)), b=(HALF_HOURS, polled(1)))
+    assert preview(text).values == 2 * use(96)
+
+
+@pytest.mark.parametrize("cells", [("Mile End", "West End"), ("desde 22h", "hasta 22h")])
+def test_a_place_or_a_tariff_marks_no_starts_or_ends(preview, cells):
+    text, right = table(
+        "time;kind;kWh", HALF_HOURS, lambda time, _: f"{local(time)};{cells[time.hour % 2]}"
+    )
+    assert readings(preview(text, IN_BERLIN)) == right
+
+
+def test_a_column_that_only_seems_to_mark_starts_and_ends_can_be_vouched_for(preview):
+    versions = "Inicial", "Final"
+    text, right = table(
+        "time;version;kWh", HALF_HOURS, lambda time, _: f"{local(time)};{versions[time.day % 2]}"
+    )
+    keep_all = pasted(preview(text).refusal, "--where 'version")
+    assert readings(preview(text, f"{IN_BERLIN} --stamp start {keep_all}")) == right
+
+
 def test_devices_that_come_and_go_are_not_taken_for_ends(preview):
     draw = random.Random(0)
     spans = [(0, 97), (0, 97), (1, 97), (0, 96), (0, 50)] * 100
@@ -594,6 +629,14 @@ def test_a_date_alone_is_a_midnight_unless_the_values_show_totals(preview):
     short = "time,kwh\n2024-02-14,3\n2024-02-14 08:00,1\n2024-02-14 16:00,2\n"
     assert "total" in preview(short).refusal
     assert preview(short, "--where time=*").values == [3, 1, 2]
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y %H.%M", "%d/%m/%Y %Hh%M", "%Y%m%d%H%M", "%F %H"])
+def test_a_large_midnight_written_without_a_colon_is_no_date_alone(preview, form):
+    values = [3.5, *[0.01] * 23] * 2
+    times = edges(DAYS["winter"], 60, days=2)
+    rows = (f"{local(time, form)};{value}\n" for time, value in zip(times, values, strict=False))
+    assert preview(f"time;kWh\n{''.join(rows)}").values == values
 
 
 def test_one_device_s_totals_are_found_among_the_others_midnights(preview):

@@ -120,7 +120,7 @@ def find_layout(table: TextTable, options: FileOptions) -> Layout:
             "a column of devices with --device, or number the rows in order with --start 0"
         )
     length = next((each for each in unread if words.LENGTH.found_in(each.name)), None)
-    sides = [each for each in unread if all(map(side_named, _examples(each) or [""]))]
+    sides = [each for each in unread if _holds_sides(each)]
     remarks = flags, units, sides, zone, length
     return Layout(header, time, end, index, values, is_wide, device, conditions, *remarks)
 
@@ -147,6 +147,14 @@ def _times_of_day(columns: list[Column]) -> list[Column]:
 
 def _examples(column: Column) -> list[str]:
     return list(dict.fromkeys(filter(None, column.cells)))[:_CELLS_EXAMINED]
+
+
+def _holds_sides(column: Column) -> bool:
+    """Cells such as "start" or "Interval ending", and not such as "Mile End" or "bis 22 Uhr"."""
+    return all(
+        side_named(cell) and (words.INTERVAL.found_in(cell) or " " not in words.words_of(cell))
+        for cell in _examples(column) or [""]
+    )
 
 
 def _holds_flags(column: Column) -> bool:

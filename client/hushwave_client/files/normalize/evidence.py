@@ -108,8 +108,12 @@ def refuse_mixed_stamps(
     """Refuse starts and ends in one file, for which neither --stamp is right."""
     rows, remedy = parsed.rows, "send each kind by itself, with --where and its own --stamp"
     for column, texts, _ in parsed.remarks:
-        if column in layout.sides and {"start", "end"} <= set(map(side_named, texts)):
-            raise FileError(f"{column} marks some times as starts and some as ends; {remedy}")
+        is_mixed = column in layout.sides and {"start", "end"} <= set(map(side_named, texts))
+        if is_mixed and not layout.keeps_all(column):
+            raise FileError(
+                f"{column} marks some times as starts and some as ends; {remedy}, "
+                f"or if it means something else, give {paste_where(column, '=', '*')}"
+            )
     if layout.device and len(rows.names) > 1 and not layout.keeps_all(layout.device):
         latest = rows.when.max()
         offsets = parsed.forms.offsets_at_ends(zone, latest, latest)

@@ -51,6 +51,9 @@ def devices_a_step_late(rows: FileRows, closes_day: Mask, ends_at_midnight: bool
     spacings = np.zeros(times.size, "m8[us]")
     np.subtract(times[1:], times[:-1], out=spacings[:-1], where=rows.same_device_as_next())
     step = np.gcd.reduceat(spacings.view(np.int64), at).view("m8[us]")
+    # Times that jitter have a divisor too, such as a second, but no two rows are that far apart.
+    is_seen = np.abs(spacings) == step.repeat(np.diff(at, append=times.size))
+    step *= np.isin(step, step[np.logical_or.reduceat(is_seen, at)])
     is_short = (short_of_round(first) > 0 * DAY) & (short_of_round(last) > 0 * DAY)
     first, last = (each + short_of_round(each) * is_short for each in (first, last))
 
@@ -65,8 +68,11 @@ def devices_a_step_late(rows: FileRows, closes_day: Mask, ends_at_midnight: bool
     opens, closes = at_usual_edge(first, first - step), at_usual_edge(last + step, last)
     is_early, is_late = opens & closes
     # A device that lacks its first rows still gives itself away, by a midnight that most lack.
+    # Not so if it opens as they do, or if every time is a midnight: then it only has one more row.
     if ends_at_midnight and closes[0].sum() >= closes[1].sum():
-        is_early, is_late = closes[0], is_late | (closes[1] & (last == last.max()))
+        is_early = closes[0]
+        opens_apart = ~np.isin(first, first[is_early])
+        is_late |= closes[1] & (last == last.max()) & opens_apart & (step < DAY)
     # Where devices come and go at all times, some are a step apart by chance.
     is_split = is_early.any() and 2 * np.count_nonzero(is_early | is_late) > at.size
     return np.asarray(is_late & is_split)

@@ -51,6 +51,8 @@ _CLOCKS_WITHOUT_COLON = {
     r"^(20\d{6})[T ]?(\d\d)(\d\d)(00)?$": r"\1 \2:\3",  # 202401311830
     r"(\d{4} \d\d?)[.h](\d\d)$": r"\1:\2",  # 31.1.2024 18.30
 }
+# A time of day in any form. ISO 8601 allows the hour alone.
+_ANY_CLOCK = "|".join([CLOCK, r"-\d\d[T ]\d\d$", *_CLOCKS_WITHOUT_COLON])
 _ISO_TYPES = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
 _INVALID_CLOCK = np.timedelta64("NaT", "us")
 
@@ -115,7 +117,7 @@ class TimeColumn:
         self.forms.has_hour_0 |= any(re.match("0?0:00(?!:0?[1-9])", clock) for clock in clocks)
         known = times[next(iter(self._column.conventions))]
         at_midnight = np.flatnonzero((known == known.astype("M8[D]")) & ~has_zone)
-        has_clock = as_mask(pc.match_substring(cells.take(at_midnight), ":"))
+        has_clock = matches(cells.take(at_midnight), _ANY_CLOCK)
         self.forms.dates_alone.append(lines[at_midnight[~has_clock]])
         outermost = [(known[at], self._offset(cells[at].as_py())) for at in (0, -1)]
         self.forms.outermost = (self.forms.outermost or outermost)[:1] + outermost[1:]
