@@ -8,8 +8,10 @@ import pytest
 
 from hushwave_client import Analyst, InvalidInput, errors
 from hushwave_client.analyst import Export
+from hushwave_client.analyst.export import whole_rows
 from hushwave_shared import LaplaceKernel, Stream, limits
 from hushwave_shared.spreadsheet import quoted_cell
+from tests.support.nginx import Nginx
 from tests.support.reports import make_stream
 
 AWKWARD_NAMES = ["=1+1", "'=x", "'plain", 'a,"b"', "007", " padded ", "#1?%20", "é\u2028日本", "NA"]
@@ -63,8 +65,21 @@ def test_an_export_is_read_alike_however_it_is_cut_into_chunks(size):
     rows = [(name, index, 255, 1) for name in names for index in range(3)]
     csv = "".join(f"{quoted_cell(name)},{index},255,1\n" for name, index, *_ in rows).encode()
     chunks = (csv[start : start + size] for start in range(0, len(csv), size))
-    export = Export.read(make_stream(), chunks)
+    export = Export.read(make_stream(), whole_rows(chunks))
     assert list(zip(export.device, export.index, export.z1, export.z2, strict=True)) == rows
+
+
+@pytest.mark.parametrize("last_row", ['"a",1,255,1', '"a",1,2', '"a'])
+def test_an_export_that_a_proxy_ends_within_a_row_is_refused(server, empty, last_row):
+    csv = f'device,index,z1,z2\n"a",0,255,1\n{last_row}'
+    with (
+        Nginx(server.url, f"location ~ /reports$ {{ return 200 '{csv}'; }}") as proxy,
+        Analyst(proxy.url, server.admin_token) as analyst,
+    ):
+        with pytest.raises(errors.Interrupted, match="middle of a row"):
+            analyst.export(empty)
+        with pytest.raises(errors.Interrupted, match="middle of a row"):
+            analyst.export_csv(empty, io.BytesIO())
 
 
 def test_an_exported_frame_has_times_in_the_streams_zone(analyst, homes):

@@ -22,7 +22,7 @@ from hushwave_client.analyst.answers import (
     Profile,
     Series,
 )
-from hushwave_client.analyst.export import Export
+from hushwave_client.analyst.export import Export, whole_rows
 from hushwave_client.analyst.labels import Labels, Where, request_bodies, where_as_texts
 from hushwave_client.analyst.new_stream import plan_fields, stream_fields
 from hushwave_client.connection import (
@@ -232,13 +232,13 @@ class Analyst:
 
     @contextmanager
     def _exported_rows(self, stream: str, selection: dict[str, Any]) -> Iterator[Iterator[bytes]]:
-        """The CSV after its header, in chunks."""
+        """The CSV after its header, in chunks of whole rows."""
         query = _query(queries.Query, **selection)
         with self._connection.stream("GET", f"{stream_path(stream)}/reports", params=query) as csv:
             chunks = csv.iter_bytes(2**18)
             if not (first := next(chunks, b"")).startswith(_EXPORT_HEADER):
                 raise foreign_answer(csv)
-            yield chain([first.removeprefix(_EXPORT_HEADER)], chunks)
+            yield whole_rows(chain([first.removeprefix(_EXPORT_HEADER)], chunks))
 
     def erase_device(self, stream: str, device: str) -> int:
         """Erase a device's reports for good, and return how many there were."""

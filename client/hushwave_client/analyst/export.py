@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hushwave_client.errors import Interrupted
 from hushwave_shared.spreadsheet import unescape_formula
 from hushwave_shared.stream import Stream
 
@@ -35,13 +36,13 @@ class Export:
 
     @classmethod
     def read(cls, stream: Stream, chunks: Iterable[bytes]) -> Self:
-        """Parse the rows of the server's CSV as they arrive, while the server writes the next."""
+        """Parse the `whole_rows` of the server's CSV, each chunk while it writes the next."""
         z_type = np.int64 if stream.mechanism.z1.steps_per_unit == 1 else np.float64
         row_type = np.dtype([("index", np.int64), ("z1", z_type), ("z2", z_type)])
         # Cached, so that all the rows of a device share one string in memory.
         name_in = cache(_name_in)
         names, row_counts, parts = [], [], [np.empty(0, row_type)]
-        for lines in _whole_lines(chunks):
+        for lines in map(bytes.decode, chunks):
             for run in _ROWS_OF_ONE_DEVICE.finditer(lines):
                 names.append(name_in(run[1]))
                 row_counts.append(run[0].count("\n") + 1)
@@ -77,15 +78,16 @@ class Export:
         return frame
 
 
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[str]:
-    """The text, cut only at the ends of lines. No name holds a line feed."""
+def whole_rows(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, cut only at the ends of rows. No name holds a line feed."""
     rest = b""
     for chunk in chunks:
-        lines, _, rest = (rest + chunk).rpartition(b"\n")
-        if lines:
-            yield lines.decode()
+        rows, line_feed, rest = (rest + chunk).rpartition(b"\n")
+        if rows:
+            yield rows + line_feed
+    # A proxy that ends its answers by closing the connection hides that the server's was cut.
     if rest:
-        yield rest.decode()
+        raise Interrupted("the export ends in the middle of a row; ask for it again")
 
 
 def _name_in(quoted_cell: str) -> str:
