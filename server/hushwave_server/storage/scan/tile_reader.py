@@ -36,8 +36,9 @@ Connect = Callable[[], AbstractContextManager[Connection]]
 
 # At most 4,096 rows, or about a million slots, are decoded at once.
 _TILES_PER_CHUNK = 64
-# Chunks with fewer rows are joined, since each costs its consumer some fixed time.
-_FEWEST_ROWS_PER_CHUNK = 8192
+# Chunks with fewer rows are joined, since each costs its consumer some fixed time. Some consumers
+# take 100 bytes for each report of a chunk, so this sets the memory that `limits` allows a scan.
+_FEWEST_ROWS_PER_CHUNK = 2048
 # A short range's tiles are asked for by every key that they could have, which is quicker than
 # going through the keys of all time. It is short with this many keys, or this many for a device.
 _FEW_KEYS, _FEW_KEYS_FOR_A_DEVICE = 4096, 16
