@@ -82,3 +82,16 @@ def test_the_next_slot_reads_no_tile_unless_other_streams_have_taken_the_memory(
             reads.append(bool(tile_reads))
         assert reads == [True, False, True, True]
         assert_holds(store, first, reports)
+
+
+def test_a_stream_remembered_twice_takes_its_room_once(sqlite_url, monkeypatch, tile_reads):
+    keep = memory.FoldMemory.keep
+    monkeypatch.setattr(memory.FoldMemory, "keep", lambda *a: keep(*a) or keep(*a))
+    monkeypatch.setattr(memory, "MOST_REMEMBERED_BYTES", 150_000)
+    with Store(sqlite_url) as store:
+        stored = create(store, max_lag=20)
+        reports = fleet_reports(stored.parameters, 200, 2, first=100)
+        for slot in (100, 101):
+            tile_reads.clear()
+            fold(store, stored, reports.take(reports.index == slot))
+        assert not tile_reads

@@ -52,10 +52,11 @@ class FoldMemory:
         return remembered if remembered and remembered.revision == revision else None
 
     def keep(self, stream: StoredStream, remembered: Remembered) -> None:
-        """The stream must be locked, ever since `take`."""
         if remembered.nbytes > MOST_REMEMBERED_BYTES:
             return
         with self._guard:
+            # If this fold's lock was lost after its commit, another fold may have come between.
+            self.forget(stream.id)
             self._streams[stream.id] = remembered
             self._nbytes += remembered.nbytes
             while self._nbytes > MOST_REMEMBERED_BYTES:
