@@ -64,6 +64,7 @@ def strips(
     firsts, lengths = _runs_of_stretches(later.keys, longest)
     devices, first_indices = later.devices[firsts], later.first_indices[firsts]
     # Equally long runs may share a strip if they lie within one piece, or in the same stretches.
+    # That is so just when their first piece's position plus their last piece's is the same.
     ends = first_indices, first_indices + lengths * STRETCH_SLOTS - 1
     kinds = np.searchsorted(starts[1:], ends, "right").sum(axis=0) * longest + lengths
     kinds = kinds * DEVICE_GROUPS + (device_groups(devices) if by_device else 0)
@@ -106,8 +107,8 @@ def strips_by_time(scan: Iterable[ReportRows], max_lag: int, starts: Integers) -
     for rows, history in with_history(scan, max_lag):
         for strip in strips(rows, history, max_lag, starts):
             for piece, (first, stop) in enumerate(pairwise(strip.edges), strip.group):
-                earlier = strip.earlier[:, columns_before(*strip[2:4], first, stop, max_lag)]
-                later = strip.later[:, first:stop]
+                paired = columns_before(strip.later, strip.earlier, first, stop, max_lag)
+                later, earlier = strip.later[:, first:stop], strip.earlier[:, paired]
                 yield Strip(piece, strip.devices, later, earlier, [0, stop - first])
 
 

@@ -88,10 +88,12 @@ class FewDevices:
         keys, in_thin_slots, _, thin_slots, *_ = table
         reports = counts[np.searchsorted(bins, keys)]
         in_other_slots = reports - in_thin_slots
+        # No device has more reports than the bin has slots, and the others have `least` or more.
         most_slots = thin_slots + in_other_slots // self._least
         is_doubtful = (in_other_slots == 0) | (reports < 2 * most_slots)
         if not in_other_slots[is_doubtful].any():
             return table[:, is_doubtful]
+        # Some of these have other slots too, which were not gathered.
         whole = _Table(self._keys_of)
         for chunk in self._reports.totals_by_slot():
             whole.add(chunk.indices, chunk.counts)

@@ -39,10 +39,6 @@ class Fit:
     quantiles: Quantiles | None = None
     findings: list[Finding] = field(default_factory=list)
 
-    @property
-    def is_hopeless(self) -> bool:
-        return self.noise_ratio == np.inf
-
 
 class Suggestion(NamedTuple):
     """Parameters for readings like those that a plan describes, and the noise that they give."""

@@ -78,7 +78,6 @@ class Whitener:
 
     def __init__(self, noise: LagNoise) -> None:
         self._weights = 1 / noise.standard_errors
-        self._standard_errors = np.where(self._weights > 0, noise.standard_errors, 0)
         frequency_variances = jackknife_variances(dct(noise.errors * self._weights, norm="ortho"))
         self._frequency_errors = np.sqrt(
             _pool_neighbours(frequency_variances, noise.degrees_of_freedom).clip(
@@ -88,12 +87,6 @@ class Whitener:
 
     def whiten(self, values: Floats) -> Floats:
         return np.asarray(dct(values * self._weights, norm="ortho") / self._frequency_errors)
-
-    def unwhiten(self, white: Floats) -> Floats:
-        """The inverse of `whiten`. Lags with no estimate come back as 0."""
-        return np.asarray(
-            idct(white * self._frequency_errors, norm="ortho") * self._standard_errors
-        )
 
     def apply_transpose(self, white: Floats) -> Floats:
         """The transpose of `whiten`, which takes a gradient back to the lags."""

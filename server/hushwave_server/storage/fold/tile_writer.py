@@ -176,7 +176,10 @@ class TileWriter:
         return stored
 
     def _check_stored_copies(self, rows: ReportRows) -> None:
-        """Reports sent again may be all that can replace damaged ones, which memory would hide."""
+        """Raise Damaged if what is stored of these rows is, though memory has them whole.
+
+        Their repeats then wait in the inbox, and take the place of what a repair drops.
+        """
         if self._remembered:
             self._tiles_of(rows.keys)
             read_blobs(self._connection, schema.patches, self._stream.key, self._saved_patches)
@@ -233,6 +236,7 @@ class TileWriter:
         ):
             self._merge_patches()
             return
+        # The patches from `first` on become one: the new ones, and any worth joining to them.
         first = len(self._saved_patches) if len(self._saved_patches) < _MOST_PATCHES else 0
         while 0 < first < len(patches) and _is_worth_joining(patches[first - 1], patches[first:]):
             first -= 1

@@ -115,7 +115,8 @@ def unpack_bodies(
     offsets += np.repeat(np.cumsum(sizes) - sizes - offsets[np.cumsum(heights) - heights], heights)
     if not is_all:
         offsets, counts = offsets[wanted], counts[wanted]
-        bitmap = bitmap[wanted] if is_sparse else groups[:0]
+        if is_sparse:
+            bitmap = bitmap[wanted]
         groups, offsets = _only_groups_of(groups, offsets, counts)
     codes = planes.unpack(groups)
 
@@ -136,6 +137,5 @@ def _only_groups_of(groups: Bytes, offsets: Integers, counts: Integers) -> tuple
     spans = -(-(within + counts) // GROUP)
     if spans.sum() >= len(groups):
         return groups, offsets
-    return groups.take(expand_runs(firsts, spans), axis=0), (
-        np.cumsum(spans) - spans
-    ) * GROUP + within
+    new_firsts = np.cumsum(spans) - spans
+    return groups.take(expand_runs(firsts, spans), axis=0), new_firsts * GROUP + within
