@@ -88,9 +88,9 @@ class BenchStream:
         answer = _ANSWERS[question].model_validate_json(response.raise_for_status().content)
         assert answer.status in ("ok", "partial"), answer.reason
         assert not answer.pending
-        if "where" not in query:
-            slots = query.get("to", self.slots) - query.get("from", 0)
-            assert np.sum(answer.reports) == slots * len(self._devices)
+        slots = query.get("to", self.slots) - query.get("from", 0)
+        devices = answer.devices if "where" in query else len(self._devices)
+        assert np.sum(answer.reports) == slots * devices > 0
 
     def poll_request(self) -> bytes:
         """A request for the estimate that the server answers with 304, as nothing has changed."""

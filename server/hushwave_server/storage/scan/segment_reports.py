@@ -1,16 +1,14 @@
 """The reports of some devices: a segment's stored sums where they still hold, and scans."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection
 
 from hushwave_server.reports.blocks import Blocks, outermost
 from hushwave_server.reports.scanned import ScannedReports
 from hushwave_server.reports.summing import sum_range_slots
 from hushwave_server.reports.sums import DeviceTotals, SlotTotals
-from hushwave_server.storage.catalog.streams import StoredStream
 from hushwave_server.storage.formats.segment_sums import (
     NO_LISTING,
     Listing,
@@ -22,7 +20,6 @@ from hushwave_server.storage.scan.stored_reports import StoredReports
 from hushwave_server.storage.scan.tile_reader import is_among
 from hushwave_shared.arrays import Integers, expand_runs
 from hushwave_shared.lazy import lazy_property
-from hushwave_shared.queries import Selection
 
 # Slot totals are given in chunks of this many blocks, since each chunk costs some fixed time.
 _BLOCKS_IN_A_CHUNK = 64
@@ -31,19 +28,13 @@ _BLOCKS_IN_A_CHUNK = 64
 class SegmentReports(StoredReports):
     """For a selection that names a device or has conditions on labels."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        stream: StoredStream,
-        selection: Selection,
-        before_long_scan: Callable[[], None],
-    ) -> None:
-        super().__init__(connection, stream, selection, before_long_scan)
-        self._segment = segment_key(selection.where[0]) if len(selection.where) == 1 else None
+    @lazy_property
+    def _segment(self) -> int:
+        return segment_key(self._selection.where[0])
 
     @lazy_property
     def _listing(self) -> Listing:
-        if self._segment is None or self._devices is None or not self._devices.size:
+        if len(self._selection.where) != 1 or self._devices is None or not self._devices.size:
             return NO_LISTING
         listing = read_listing(self._connection, self._key, self._segment)
         return listing[listing.holds(self._outline.directory.leaves, self._devices)]
@@ -93,5 +84,7 @@ class SegmentReports(StoredReports):
         totals.add(devices[is_selected], rows[is_selected])
 
     def _read_rows(self, blocks: Blocks, of_slots: bool = False) -> Iterator[Integers]:
+        if not len(blocks):
+            return iter(())
         keys = self._listing.keys[self._listing.blocks.holding(blocks)]
-        return read_rows(self._connection, self._key, (self._segment or 0) + keys + of_slots)
+        return read_rows(self._connection, self._key, self._segment + keys + of_slots)

@@ -48,7 +48,7 @@ class StoredReports(ScannedReports):
         self.conflicts: int = row.conflicts
         self.stream_reports: int = row.reports
         self.version = streams.version(stream, row)
-        self._connection, self._key = connection, stream.key
+        self._connection, self._key, self._selection = connection, stream.key, selection
         self._before_long_scan = before_long_scan
         self._reader = TileReader(lambda: nullcontext(connection), stream)
         self._devices = selected_devices(lambda: nullcontext(connection), stream, selection)
