@@ -141,6 +141,13 @@ class Finding(Part):
     message: str = Field(description="What was found, and what to do about it.")
 
 
+class MovedBound(Part):
+    """A bound that lay inside an epoch, and so moved on to the next one's start."""
+
+    parameter: str = Field(description="The bound's name, such as from.")
+    used: str = Field(description="Where it moved to: a time in UTC, or an index without a clock.")
+
+
 class Answer(Part):
     """The fields of every answer about a stream."""
 
@@ -151,10 +158,8 @@ class Answer(Part):
     reports: int = Field(description="How many reports are selected.")
     devices: int = Field(description="How many devices they came from.")
     pending: int = Field(default=0, description="Reports acknowledged but not yet included.")
-    moved_bounds: dict[str, str] = Field(
-        default_factory=dict,
-        description="Each bound that lay inside an epoch, such as from, and the one used in its "
-        "place: a time in UTC, or an index without a clock.",
+    moved_bounds: list[MovedBound] = Field(
+        default_factory=list, description="The bounds that lay inside an epoch."
     )
     unit: str | None = Field(default=None, description="The stream's unit of a reading.")
     interval_seconds: int | None = Field(

@@ -65,7 +65,7 @@ def test_a_bound_inside_an_epoch_is_moved_and_the_answer_says_so(server):
     report(server, stream, index=[0, 1, 2], z1=0, z2=0)
     answer = get(server, stream, "/estimate", **{"from": "2024-01-01T06:00", "to": "2024-01-03"})
     assert answer["reports"] == 1
-    assert answer["moved_bounds"] == {"from": "2024-01-02T00:00:00Z"}
+    assert answer["moved_bounds"] == [{"parameter": "from", "used": "2024-01-02T00:00:00Z"}]
     (finding,) = answer["findings"]
     assert finding["code"] == "whole-epochs"
     assert finding["message"].endswith('so "from" moved on to 2024-01-02T00:00:00Z.')

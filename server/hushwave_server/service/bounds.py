@@ -7,7 +7,7 @@ from hushwave_server.storage import Store, StoredStream
 from hushwave_shared import Stream
 from hushwave_shared.misread_times import refuse_misread_time
 from hushwave_shared.queries import EVERYTHING, SelectionQuery, plain_number
-from hushwave_shared.results import Finding
+from hushwave_shared.results import Finding, MovedBound
 
 
 def check_bounds(store: Store, stream: StoredStream, bounds: Mapping[str, str | None]) -> None:
@@ -19,23 +19,22 @@ def check_bounds(store: Store, stream: StoredStream, bounds: Mapping[str, str | 
             refuse_misread_time(described, number, field)
 
 
-def moved_bounds(stream: Stream, query: SelectionQuery) -> dict[str, str]:
+def moved_bounds(stream: Stream, query: SelectionQuery) -> list[MovedBound]:
     """Each bound that lies inside an epoch, and the next epoch's start, to which it moves on."""
-    moved = {}
+    moved = []
     bounds = (zip(part.bounds(), part.slots(stream), strict=True) for part in query.parts())
     for field, slot in chain.from_iterable(bounds):
         edge = stream.first_slot_of(stream.first_report_from(slot))
         if slot not in (edge, EVERYTHING.stop):
-            moved[field] = (
-                f"{stream.time_at(edge).astype('M8[s]')}Z" if stream.origin else f"{edge}"
-            )
+            used = f"{stream.time_at(edge).astype('M8[s]')}Z" if stream.origin else f"{edge}"
+            moved.append(MovedBound(parameter=field, used=used))
     return moved
 
 
-def moved_findings(stream: Stream, moved: Mapping[str, str]) -> list[Finding]:
+def moved_findings(stream: Stream, moved: list[MovedBound]) -> list[Finding]:
     if not moved:
         return []
     unit = "" if stream.origin else "slot "
-    moves = (f'"{field}" moved on to {unit}{bound}' for field, bound in moved.items())
+    moves = (f'"{each.parameter}" moved on to {unit}{each.used}' for each in moved)
     message = f"A report covers a whole epoch and goes by its start, so {' and '.join(moves)}."
     return [Finding(code="whole-epochs", message=message)]

@@ -28,7 +28,7 @@ export function selectionsOf(view) {
 /** The same selection, named by the window that its answers among `asked` say they are of. */
 export function asAnswered({ role, fields }, asked, stream) {
   const moved = asked.find((each) => each.role === role && each.answer?.moved_bounds);
-  const used = Object.entries(moved?.answer.moved_bounds ?? {}).map(([name, bound]) => {
+  const used = (moved?.answer.moved_bounds ?? []).map(({ parameter: name, used: bound }) => {
     const instant = stream.interval_seconds ? instantOf(bound) : NaN;
     return [name, Number.isNaN(instant) ? bound : new Clock(stream).bound(instant)];
   });
