@@ -114,8 +114,10 @@ def with_longer_history(run: Run) -> None:
 
     def questions(slots: int) -> dict[str, Question]:
         names = "profile", "series by day", "estimate", "estimate of a year"
+        last_years = {"step": "day", "from": slots - HISTORY}
         return {name: QUESTIONS[name] for name in names} | {
-            "estimate of two thirds of it": _window(2 * slots // 3)
+            "estimate of two thirds of it": _window(2 * slots // 3),
+            "series by day of the last 3 years": Question("series", last_years),
         }
 
     with Hushwave("sqlite", run.kernel) as server:

@@ -157,6 +157,26 @@ def test_a_slot_of_a_fleet_is_appended_and_only_many_rewrite_its_tiles(store):
     assert_same_sums(store, stored, reports, Selection(260, 350))
 
 
+def test_a_fold_in_many_parts_goes_through_a_fleets_patch_only_a_few_times(store, monkeypatch):
+    monkeypatch.setattr(tile_writer, "MOST_REMEMBERED_BYTES", 0)
+    monkeypatch.setattr(tile_writer, "_TILES_AT_ONCE", 8)
+    stored = create(store, max_lag=20)
+    reports = fleet_reports(stored.parameters, 3000, 2, first=256)
+    append(store, stored, reports.take(reports.index == 256))
+    store.describe(stored)
+    sizes, patched_keys = [], tile_writer.patched_keys
+
+    def counting(patches):
+        patches = list(patches)
+        sizes.extend(patch.keys.size for patch in patches)
+        return patched_keys(patches)
+
+    monkeypatch.setattr(tile_writer, "patched_keys", counting)
+    append(store, stored, reports.take(reports.index == 257))
+    assert store.describe(stored).reports == 6000
+    assert sum(sizes) < 6 * 3000
+
+
 def test_a_scan_of_some_devices_gives_just_their_rows(store):
     stored = create(store, max_lag=2)
     parts = [

@@ -204,7 +204,13 @@ class TileWriter:
             return surroundings, np.searchsorted(surroundings.keys, rows.keys)
         near = (rows.keys[:, None] + np.arange(-self._reach, self._reach + 1)).ravel()
         near = distinct(near[near >= 0])
-        patched = patched_keys(patch for patch in self._patches if _may_meet(patch.keys, near))
+        # A patch may have a row of every device, so only its part near these rows is looked at.
+        ends = near[0], near[-1] + 1
+        patched = patched_keys(
+            patch.take(slice(*np.searchsorted(patch.keys, ends)))
+            for patch in self._patches
+            if _may_meet(patch.keys, near)
+        )
         also_rows = np.concatenate([rows.keys, patched[is_among(patched, near)]])
         surroundings = self._reader.rows_of(
             self._tiles_of(near), also_rows, lambda keys: is_among(keys, near)
