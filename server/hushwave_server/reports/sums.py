@@ -54,6 +54,11 @@ class Sums:
     def reports(self) -> int:
         return int(self.table[:, 0].sum())
 
+    @property
+    def most_of_one_device(self) -> int:
+        """In sums by time, a bound on any device's reports: it has at most one in a slot."""
+        return int(np.minimum(self.stops - self.starts, self.table[:, 0]).sum())
+
     def _by_lag(self, which: int) -> Integers:
         start = which * (self.max_lag + 1)
         return self.table[:, start : start + self.max_lag + 1]

@@ -45,7 +45,8 @@ function render() {
       ...answers.of(each.path),
     }));
   const typed = selectionsOf(view);
-  const selections = typed.map((each) => asAnswered(each, askedAbout(typed), stream));
+  const askedAsTyped = askedAbout(typed);
+  const selections = typed.map((each) => asAnswered(each, askedAsTyped, stream));
   const asked = askedAbout(selections);
   answers.want([historyPath(stream), ...asked.map(({ path }) => path)].filter(Boolean));
 

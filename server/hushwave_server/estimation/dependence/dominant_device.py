@@ -13,9 +13,8 @@ _MOST_SHARE = 0.99
 
 
 def dominant_device_findings(reports: Reports) -> list[Finding]:
-    pieces, levels = reports.sums_by_time(), reports.device_levels()
-    # A device has at most one report a slot. That spares a large fleet the reading of its totals.
-    most_possible = np.minimum(pieces.stops - pieces.starts, pieces.pairs[:, 0]).sum()
+    # The bound spares a large fleet the reading of its totals.
+    most_possible, levels = reports.sums_by_time().most_of_one_device, reports.device_levels()
     if levels.devices < _FEWEST_DEVICES or most_possible < _LEAST_SHARE * levels.reports:
         return []
     second, most = np.partition(reports.device_totals()[1][:, 0], -2)[-2:]

@@ -52,9 +52,9 @@ def _shown_lags(reports: Reports, pairs: Integers) -> NDArray[np.bool_]:
     least = reports.least_devices
     is_safe = pairs == 0
     is_safe[0] = True  # Lag 0 is the selection itself, which has been checked.
-    fewest, pieces = pairs[~is_safe].min(initial=2**62), reports.sums_by_time()
-    # A device has no more pairs at a lag than reports, and no more reports than there are slots.
-    slots = np.minimum(pieces.stops - pieces.starts, pieces.pairs[:, 0]).sum()
+    fewest = pairs[~is_safe].min(initial=2**62)
+    # A device has no more pairs at a lag than reports.
+    slots = reports.sums_by_time().most_of_one_device
     if fewest >= least * slots or fewest > (least - 1) * reports.device_totals()[1][:, 0].max():
         return np.ones(pairs.size, dtype=np.bool_)
     # Nor has it more than the selection's length less the lag, which settles a fleet's week.

@@ -57,6 +57,16 @@ def read_blobs(
     return blobs
 
 
+def read_required_blobs(
+    connection: Connection, table: Table, stream: int, keys: Collection[int]
+) -> dict[int, bytes]:
+    """Like `read_blobs`, but raise Damaged for one that is missing too."""
+    blobs = read_blobs(connection, table, stream, keys)
+    if len(blobs) < len(keys):
+        raise Damaged(f"row {min(set(keys) - blobs.keys())} of {table.name}")
+    return blobs
+
+
 def list_keys(
     connection: Connection,
     table: Table,

@@ -16,7 +16,7 @@ from hushwave_server.reports.keys import DEVICE_GROUPS
 from hushwave_server.reports.sums import DeviceLevels
 from hushwave_server.storage.db import schema
 from hushwave_server.storage.errors import Damaged
-from hushwave_server.storage.formats.blobs import payload_of, read_blobs, seal
+from hushwave_server.storage.formats.blobs import payload_of, read_blobs, read_required_blobs, seal
 from hushwave_server.storage.formats.packed_numbers import (
     open_vectors,
     pack_tables,
@@ -146,9 +146,7 @@ def read_sums(
     """The key and the sums of each of these blocks, which must all be stored."""
     step = max(_NUMBERS_AT_ONCE // width, 1)
     for at in range(0, len(keys), step):
-        blobs = read_blobs(connection, schema.sums, stream, some := keys[at : at + step])
-        if len(blobs) < len(some):
-            raise Damaged(f"row {min(set(some) - blobs.keys())} of sums")
+        blobs = read_required_blobs(connection, schema.sums, stream, keys[at : at + step])
         yield from zip(blobs, open_vectors(blobs.values(), width), strict=True)
 
 

@@ -17,8 +17,7 @@ from sqlalchemy import Connection
 from hushwave_server.reports.blocks import Blocks
 from hushwave_server.reports.keys import GROUPS, ORDINAL_BITS
 from hushwave_server.storage.db import schema
-from hushwave_server.storage.errors import Damaged
-from hushwave_server.storage.formats.blobs import payload_of, read_blobs, seal
+from hushwave_server.storage.formats.blobs import payload_of, read_blobs, read_required_blobs, seal
 from hushwave_server.storage.formats.fingerprints import weights
 from hushwave_server.storage.formats.packed_numbers import pack_tables, unpack_tables
 from hushwave_shared.arrays import Integers
@@ -138,8 +137,6 @@ def read_rows(connection: Connection, stream: int, keys: Integers) -> Iterator[I
     """The numbers under each of these keys, which must all be stored."""
     for at in range(0, keys.size, _ROWS_AT_ONCE):
         some = keys[at : at + _ROWS_AT_ONCE].tolist()
-        blobs = read_blobs(connection, schema.segment_sums, stream, some)
-        if len(blobs) < len(some):
-            raise Damaged(f"row {min(set(some) - blobs.keys())} of segment_sums")
+        blobs = read_required_blobs(connection, schema.segment_sums, stream, some)
         (numbers,), sizes = unpack_tables([payload_of(blobs[key]) for key in some], 1)
         yield from np.split(numbers, np.cumsum(sizes)[:-1])

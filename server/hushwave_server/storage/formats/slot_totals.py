@@ -43,6 +43,19 @@ def read_pages(
         yield np.array(found, dtype=np.int64), by_row.transpose(1, 0, 2)
 
 
+def totals_within(indices: Integers, totals: Integers, bounds: Range) -> Iterator[SlotTotals]:
+    """One chunk of those of these ascending slots that are in range and have reports, if any are.
+
+    `totals` has a row for the count and each term, and a column for each slot.
+    """
+    first, end = np.searchsorted(indices, bounds)
+    indices, totals = indices[first:end], totals[:, first:end]
+    if not (has_reports := totals[0] > 0).all():
+        indices, totals = indices[has_reports], totals.compress(has_reports, axis=1)
+    if indices.size:
+        yield SlotTotals(indices, totals[0], totals[1:])
+
+
 def read_totals(
     connection: Connection,
     stream: int,
@@ -56,12 +69,7 @@ def read_totals(
     for found, pages in read_pages(connection, stream, keys, summary):
         indices = (found[:, None] * slots + np.arange(slots)).ravel()
         totals = pages.transpose(1, 0, 2).reshape(-1, indices.size)
-        first, end = np.searchsorted(indices, bounds)
-        indices, totals = indices[first:end], totals[:, first:end]
-        if not (has_reports := totals[0] > 0).all():
-            indices, totals = indices[has_reports], totals.compress(has_reports, axis=1)
-        if indices.size:
-            yield SlotTotals(indices, totals[0], totals[1:])
+        yield from totals_within(indices, totals, bounds)
     runs = pairwise(run_edges(np.array(keys), step=1).tolist())
     edges = [start, *(slots * end for a, b in runs for end in (keys[a], keys[b - 1] + 1)), stop]
     for gap in zip(edges[::2], edges[1::2], strict=True):

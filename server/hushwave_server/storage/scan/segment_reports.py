@@ -16,6 +16,7 @@ from hushwave_server.storage.formats.segment_sums import (
     read_rows,
     segment_key,
 )
+from hushwave_server.storage.formats.slot_totals import totals_within
 from hushwave_server.storage.scan.stored_reports import StoredReports
 from hushwave_server.storage.scan.tile_reader import is_among
 from hushwave_shared.arrays import Integers, expand_runs
@@ -54,7 +55,7 @@ class SegmentReports(StoredReports):
             table[row] += sums[columns]
 
     def _totals_by_index(self) -> Iterator[SlotTotals]:
-        (blocks, is_stored), (start, stop) = self._blocks, self._extent
+        blocks, is_stored = self._blocks
         stored = blocks[is_stored]
         for at in range(0, len(stored), _BLOCKS_IN_A_CHUNK):
             some = stored[at : at + _BLOCKS_IN_A_CHUNK]
@@ -62,11 +63,7 @@ class SegmentReports(StoredReports):
             totals = np.hstack(
                 [page.reshape(1 + self._summary.slot_term_count, -1) for page in pages]
             )
-            indices = expand_runs(some.starts, some.lengths)
-            if not (is_kept := (totals[0] > 0) & (indices >= start) & (indices < stop)).all():
-                indices, totals = indices[is_kept], totals.compress(is_kept, axis=1)
-            if indices.size:
-                yield SlotTotals(indices, totals[0], totals[1:])
+            yield from totals_within(expand_runs(some.starts, some.lengths), totals, self._extent)
         for bounds in blocks.ranges(~is_stored):
             yield from sum_range_slots(
                 self._summary, self._scan, blocks, *self._within_extent(*bounds)
